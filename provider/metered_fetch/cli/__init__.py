@@ -1,0 +1,1 @@
+"""The metered-fetch command."""

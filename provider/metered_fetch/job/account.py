@@ -1,0 +1,63 @@
+"""A `metered_fetch` connection, validated and free of Airflow."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Annotated, Any
+
+from pydantic import Field, PositiveInt, SecretStr, ValidationError
+
+from metered_fetch.errors import SetupError
+from metered_fetch.job.sections import DIRECT, Budget
+from metered_fetch.job.values import UNLIMITED, OneOrMany, Rate, Section
+
+
+class Account(Section):
+    """Who fetches, and the limits that hold over everything fetched that way."""
+
+    conn_id: str = DIRECT
+    base_url: str | None = None
+    key: SecretStr = SecretStr("")
+    vendor: str = DIRECT
+    """`roamingproxy`, `zyte`, `scrapingbee`, `direct`, or a plugged-in vendor."""
+    account: str | None = None
+    """Connections with the same value share one rate, concurrency and budget. Default: the connection id."""
+    rate: Rate = UNLIMITED
+    """The most requests over all jobs."""
+    concurrency: PositiveInt | None = None
+    """The most requests in flight over all jobs."""
+    price: Annotated[Decimal, Field(ge=0)] | None = None
+    """The money that one billed unit costs."""
+    currency: str = "USD"
+    """Printed beside amounts."""
+    budget: Budget = Budget()
+    """Caps over the whole account."""
+    proxies: OneOrMany[SecretStr] = []
+    """Proxy URLs that direct fetching rotates over."""
+
+    @property
+    def name(self) -> str:
+        """What pace and spend are filed under."""
+        return self.account or self.conn_id
+
+    @classmethod
+    def from_connection(
+        cls, conn_id: str, base_url: str | None, password: str | None, extra: Mapping[str, Any]
+    ) -> Account:
+        # Airflow's forms save the fields left blank, too.
+        stated = {name: value for name, value in extra.items() if value not in (None, "", [], {})}
+        if "vendor" not in stated:
+            # Guessing `direct` would bypass a vendor; guessing a vendor would hand it another's key.
+            raise SetupError(
+                f"Connection {conn_id!r} names no vendor. "
+                'Set its extra to {"vendor": "roamingproxy"}, or zyte, scrapingbee or direct.'
+            )
+        try:
+            return cls.model_validate(
+                {**stated, "conn_id": conn_id, "base_url": base_url or None, "key": (password or "").strip()}
+            )
+        except ValidationError as error:
+            # Built from locations and messages only: pydantic's own text would quote the key.
+            problems = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+        raise SetupError(f"Connection {conn_id!r} has wrong extras: {problems}")

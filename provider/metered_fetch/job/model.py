@@ -1,0 +1,165 @@
+"""The validated job."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import date, datetime
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
+
+from pydantic import BaseModel, Field, PrivateAttr
+
+from metered_fetch.job.fields import FieldSpec, Items
+from metered_fetch.job.sections import (
+    Alerts,
+    Budget,
+    Discover,
+    Expect,
+    Extract,
+    Fetch,
+    HostFetch,
+    PageExpect,
+    Retry,
+)
+from metered_fetch.job.values import Duration, ImportPath, OneOrMany, Section
+
+S = TypeVar("S", bound=BaseModel)
+
+RECORD_COLUMNS = (
+    "url", "final_url", "status", "content_type", "bytes", "region_used", "lastmod", "logical_date",
+    "fetched_at", "late", "coverage", "attempt_id",
+)  # fmt: skip
+
+
+class AssetSchedule(Section):
+    """Run when an Airflow asset is updated."""
+
+    assets: OneOrMany[str]
+    """Asset URIs. An event on any of them starts a run."""
+
+
+class HostOverrides(Section):
+    """Settings for one host. Each key replaces the job's; `fields`, `params` and `headers` merge by name."""
+
+    fetch: HostFetch = HostFetch()
+    """How its requests are made."""
+    retry: Retry = Retry()
+    """How they are tried again."""
+    expect: PageExpect = PageExpect()
+    """What its pages must be like."""
+    fields: dict[str, FieldSpec] = {}
+    """How its pages are read."""
+    items: Items | None = None
+    """Where its pages' several records are."""
+
+
+@dataclass(frozen=True)
+class HostRules:
+    """The job's settings with one host's overrides applied."""
+
+    fetch: Fetch
+    retry: Retry
+    expect: Expect
+    fields: dict[str, FieldSpec]
+    items: Items | None
+
+
+class Job(Section):
+    """A collection job. Only `id` and `discover` are required."""
+
+    id: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=200)]
+    """The DAG id, and the job's folder under `output`."""
+    description: str | None = None
+    """Shown in Airflow."""
+    owner: str | None = None
+    """The DAG's owner."""
+    tags: OneOrMany[str] = []
+    """The DAG's tags."""
+    queue: str | None = None
+    """The executor queue of every task."""
+    task_retries: Annotated[int, Field(ge=0)] = 3
+    """Airflow's retries of a task that crashed. They resume, and repeat no request's attempts."""
+    schedule: str | AssetSchedule | None = None
+    """A cron expression, a preset such as `@daily`, a duration, or assets."""
+    timezone: str = "UTC"
+    """The zone of the schedule, of the dates below, and of `ds` in templates."""
+    start_date: datetime | date | None = None
+    """No run is scheduled before this."""
+    end_date: datetime | date | None = None
+    """No run is scheduled after this. A date includes that whole day."""
+    catchup: bool = False
+    """Make the runs that were missed since `start_date`."""
+    overrun: Literal["queue", "skip"] = "queue"
+    """What a live run does while another is going. Stating it also allows a plan longer than the interval."""
+    priority: int = 1
+    """Higher goes first, for pool slots and for a shared pace."""
+    connection: str | None = None
+    """The Airflow connection of the vendor. Default: fetch directly."""
+    output: str | None = None
+    """A folder or object-store path. Default: `[metered_fetch] output`."""
+    output_connection: str | None = None
+    """The Airflow connection with the credentials for `output`."""
+    keep_pages: Duration | None = None
+    """Delete page bodies fetched longer ago than this. Records always stay. Default: keep everything."""
+    backfill: Literal["dated", "live"] = "dated"
+    """What a past run fetches: what belongs to its date, or everything as it is now."""
+    discover: Discover
+    """Where the URLs come from."""
+    extract: Extract = Extract()
+    """Which of them are fetched."""
+    fetch: Fetch = Fetch()
+    """How requests are made."""
+    retry: Retry = Retry()
+    """How failed requests are tried again."""
+    expect: Expect = Expect()
+    """What must hold before the run is published."""
+    fields: dict[str, FieldSpec] = {}
+    """The columns to read from each page."""
+    items: Items | None = None
+    """Makes one record per match instead of one per page."""
+    parser: ImportPath | None = None
+    """A Python function that reads a page, for what selectors cannot."""
+    hosts: dict[str, HostOverrides] = {}
+    """Overrides for a host and its subdomains. The most specific name counts."""
+    budget: Budget = Budget()
+    """Hard caps on what the job spends."""
+    alerts: Alerts = Alerts()
+    """Who is told of an incident."""
+
+    _path: Path | None = PrivateAttr(default=None)
+
+    @property
+    def path(self) -> Path | None:
+        """The file the job was read from."""
+        return self._path
+
+    def host_key(self, host: str) -> str | None:
+        """Return the entry of `hosts` that governs `host`, which may carry a port."""
+        if not self.hosts:
+            return None
+        labels = host.split(".")
+        bare = (host.rpartition(":")[0] if host[-1:] != "]" and ":" in host else host).split(".")
+        names = (".".join(parts[start:]) for start in range(len(labels)) for parts in (labels, bare))
+        return next((name for name in names if name in self.hosts), None)
+
+    def rules(self, host_key: str | None) -> HostRules:
+        """Return the settings in force under an entry of `hosts`, or the job's own for None."""
+        if host_key is None:
+            return HostRules(self.fetch, self.retry, self.expect, self.fields, self.items)
+        own = self.hosts[host_key]
+        return HostRules(
+            fetch=_overlay(self.fetch, own.fetch),
+            retry=_overlay(self.retry, own.retry),
+            expect=_overlay(self.expect, own.expect),
+            fields=self.fields | own.fields,
+            items=own.items or self.items,
+        )
+
+    def all_rules(self) -> dict[str | None, HostRules]:
+        return {key: self.rules(key) for key in (None, *self.hosts)}
+
+
+def _overlay(base: S, override: BaseModel) -> S:
+    stated = {name: getattr(override, name) for name in override.model_fields_set}
+    merged = {name: getattr(base, name) | value for name, value in stated.items() if isinstance(value, dict)}
+    return base.model_copy(update=stated | merged)

@@ -1,0 +1,245 @@
+"""The blocks of a job file, other than `fields`."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, PositiveInt, model_validator
+
+from metered_fetch.job.values import HOUR, Duration, ImportPath, OneOrMany, Pattern, Rate, Section, Share
+
+DEFAULT_POOL = "metered_fetch"
+DIRECT = "direct"
+
+
+class UrlFile(Section):
+    """A list of URLs kept as text, CSV, TSV or xlsx."""
+
+    path: str
+    """Beside the job file, or an object-store path."""
+    column: str | None = None
+    """The header of the URL column. Default: the one column that holds URLs."""
+    sheet: str | None = None
+    """The sheet of a workbook. Default: the one sheet that holds URLs."""
+    encoding: str | None = None
+    """The text encoding, for a file that is not UTF-8 and has no byte order mark."""
+    connection: str | None = None
+    """The Airflow connection for an object-store path. Default: `output_connection`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_path(cls, value: object) -> object:
+        return {"path": value} if isinstance(value, str) else value
+
+
+class Listing(Section):
+    """Pages of links joined by a "next" link, for a site with no sitemap."""
+
+    url: str
+    """The first page. May be a template."""
+    links: str
+    """Selects the links: CSS on an HTML page, JMESPath on a JSON reply."""
+    next: str | None = None
+    """Selects the next page, in the same way."""
+    max_pages: PositiveInt = 100
+    """Read at most this many pages. Reaching the default fails discovery; reaching a stated bound is noted."""
+
+
+class Discover(Section):
+    """Where the URLs come from. Give one source or several."""
+
+    site: OneOrMany[str] = []
+    """Read the sitemaps that the site's robots.txt names, else /sitemap.xml."""
+    sitemaps: OneOrMany[str] = []
+    """Sitemaps, sitemap indexes, RSS or Atom feeds. May be templates."""
+    urls: OneOrMany[str] = []
+    """The pages themselves. May be templates."""
+    file: UrlFile | None = None
+    """A file of URLs: its path, or a block."""
+    listing: OneOrMany[Listing] = []
+    """Listing pages to follow."""
+    connection: str | None = None
+    """The connection for discovery; `direct` means no vendor. Default: the job's."""
+    skip_failed: OneOrMany[Pattern] = []
+    """Sitemaps matching these regular expressions may fail. They are then named in the summary."""
+    max_urls: PositiveInt = 10_000_000
+    """Discovery fails beyond this many entries."""
+
+    @model_validator(mode="after")
+    def _has_a_source(self) -> Discover:
+        if not (self.site or self.sitemaps or self.urls or self.file or self.listing):
+            raise ValueError("give at least one of site, sitemaps, urls, file or listing")
+        return self
+
+
+class Tier(Section):
+    """How often a group of URLs is fetched."""
+
+    match: Pattern | None = None
+    """A regular expression. Default: every URL that no earlier tier took."""
+    every: Annotated[Duration, Field(gt=0)]
+    """The time between two fetches of one URL."""
+
+
+class Extract(Section):
+    """Which of the discovered URLs are fetched."""
+
+    include: OneOrMany[Pattern] = []
+    """Keep only URLs that match one of these regular expressions."""
+    exclude: OneOrMany[Pattern] = []
+    """Drop URLs that match one of these regular expressions."""
+    allow_hosts: OneOrMany[str] = []
+    """Hosts beyond the job's own sites that a site may point to, with their subdomains."""
+    drop_params: OneOrMany[str] = []
+    """Query parameters to remove before URLs are merged, such as `utm_*`."""
+    select: Literal["all", "changed", "adaptive"] = "all"
+    """`changed` goes by lastmod; `adaptive` learns how often each page changes, and needs `limit`."""
+    tiers: OneOrMany[Tier] = []
+    """Fetch some URLs more often than others. The first matching tier counts."""
+    limit: PositiveInt | None = None
+    """Fetch at most this many pages a run."""
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Extract:
+        if self.select == "adaptive" and self.limit is None:
+            raise ValueError("select: adaptive needs a limit, the number of pages to spend on each run")
+        if any(tier.match is None for tier in self.tiers[:-1]):
+            raise ValueError("a tier without match takes every URL, so it must come last")
+        return self
+
+
+class HostFetch(Section):
+    """How requests to one host are made."""
+
+    region: str | None = None
+    """The vendor's region or country. When set, `region_used` is checked."""
+    rate: Rate = 1.0
+    """The most requests to one host, over all workers. A slower Crawl-delay wins."""
+    exits: PositiveInt = 1
+    """How many exit addresses share the requests. Crawl-delay, and the default rate, then count per exit."""
+    slow_after: Duration = 2.0
+    """Slow down when the 95th percentile of latency passes this."""
+    params: dict[str, str] = {}
+    """Query parameters added to every page's URL. May be templates."""
+    headers: dict[str, str] = {}
+    """Request headers. Templates here also see `conn`, and are resolved at run time."""
+    render: bool = False
+    """Have the vendor run the page's JavaScript."""
+    timeout: Annotated[Duration, Field(gt=0)] | None = None
+    """The total time for one request. Default: 60s when direct, else the vendor's own limit."""
+    max_bytes: PositiveInt = 20 * 2**20
+    """Stop reading a page beyond this size, after decompression."""
+
+
+class Fetch(HostFetch):
+    """How requests are made."""
+
+    pool: str = DEFAULT_POOL
+    """The Airflow pool. A task takes one slot per request that it keeps in flight."""
+    concurrency: Annotated[int, Field(ge=1, le=10_000)] = 8
+    """Requests in flight for one run."""
+    workers: Annotated[int, Field(ge=1, le=256)] = 1
+    """Fetch tasks that share the run and its concurrency."""
+    spread: Duration | None = None
+    """Stretch the run evenly over this time."""
+    jitter: Duration = 15.0
+    """The latest random start. Unless stated, only scheduled runs wait for it."""
+
+    @model_validator(mode="after")
+    def _lanes_have_slots(self) -> Fetch:
+        if self.workers > self.concurrency:
+            raise ValueError(
+                f"{self.workers} workers cannot share a concurrency of {self.concurrency}; "
+                "raise concurrency or lower workers"
+            )
+        return self
+
+    @property
+    def lane_concurrency(self) -> int:
+        return self.concurrency // self.workers
+
+
+class Retry(Section):
+    """How failed requests are tried again."""
+
+    attempts: PositiveInt = 4
+    """Tries for one URL, the first included. Tries during an outage do not count."""
+    base_delay: Duration = 1.0
+    """The first backoff."""
+    max_delay: Duration = 60.0
+    """The longest backoff."""
+    give_up_after: Duration = 6 * HOUR
+    """The longest outage waited out. Unless stated, 7d when the requests carry the date."""
+    budget: Share = 0.1
+    """Retries as a share of the planned requests."""
+    min_budget: Annotated[int, Field(ge=0)] = 50
+    """Retries that even a small run may make."""
+    backoff: Literal["equal_jitter", "full_jitter", "constant"] | ImportPath = "equal_jitter"
+    """The strategy, or the import path of a function `(retry_number, base, cap, draw) -> seconds`."""
+
+
+class PageExpect(Section):
+    """What each page must be like."""
+
+    status: OneOrMany[Annotated[int, Field(ge=100, le=599)]] = []
+    """The good statuses. Default: any 2xx."""
+    content_type: OneOrMany[str] = []
+    """The good media types, such as `text/html` or `image/*`."""
+    final_url: Pattern | None = None
+    """A regular expression for the URL after redirects. Default: anywhere on the job's sites."""
+    region: OneOrMany[str] = []
+    """The good values of `region_used`, or `any`. Default: the region asked for."""
+    min_bytes: Annotated[int, Field(ge=0)] = 0
+    """The smallest good body."""
+    contains: OneOrMany[str] = []
+    """Text that the body must hold."""
+    not_contains: OneOrMany[str] = []
+    """Text that the body must not hold."""
+
+
+class Expect(PageExpect):
+    """What each page, and the run as a whole, must be like."""
+
+    min_success: Share = 0.95
+    """The share of good pages among those not gone. One failure is tolerated beside a success."""
+    max_gone: Share = 0.2
+    """The share of pages answering 404 or 410. Two are tolerated beside a success."""
+    max_drop: Share = 0.4
+    """The fall in URL count, median bytes or a field's fill rate, against recent published runs."""
+    max_shift: dict[str, Share] = {}
+    """For numeric fields, how far the median may move either way."""
+    max_same: PositiveInt | None = None
+    """How many URLs may land on one page or have one body. Default: 9, or 4 in a run under 40 URLs."""
+
+
+class Budget(Section):
+    """Hard caps, in billed units. Days and months are UTC."""
+
+    per_run: Annotated[int, Field(ge=0)] | None = None
+    """The most for one run, with its discovery, retries and replays."""
+    per_day: Annotated[int, Field(ge=0)] | None = None
+    """The most in a day."""
+    per_month: Annotated[int, Field(ge=0)] | None = None
+    """The most in a month."""
+
+
+class Notifier(Section):
+    """An Airflow notifier."""
+
+    notifier: ImportPath
+    """The class, such as `airflow.providers.smtp.notifications.smtp.SmtpNotifier`."""
+    args: dict[str, Any] = {}
+    """Its arguments. Templates see `alert.subject`, `alert.text`, `alert.link`, `alert.kind` and `alert.job`."""
+
+
+class Alerts(Section):
+    """Who is told of an incident, and when."""
+
+    notify: OneOrMany[Notifier] = []
+    """Each gets one message per incident."""
+    budget_at: Share = 0.8
+    """Alert when this much of a daily or monthly budget is spent."""
+    outage_after: Duration = 900.0
+    """Alert when a host or vendor has been down this long."""
+    stale_after: Duration | None = None
+    """Alert when nothing has been published for this long. Default: two scheduled runs in a row."""

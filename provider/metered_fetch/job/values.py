@@ -1,0 +1,126 @@
+"""The small value types of job files: durations, rates, shares, patterns."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainSerializer, WithJsonSchema
+
+T = TypeVar("T")
+
+HOUR = 3600.0
+DAY = 24 * HOUR
+UNLIMITED = math.inf
+
+_SECONDS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": HOUR, "d": DAY}
+_NUMBER = r"(\d+(?:\.\d+)?)"
+_DURATION = rf"{_NUMBER}\s*(ms|s|m|h|d)"
+_RATE = rf"{_NUMBER}\s*/\s*{_NUMBER}?\s*(s|m|h|d)"
+_SHARE = rf"{_NUMBER}\s*%"
+
+
+class Section(BaseModel):
+    """A block of settings that refuses unknown keys."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, use_attribute_docstrings=True, coerce_numbers_to_str=True
+    )
+
+
+def parse_duration(value: object) -> float:
+    """Return seconds. A bare number other than 0 is refused: its unit would be a guess."""
+    text = str(value).strip()
+    if text == "0":
+        return 0.0
+    if not (match := re.fullmatch(_DURATION, text)):
+        raise ValueError(f"{value!r} is not a duration; write it like 500ms, 30s, 15m, 2h or 1d")
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+def parse_rate(value: object) -> float:
+    """Return requests a second."""
+    text = str(value).strip()
+    if text == "unlimited":
+        return UNLIMITED
+    match = re.fullmatch(_RATE, text)
+    if not match or not float(match[1]) or not float(match[2] or 1):
+        raise ValueError(f"{value!r} is not a rate; write it like 5/s, 100/m, 10000/h or unlimited")
+    return float(match[1]) / (float(match[2] or 1) * _SECONDS[match[3]])
+
+
+def parse_share(value: object) -> float:
+    """Return a fraction of 1."""
+    match = re.fullmatch(_SHARE, str(value).strip())
+    if not match or float(match[1]) > 100:
+        raise ValueError(f"{value!r} is not a percentage; write it like 95%, from 0% to 100%")
+    return float(match[1]) / 100
+
+
+def format_duration(seconds: float) -> str:
+    """Spell a duration for people, rounded, in the largest unit that suits it."""
+    for unit, at_least in (("d", 2 * DAY), ("h", 2 * HOUR), ("m", 120), ("s", 1)):
+        if seconds >= at_least:
+            return f"{round(seconds / _SECONDS[unit], 1):g}{unit}"
+    return f"{round(seconds * 1000)}ms" if seconds else "0s"
+
+
+def format_rate(rate: float) -> str:
+    if rate == UNLIMITED:
+        return "unlimited"
+    unit = next((unit for unit in "smh" if rate * _SECONDS[unit] >= 1), "d")
+    return f"{round(rate * _SECONDS[unit], 2):g}/{unit}"
+
+
+def _checked_pattern(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
+    return pattern
+
+
+def _checked_import_path(path: str) -> str:
+    if not re.fullmatch(r"\w+(\.\w+)*[.:]\w+", path):
+        raise ValueError(f"{path!r} is not an import path; write it like my_package.module.name")
+    return path
+
+
+def _as_list(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+class _OneOrManySchema:
+    @staticmethod
+    def __get_pydantic_json_schema__(schema: Any, handler: Callable[[Any], Any]) -> dict[str, Any]:
+        many = handler(schema)
+        return {"anyOf": [many, many["items"]]}
+
+
+def _spelled(title: str, pattern: str) -> WithJsonSchema:
+    return WithJsonSchema({"type": "string", "title": title, "pattern": f"^({pattern})$"})
+
+
+Duration = Annotated[
+    float,
+    BeforeValidator(parse_duration),
+    PlainSerializer(format_duration, when_used="json"),
+    _spelled("duration", _DURATION),
+]
+Rate = Annotated[
+    float,
+    BeforeValidator(parse_rate),
+    PlainSerializer(format_rate, when_used="json"),
+    _spelled("rate", f"{_RATE}|unlimited"),
+]
+Share = Annotated[
+    float,
+    BeforeValidator(parse_share),
+    PlainSerializer(lambda share: f"{share * 100:g}%", when_used="json"),
+    _spelled("percentage", _SHARE),
+]
+Pattern = Annotated[str, AfterValidator(_checked_pattern)]
+ImportPath = Annotated[str, AfterValidator(_checked_import_path)]
+OneOrMany = Annotated[list[T], BeforeValidator(_as_list), _OneOrManySchema]

@@ -1,0 +1,1 @@
+"""From a stored page to typed fields."""

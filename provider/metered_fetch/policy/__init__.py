@@ -1,0 +1,1 @@
+"""Decisions as pure functions of state and time: no I/O and no clock."""

@@ -1,0 +1,90 @@
+"""What is asked of a vendor, and what comes of it."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from w3lib.encoding import html_to_unicode
+
+
+@dataclass(frozen=True, slots=True)
+class PageRequest:
+    """One try at one URL."""
+
+    url: str
+    key: str
+    """The idempotency key, for vendors that take one."""
+    region: str | None = None
+    render: bool = False
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """For the target. They may hold secrets."""
+    timeout: float | None = None
+    max_bytes: int = 20 * 2**20
+
+
+@dataclass(slots=True)
+class Envelope:
+    """The target's answer, the same whichever vendor fetched it."""
+
+    url: str
+    status: int
+    final_url: str | None = None
+    content_type: str | None = None
+    body: bytes = field(default=b"", repr=False)
+    region_used: str | None = None
+    encoding: str | None = None
+    """Set when the vendor has already decoded the page, so that its own charset labels no longer hold."""
+    exit: str | None = None
+    """The address or proxy that the request left from, without credentials."""
+    location: str | None = None
+    """Where a redirect that has not been followed points."""
+
+    @property
+    def bytes(self) -> int:
+        return len(self.body)
+
+    @property
+    def text(self) -> str:
+        """The body, decoded as a browser would."""
+        if self.encoding:
+            return self.body.decode(self.encoding, "replace")
+        return html_to_unicode(self.content_type, self.body, default_encoding="utf-8")[1]
+
+
+class Outcome(str, enum.Enum):
+    ANSWERED = "answered"
+    """The target answered, with any status. The only outcome with an envelope."""
+    UNREACHABLE = "unreachable"
+    """The target could not be reached, and that is certain. Worth another try."""
+    BLOCKED = "blocked"
+    """The vendor could not get this page this time (a ban, a failed download). Worth another try."""
+    UNCLEAR = "unclear"
+    """No telling whether it was carried out and billed: a timeout, a reset, still in flight."""
+    VENDOR_BUSY = "vendor_busy"
+    """The vendor's own rate or concurrency limit."""
+    VENDOR_DOWN = "vendor_down"
+    """The vendor, or every proxy, is unreachable or failing. Nothing was carried out."""
+    REFUSED = "refused"
+    """This URL will never work: too large, a forbidden address, a request the vendor rejects."""
+    ACCOUNT = "account"
+    """No URL will work: a bad key, a suspended account, no credit."""
+
+
+@dataclass(slots=True)
+class Reply:
+    """What came of one request."""
+
+    outcome: Outcome
+    envelope: Envelope | None = None
+    units: int = 0
+    """What this request costs (for a replay, what its key cost). When unclear, the most it can have cost."""
+    detail: str | None = None
+    """Why there is no envelope. Never holds a secret."""
+    retry_after: str | None = None
+    """The Retry-After header as sent: the target's if ANSWERED or BLOCKED, else the vendor's."""
+    replayed: bool = False
+    """The vendor answered from its store of keys, and did not ask the target."""
+    exit: str | None = None
+    """The proxy that was tried, where no envelope says so."""

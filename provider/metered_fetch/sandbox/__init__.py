@@ -1,0 +1,1 @@
+"""A local shop and fetch API with faults and a bill."""

@@ -1,0 +1,1 @@
+"""The six stages, each a plain function over a run's folder."""

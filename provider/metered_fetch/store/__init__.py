@@ -1,0 +1,1 @@
+"""The two stores: run files and shared state."""

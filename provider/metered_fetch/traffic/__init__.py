@@ -1,0 +1,1 @@
+"""Sends requests within the shared pace, retry policy and budget."""

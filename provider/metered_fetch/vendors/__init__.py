@@ -1,0 +1,1 @@
+"""One adapter per fetch API: a request goes out, an Envelope comes back."""
