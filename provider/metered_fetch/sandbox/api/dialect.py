@@ -1,0 +1,184 @@
+"""What every vendor does alike: check the account, misbehave on request, download, charge."""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import time
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+from urllib.parse import urljoin
+
+from aiohttp import web
+
+from metered_fetch.policy.envelope import Envelope
+from metered_fetch.sandbox.books import Books
+from metered_fetch.sandbox.faults import Dice, Script, Step
+from metered_fetch.sandbox.messages import Page, error_page, json_page
+from metered_fetch.sandbox.settings import Settings
+from metered_fetch.sandbox.shop import Shop
+
+LOST_ANSWERS = {
+    "drop": Page(status=0),
+    "gateway": error_page(502),
+    "garbled": Page("<html><body>Down for maintenance</body></html>"),
+}
+"""Faults that strike after the request was carried out and billed."""
+
+_MAX_REDIRECTS = 10
+_PATIENCE = 30.0
+
+Handler = Callable[[web.BaseRequest], Awaitable[Page]]
+
+
+@dataclass
+class Backend:
+    """What the dialects share."""
+
+    settings: Settings
+    books: Books
+    shop: Shop
+    script: Script
+    dice: Dice
+
+
+class Refusal(Exception):
+    """An error of the vendor's own. It is never billed."""
+
+    def __init__(self, status: int, message: str, retry_after: str | int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.retry_after = retry_after
+
+
+@dataclass(slots=True)
+class Download:
+    url: str
+    """After redirects."""
+    first_status: int
+    page: Page
+    too_large: bool
+
+
+class Dialect(ABC):
+    name: ClassVar[str]
+    max_bytes: ClassVar[int]
+    suspended_status: ClassVar[int] = 403
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self.settings = backend.settings
+        self.books = backend.books
+        self._in_flight = 0
+
+    @abstractmethod
+    def routes(self) -> dict[tuple[str, str], Handler]:
+        """Handlers by method and path."""
+
+    @abstractmethod
+    def key_of(self, request: web.BaseRequest) -> str: ...
+
+    @abstractmethod
+    def error_body(self, refusal: Refusal) -> dict[str, Any]: ...
+
+    async def answer(self, handler: Handler, request: web.BaseRequest) -> Page:
+        try:
+            # Quoting the key is careless on purpose: clients must keep it out of their own messages.
+            if (key := self.key_of(request)) != self.settings.key:
+                raise Refusal(401, f"Invalid API key: {key}")
+            if self.settings.suspended:
+                raise Refusal(self.suspended_status, "The account is suspended")
+            return await handler(request)
+        except Refusal as refusal:
+            return self.error(refusal)
+
+    def error(self, refusal: Refusal) -> Page:
+        headers = {} if refusal.retry_after is None else {"retry-after": str(refusal.retry_after)}
+        return json_page(self.error_body(refusal), refusal.status, headers)
+
+    async def with_faults(self, url: str, work: Callable[[Refusal | None], Awaitable[Page]]) -> Page:
+        """Run a fetch call. `work` gets the error to answer with, if one is due."""
+        self.books.calls += 1
+        step = self._next_fault(url)
+        refusal = None
+        if step and isinstance(step.fault, int):
+            refusal = Refusal(step.fault, f"The API answers {step.fault}", step.retry_after)
+        self._in_flight += 1
+        try:
+            page = await work(refusal)
+        finally:
+            self._in_flight -= 1
+        return LOST_ANSWERS[step.fault] if step and isinstance(step.fault, str) else page
+
+    def _next_fault(self, url: str) -> Step | None:
+        settings, dice = self.settings, self.backend.dice
+        if step := self.backend.script.next():
+            return step
+        if settings.api_concurrency and self._in_flight >= settings.api_concurrency:
+            return Step(429, 1, None)
+        # Without the host, whose port differs from one start to the next.
+        subject = url.split("/", 3)[-1]
+        if dice.hits(settings.api_error_share, settings.seed, f"error {subject}"):
+            return Step(settings.api_error_status, 1, None)
+        if dice.hits(settings.api_drop_share, settings.seed, f"drop {subject}"):
+            return Step("drop", 1, None)
+        return None
+
+    async def download(self, url: str, headers: Mapping[str, str]) -> Download | None:
+        """Follow redirects and read the body. None means that the target could not be reached."""
+        if self.settings.api_latency:
+            await asyncio.sleep(self.settings.api_latency)
+        shop, first_status = self.backend.shop, 0
+        for _ in range(_MAX_REDIRECTS + 1):
+            hit = shop.locate(url, headers, self.name)
+            if hit is None or not (page := await shop.answer(hit)).status:
+                return None
+            first_status = first_status or page.status
+            if page.status in (301, 302, 303, 307, 308) and "location" in page.headers:
+                url = urljoin(url, page.headers["location"])
+                continue
+            try:
+                page = await self._read(page)
+            except (ConnectionError, zlib.error):
+                return None
+            return Download(url, first_status, page, len(page.content) > self.max_bytes)
+        return None
+
+    async def _read(self, page: Page) -> Page:
+        """The page with its body whole and decompressed, or cut a little past `max_bytes`."""
+        if page.stream:
+            body, deadline = bytearray(), time.monotonic() + _PATIENCE
+            async for chunk in page.stream():
+                body += chunk
+                if len(body) > self.max_bytes:
+                    break
+                if time.monotonic() > deadline:
+                    raise ConnectionError
+            page = replace(page, body=bytes(body), stream=None)
+        if page.headers.get("content-encoding") == "gzip":
+            page = replace(page, body=zlib.decompressobj(31).decompress(page.content, self.max_bytes + 1))
+        return page
+
+
+def as_text(content: bytes, content_type: str) -> str:
+    return Envelope("", 200, content_type=content_type, body=content).text
+
+
+def end_to_end(headers: Mapping[str, str]) -> dict[str, str]:
+    """The target's headers, without those that describe bytes the vendor has since unpacked."""
+    return {
+        name: value for name, value in headers.items() if name not in ("content-encoding", "content-length")
+    }
+
+
+async def json_with_url(request: web.BaseRequest, status: int) -> dict[str, Any]:
+    try:
+        body = json.loads(await request.read())
+    except (ValueError, ConnectionError):
+        body = None
+    if not isinstance(body, dict) or not isinstance(body.get("url"), str):
+        raise Refusal(status, "The body must be a JSON object with a url")
+    return body

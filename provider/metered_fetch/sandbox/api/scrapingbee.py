@@ -1,0 +1,79 @@
+"""ScrapingBee: the bare body, `Spb-` headers, and a price that depends on the options."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from aiohttp import web
+
+from metered_fetch.sandbox.api.dialect import Dialect, Download, Handler, Refusal, end_to_end
+from metered_fetch.sandbox.messages import Page, error_page, json_page
+
+_CREDITS = {(False, False): 1, (False, True): 5, (True, False): 10, (True, True): 25}
+"""By premium proxy and rendering."""
+
+
+class ScrapingBee(Dialect):
+    name = "scrapingbee"
+    max_bytes = 2 * 2**20
+    suspended_status = 401
+
+    def routes(self) -> dict[tuple[str, str], Handler]:
+        return {("GET", "/api/v1/"): self._scrape, ("GET", "/api/v1/usage"): self._usage}
+
+    def key_of(self, request: web.BaseRequest) -> str:
+        return request.headers.get("Authorization", "").removeprefix("Bearer ")
+
+    def error_body(self, refusal: Refusal) -> dict[str, Any]:
+        return {"message": str(refusal)}
+
+    async def _usage(self, request: web.BaseRequest) -> Page:
+        return json_page(
+            {
+                "max_api_credit": 1_000_000,
+                "used_api_credit": self.books.charges.total(),
+                "max_concurrency": self.settings.api_concurrency or 100,
+                "current_concurrency": self._in_flight,
+                "renewal_subscription_date": "2030-01-01T00:00:00",
+            }
+        )
+
+    async def _scrape(self, request: web.BaseRequest) -> Page:
+        if not (url := request.query.get("url")):
+            raise Refusal(400, "url is required")
+        if "country_code" in request.query and not _flag(request, "premium_proxy"):
+            raise Refusal(400, "country_code needs premium_proxy")
+        timeout = request.query.get("timeout", "140000")
+        if not timeout.isdecimal() or not 1000 <= int(timeout) <= 140_000:
+            raise Refusal(400, "timeout must be from 1000 to 140000")
+        return await self.with_faults(url, lambda refusal: self._carry_out(request, url, refusal))
+
+    async def _carry_out(self, request: web.BaseRequest, url: str, refusal: Refusal | None) -> Page:
+        if refusal:
+            raise refusal
+        forwarded = {
+            name[4:]: value
+            for name, value in request.headers.items()
+            if name.lower().startswith("spb-") and _flag(request, "forward_headers")
+        }
+        # A dead host looks like a target's 503.
+        download = await self.download(url, forwarded) or Download(url, 503, error_page(503), False)
+        if download.too_large:
+            raise Refusal(413, "The file is larger than 2 MB")
+        page, status = download.page, download.page.status
+        if not _flag(request, "transparent_status_code") and status not in (200, 404):
+            status = 500
+        price = _CREDITS[_flag(request, "premium_proxy"), _flag(request, "render_js", default=True)]
+        if cost := price if status < 500 else 0:
+            self.books.charges[url] += cost
+        headers = {f"spb-{name}": value for name, value in end_to_end(page.headers).items()} | {
+            "content-type": page.headers["content-type"],
+            "spb-cost": str(cost),
+            "spb-resolved-url": download.url,
+            "spb-initial-status-code": str(download.first_status),
+        }
+        return Page(page.content, status, headers)
+
+
+def _flag(request: web.BaseRequest, name: str, default: bool = False) -> bool:
+    return request.query.get(name, str(default)).lower() == "true"

@@ -1,0 +1,80 @@
+"""Zyte API: base64 in JSON, problem documents, bodies cut at 10 MB."""
+
+from __future__ import annotations
+
+import base64
+from typing import Any
+
+from aiohttp import web
+
+from metered_fetch.sandbox.api.dialect import Dialect, Handler, Refusal, as_text, end_to_end, json_with_url
+from metered_fetch.sandbox.messages import Page, json_page
+
+_FIELDS = {
+    "url", "httpResponseBody", "httpResponseHeaders", "browserHtml", "geolocation", "verifyCertificate",
+    "customHttpRequestHeaders",
+}  # fmt: skip
+_PROBLEMS = {
+    400: "/request/invalid",
+    401: "/auth/key-not-found",
+    403: "/auth/account-suspended",
+    422: "/request/unprocessable",
+    429: "/limits/over-user-limit",
+    451: "/download/domain-forbidden",
+    503: "/limits/over-global-limit",
+    520: "/download/temporary-error",
+    521: "/download/internal-error",
+}
+
+
+class Zyte(Dialect):
+    name = "zyte"
+    max_bytes = 10_000_000
+
+    def routes(self) -> dict[tuple[str, str], Handler]:
+        return {("POST", "/v1/extract"): self._extract}
+
+    def key_of(self, request: web.BaseRequest) -> str:
+        try:
+            pair = base64.b64decode(request.headers.get("Authorization", "").removeprefix("Basic ")).decode()
+        except ValueError:
+            return ""
+        return pair.removesuffix(":")
+
+    def error_body(self, refusal: Refusal) -> dict[str, Any]:
+        kind = _PROBLEMS.get(refusal.status, "/server/internal")
+        return {
+            "type": kind,
+            "title": kind.rpartition("/")[2],
+            "status": refusal.status,
+            "detail": str(refusal),
+        }
+
+    async def _extract(self, request: web.BaseRequest) -> Page:
+        query = await json_with_url(request, 400)
+        if unknown := query.keys() - _FIELDS:
+            raise Refusal(400, f"Unknown fields: {', '.join(sorted(unknown))}")
+        if query.get("browserHtml") and (
+            query.get("httpResponseBody") or "customHttpRequestHeaders" in query
+        ):
+            raise Refusal(422, "browserHtml cannot be combined with the fields of a plain HTTP request")
+        return await self.with_faults(query["url"], lambda refusal: self._carry_out(query, refusal))
+
+    async def _carry_out(self, query: dict[str, Any], refusal: Refusal | None) -> Page:
+        if refusal:
+            raise refusal
+        headers = {header["name"]: header["value"] for header in query.get("customHttpRequestHeaders", [])}
+        if not (download := await self.download(query["url"], headers)):
+            raise Refusal(421, "The domain could not be reached")
+        self.books.charges[query["url"]] += 1
+        page, content = download.page, download.page.content[: self.max_bytes]
+        reply: dict[str, Any] = {"url": download.url, "statusCode": page.status}
+        if query.get("httpResponseBody"):
+            reply["httpResponseBody"] = base64.b64encode(content).decode()
+        if query.get("browserHtml"):
+            reply["browserHtml"] = as_text(content, page.headers["content-type"])
+        if query.get("httpResponseHeaders"):
+            reply["httpResponseHeaders"] = [
+                {"name": k, "value": v} for k, v in end_to_end(page.headers).items()
+            ]
+        return json_page(reply)
