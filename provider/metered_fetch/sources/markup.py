@@ -1,0 +1,207 @@
+"""The entries of a sitemap or feed, from XML as sites really write it.
+
+A strict parser refuses a bare ampersand, and a recovering one drops text without a word. This scanner
+forgives whatever leaves the list in no doubt, and fails on the rest. It expands no declared entity.
+"""
+
+from __future__ import annotations
+
+import html
+import re
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, field
+from html.entities import html5
+from itertools import chain
+
+from metered_fetch.errors import DiscoveryError
+
+MAX_DEPTH = 100
+_LONGEST_TEXT = 2**16
+
+_ENTRIES_OF = {
+    "urlset": ("url", "sitemap"),
+    "sitemapindex": ("url", "sitemap"),
+    "rss": ("item",),
+    "rdf": ("item",),
+    "feed": ("entry",),
+}
+_HTML_VOID = {"br", "hr", "img", "meta", "input", "wbr"}
+_HTML_RAW = {"script", "style", "textarea"}
+_ENDS = {"<!--": "-->", "<![CDATA[": "]]>"}
+
+_find_token = re.compile(
+    r"<(?:(?P<slash>/?)(?:(?P<prefix>[A-Za-z_][\w.-]*):)?(?P<name>[A-Za-z_][\w.-]*)"
+    r"""(?P<attributes>(?:[\s/][^<>"']*(?:(?:"[^"<]*"|'[^'<]*')[^<>"']*)*|\s[^<>]*)?)>"""
+    r"""|!--|!\[CDATA\[|!ENTITY\s+(?P<entity>[\w.:-]+)\s+(?:"[^"]{0,4096}"|'[^']{0,4096}')?)"""
+).search
+# The usual sitemap entry in one step, which is five times faster than tag by tag.
+_match_usual_entry = re.compile(
+    r"\s*<url>\s*<loc>([^<]*)</loc>\s*(?:(?:<lastmod>([^<]*)</lastmod>|<changefreq>[^<]*</changefreq>"
+    r"|<priority>[^<]*</priority>|<xhtml:link [^<>]*/>"
+    r"|<image:image>\s*(?:<image:\w+>[^<]*</image:\w+>\s*)*</image:image>)\s*)*</url>"
+).match
+_ATTRIBUTE = re.compile(r"""(?<![^\s"'])([\w.:-]+)\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"']+))""")
+_REFERENCE = re.compile(r"&(#[0-9]{1,8}|#[xX][0-9a-fA-F]{1,8}|[A-Za-z][A-Za-z0-9]{0,31});")
+
+
+@dataclass(slots=True)
+class Element:
+    """A root, an entry, or an entry's direct child. Names are in lower case."""
+
+    prefix: str
+    name: str
+    attribute_text: str
+    text: str = ""
+    has_markup: bool = False
+    children: list[Element] = field(default_factory=list)
+
+    @property
+    def attributes(self) -> dict[str, str]:
+        found = _ATTRIBUTE.findall(self.attribute_text)
+        return {name.lower(): unescape("".join(value)) for name, *value in found}
+
+
+def unescape(text: str) -> str:
+    """Decode XML's and HTML's references. One needs its semicolon, so `&copy=1` stays as it is."""
+    return _REFERENCE.sub(_referenced, text) if ";" in text else text
+
+
+def _referenced(match: re.Match[str]) -> str:
+    return html.unescape(match[0]) if match[1][0] == "#" else html5.get(f"{match[1]};", match[0])
+
+
+class Scanner:
+    """One pass over one document."""
+
+    def __init__(self) -> None:
+        self.root: Element | None = None
+        self.channel: Element | None = None
+        self.declared_entities: set[str] = set()
+        self.inside_html = False
+        self._open_roots = 0
+        self._entry: Element | None = None
+        self._open: list[str] = []
+        self._text: list[str] = []
+        self._text_length = 0
+        self._awaited: str | None = None
+
+    def entries(self, pieces: Iterator[str]) -> Iterator[Element | tuple[str, str | None]]:
+        """Each entry: an element or, for the usual `<url>`, its still escaped loc and lastmod."""
+        rest = ""
+        for piece in chain(pieces, [None]):
+            text = rest + (piece or "")
+            # The last tag may be unfinished, so it waits for the next piece.
+            end = -1 if piece is None else text.rfind("<", max(0, len(text) - _LONGEST_TEXT))
+            done = yield from self._scan(text, len(text) if end < 0 else end)
+            rest = text[done:]
+        if self.root and (self._open_roots or self._entry):
+            unclosed = self._entry or self.root
+            raise DiscoveryError(f"it is truncated: it ends before </{unclosed.name}>")
+
+    def _scan(self, text: str, end: int) -> Generator[Element | tuple[str, str | None], None, int]:
+        at = 0
+        while at < end:
+            if self._awaited:
+                at = self._pass_section(self._awaited, text, at)
+                if self._awaited:
+                    return at
+            if self._entry is None and self.root and self.root.name == "urlset":
+                while usual := _match_usual_entry(text, at):
+                    at = usual.end()
+                    yield usual[1], usual[2]
+            token = _find_token(text, at, end)
+            if self._open:
+                self._keep(text[at : token.start() if token else end])
+            if token is None:
+                return max(at, end)
+            at = token.end()
+            if token["name"]:
+                if entry := self._take_tag(token):
+                    yield entry
+            elif not token["entity"]:
+                self._awaited = _ENDS[token[0]]
+            elif len(self.declared_entities) < 1000:
+                self.declared_entities.add(f"&{token['entity']};")
+        return at
+
+    def _pass_section(self, awaited: str, text: str, at: int) -> int:
+        """Move through a comment, CDATA section or script, as far as this piece allows."""
+        found = re.compile(re.escape(awaited), re.I).search(text, at)
+        stop = found.start() if found else max(at, len(text) - len(awaited))
+        if awaited == "]]>" and self._open:
+            self._keep(text[at:stop].replace("&", "&amp;"))
+        if found is None:
+            return stop
+        self._awaited = None
+        return found.end()
+
+    def _keep(self, text: str) -> None:
+        if len(self._open) == 1 and self._text_length < _LONGEST_TEXT:
+            self._text.append(text)
+            self._text_length += len(text)
+
+    def _take_tag(self, token: re.Match[str]) -> Element | None:
+        """Returns the entry that this tag completes, if any."""
+        prefix, name, attributes = (token["prefix"] or "").lower(), token["name"].lower(), token["attributes"]
+        if token["slash"]:
+            return self._close(prefix, name)
+        is_empty = attributes.endswith("/")
+        element = Element(prefix, name, attributes.removesuffix("/"))
+        if self._entry is None:
+            self._open_outside(element, is_empty)
+            return None
+        return self._open_inside(self._entry, element, is_empty)
+
+    def _open_outside(self, element: Element, is_empty: bool) -> None:
+        name = element.name
+        if name in _ENTRIES_OF and (self.root is None or _ENTRIES_OF[name] == _ENTRIES_OF[self.root.name]):
+            self.root = element
+            self._open_roots += not is_empty
+        elif is_empty:
+            pass
+        elif name in _HTML_RAW:
+            self._awaited = None if element.prefix else f"</{name}"
+        elif self.root is None:
+            self.inside_html |= name in ("html", "body")
+        elif name in _ENTRIES_OF[self.root.name]:
+            self._entry = element
+        elif name == "channel":
+            self.channel = element
+        elif name == "loc" and self._open_roots and element.prefix in ("", self.root.prefix):
+            raise DiscoveryError("it has a <loc> outside any <url> or <sitemap>")
+
+    def _open_inside(self, entry: Element, element: Element, is_empty: bool) -> Element | None:
+        if self.root and element.name == self.root.name and self.root.name != "feed":
+            raise DiscoveryError(f"it is truncated: it starts again inside <{entry.name}>")
+        if self._open:
+            entry.children[-1].has_markup = True
+        elif (element.prefix, element.name) == (entry.prefix, entry.name):
+            self._entry = None if is_empty else element  # The entry before it has lost its end tag.
+            return entry
+        elif len(entry.children) >= 100_000:
+            raise DiscoveryError(f"one <{entry.name}> holds more than 100,000 elements")
+        else:
+            entry.children.append(element)
+            self._text, self._text_length = [], 0
+        if not is_empty and element.name not in _HTML_VOID:
+            self._open.append(f"{element.prefix}:{element.name}")
+            if len(self._open) > MAX_DEPTH:
+                raise DiscoveryError(f"its elements are nested more than {MAX_DEPTH} deep")
+        return None
+
+    def _close(self, prefix: str, name: str) -> Element | None:
+        entry = self._entry
+        if entry is None:
+            if self._open_roots and self.root and _ENTRIES_OF.get(name) == _ENTRIES_OF[self.root.name]:
+                self._open_roots -= 1
+        elif (tag := f"{prefix}:{name}") in self._open:
+            while self._open.pop() != tag:
+                pass
+            if not self._open:
+                entry.children[-1].text = unescape("".join(self._text))
+        elif (prefix, name) == (entry.prefix, entry.name):
+            if self._open:
+                raise DiscoveryError(f"it is malformed: <{self._open[0].lstrip(':')}> is never closed")
+            self._entry = None
+            return entry
+        return None

@@ -1,0 +1,146 @@
+"""The rows of a URL list that is saved as text: one URL a line, or delimited."""
+
+from __future__ import annotations
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import BinaryIO, cast
+
+from metered_fetch.errors import JobError
+from metered_fetch.job.sections import UrlFile
+from metered_fetch.policy.urls import trim
+from metered_fetch.sources.table import Row, Table, names_urls, split_header
+from metered_fetch.sources.unpacking import evident_encoding
+
+MAX_LINE_CHARACTERS = 2**20
+
+_DELIMITERS = "\t;,|"
+_match_declared_delimiter = re.compile(r'"?sep=(.)"?[,;\t]*[\r\n]*', re.I).fullmatch
+_find_undecoded = re.compile("[\0\udc80-\udcff]").search
+_TRAILING_COMMENT = re.compile(r"\s#(?:\s.*|$)")
+# Signs that a comma or semicolon is inside the URL: in a query, in coordinates, before more of a path.
+_continues_url = re.compile(r"[^,;|]*[?@]|[^,;|]*[,;|].*(?:[=?]|/\D|\.html?$)").match
+
+
+def open_text(stream: BinaryIO, spec: UrlFile) -> Table:
+    def split_at(delimiter: str) -> Table:
+        return Table(spec.path, partial(_delimited_rows, stream, spec, delimiter), delimiter)
+
+    if declared := _match_declared_delimiter(next(_lines(stream, spec), "")):
+        return split_at(declared[1])
+    plain = Table(spec.path, partial(_plain_rows, stream, spec))
+    tables = [split_at(delimiter) for delimiter in _DELIMITERS]
+    fits = [_fit(table, spec) for table in tables]
+    if not any(max(fits)):
+        return plain
+    table = tables[fits.index(max(fits))]
+    return table if max(fits)[0] or _is_headerless_table(table, plain, spec) else plain
+
+
+def _fit(table: Table, spec: UrlFile) -> tuple[bool, int, int]:
+    """How well a delimiter explains the file: a header of several cells, rows that it splits, their width."""
+    try:
+        header, body = split_header(table.sample(), spec.column)
+    except JobError:
+        return False, 0, 0  # If the fault is not the delimiter's, reading the rows reports it again.
+    rows = [row for row in body if row.url_columns]
+    split = [row for row in rows if len(row.cells) > 1]
+    if header and len(header.cells) == 1 and header.filled:
+        return False, len(split) * (table.delimiter == "\t"), 0
+    if header and rows and (split or header.filled > 1) and len(header.cells) > 1:
+        is_title = not split and not any(map(names_urls, header.cells))
+        return (False, 0, 0) if is_title else (True, len(split), len(header.cells))
+    return False, len(split), min((len(row.cells) for row in split), default=0)
+
+
+def _is_headerless_table(table: Table, plain: Table, spec: UrlFile) -> bool:
+    """Tell `URL,label` from a URL that holds a comma, or refuse to."""
+    delimiter = table.delimiter or ""
+    rows = [row for row in table.sample() if row.url_columns]
+    lines = {row.number: row.cells[0] for row in plain.sample()}
+    if delimiter == "\t" or any(row.url_columns != [0] and "?" not in row.cells[0] for row in rows):
+        return True
+    if any(len(row.cells) == 1 for row in rows) and not any(f"{delimiter} " in x for x in lines.values()):
+        return False
+    texts = [lines.get(row.number, "") for row in rows]
+    if any(re.search(r'[\s"]', text.partition(delimiter)[2]) or text.endswith(delimiter) for text in texts):
+        return True
+    is_named_table = spec.path.lower().endswith((".csv", ".tsv"))
+    if is_named_table != all(map(_continues_url, texts)):
+        return is_named_table
+    raise JobError(
+        f"{spec.path}, row {rows[0].number}: the {delimiter!r} in {texts[0][:100]!r} may be part of the URL "
+        f"or start another column. Add a header row: `url` alone, or `url{delimiter}name` with every column."
+    )
+
+
+def _plain_rows(stream: BinaryIO, spec: UrlFile) -> Iterator[Row]:
+    for number, line in enumerate(_lines(stream, spec), 1):
+        text = trim(_TRAILING_COMMENT.sub("", line) if "#" in line[1:] else line)
+        if text.startswith('"') and text.endswith('"') and '"' not in text[1:-1].replace('""', ""):
+            text = trim(text[1:-1].replace('""', '"'))
+        if text.strip(_DELIMITERS):
+            yield Row(number, [text])
+
+
+def _delimited_rows(stream: BinaryIO, spec: UrlFile, delimiter: str) -> Iterator[Row]:
+    number = 0
+    try:
+        reader = csv.reader(_lines(stream, spec), delimiter=delimiter, skipinitialspace=True)
+        for number, cells in enumerate(reader, 1):
+            cells = [trim(cell) for cell in cells]
+            if any(cells) and not (number == 1 and cells[0].lower() == "sep="):
+                yield Row(number, cells)
+    except csv.Error as error:
+        raise JobError(
+            f"{spec.path}, row {number + 1} cannot be read ({error}). Look for a quote that is never closed."
+        ) from None
+
+
+def _lines(stream: BinaryIO, spec: UrlFile) -> Iterator[str]:
+    stream.seek(0)
+    encoding = evident_encoding(stream.read(4)) or spec.encoding or "utf-8"
+    stream.seek(0)
+    try:
+        text = io.TextIOWrapper(cast(BinaryIO, _Borrowed(stream)), encoding, "surrogateescape", newline="")
+    except LookupError:
+        raise JobError(
+            f"{spec.path}: {encoding!r} is no encoding. Set discover.file.encoding to one, such as cp1252."
+        ) from None
+    number = 0
+    try:
+        for number, line in enumerate(iter(partial(text.readline, MAX_LINE_CHARACTERS), ""), 1):
+            if _find_undecoded(line):
+                raise _misencoded(spec, number, encoding)
+            if len(line) == MAX_LINE_CHARACTERS:
+                raise JobError(
+                    f"{spec.path}, row {number} is longer than the limit of {MAX_LINE_CHARACTERS:,} "
+                    "characters. List one URL a row."
+                )
+            yield line
+    except UnicodeError:
+        raise _misencoded(spec, number + 1, encoding) from None
+
+
+def _misencoded(spec: UrlFile, number: int, encoding: str) -> JobError:
+    return JobError(
+        f"{spec.path}, row {number} is not {codecs.lookup(encoding).name.upper()} text. Save the file as "
+        "UTF-8 (in Excel: CSV UTF-8), or set discover.file.encoding: cp1252 for Western European Windows."
+    )
+
+
+class _Borrowed(io.BufferedIOBase):
+    """The caller's stream, which a text wrapper would otherwise close when it is dropped."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+
+    def readable(self) -> bool:
+        return True
+
+    def read1(self, size: int = -1) -> bytes:
+        return self._stream.read(size)
