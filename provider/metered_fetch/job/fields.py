@@ -2,17 +2,152 @@
 
 from __future__ import annotations
 
-from metered_fetch.job.values import Section
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
+
+from metered_fetch.job.values import OneOrMany, Pattern, Section, Zone
+
+ENGINES = ("css", "xpath", "json", "jsonld")
+DECIMAL_DIGITS = 38
+
+_STEP = r"[^\s.\[\]]+(\[-?\d+\])?"
+_SETTING_TYPES = {
+    "decimal_separator": ("integer", "decimal"),
+    "scale": ("decimal",),
+    "date_order": ("date", "datetime"),
+    "date_format": ("date", "datetime"),
+    "language": ("date", "datetime"),
+    "timezone": ("date", "datetime"),
+    "true_values": ("boolean",),
+    "false_values": ("boolean",),
+}
 
 
-class Items(Section):
+def _checked_css(css: str) -> str:
+    if re.search(r"::(text|attr)\b", css):
+        raise ValueError("leave out ::text and ::attr(): text is the default, and `attr` names an attribute")
+    if re.search(r"[=(]\s*[\u2018\u201c\u201e]", css):
+        raise ValueError('CSS takes straight quotes ("), and these are curly')
+    return css
+
+
+def _checked_jsonld(path: str) -> str:
+    if not re.fullmatch(rf"{_STEP}(\.{_STEP})*", path):
+        raise ValueError(f"{path!r} is not a JSON-LD path; write it like Product.offers.price")
+    return path
+
+
+class Query(Section):
+    """One expression in one of the four languages."""
+
+    model_config = ConfigDict(populate_by_name=True)
+
+    css: Annotated[str, AfterValidator(_checked_css)] | None = None
+    """A CSS selector."""
+    xpath: str | None = None
+    """An XPath 1.0 expression."""
+    # Pydantic's models have a method called `json`.
+    jmespath: str | None = Field(default=None, alias="json")
+    """A JMESPath expression, for a JSON reply."""
+    jsonld: Annotated[str, AfterValidator(_checked_jsonld)] | None = None
+    """A JSON-LD type and the properties below it, such as `Product.offers.price`."""
+
+    @model_validator(mode="after")
+    def _has_one_language(self) -> Query:
+        if len(stated := self._stated()) > 1:
+            raise ValueError(f"{' and '.join(stated)} exclude each other; keep one, or use `fallback`")
+        return self
+
+    def _stated(self) -> dict[str, str]:
+        expressions = (self.css, self.xpath, self.jmespath, self.jsonld)
+        return {engine: text for engine, text in zip(ENGINES, expressions, strict=True) if text is not None}
+
+    @property
+    def engine(self) -> str | None:
+        return next(iter(self._stated()), None)
+
+    @property
+    def expression(self) -> str:
+        return next(iter(self._stated().values()), "")
+
+
+class Items(Query):
     """Where a page's several records are."""
 
-    css: str | None = None
+    @model_validator(mode="after")
+    def _selects(self) -> Items:
+        if not self.engine:
+            raise ValueError("give one of css, xpath, json or jsonld")
+        return self
 
 
-class FieldSpec(Section):
+class Selector(Query):
+    """One place to look for a field's value."""
+
+    attr: str | None = None
+    """Read this attribute of the element instead of its text."""
+    regex: Pattern | None = None
+    """Keep the first group of this regular expression, or its whole match. Alone, it searches the body."""
+    page: bool = False
+    """With `items`, look in the whole page instead of the item."""
+
+    @model_validator(mode="after")
+    def _attr_has_an_element(self) -> Selector:
+        if self.attr and self.engine in ("json", "jsonld"):
+            raise ValueError(f"attr reads an HTML attribute, so it does not go with {self.engine}")
+        return self
+
+    @property
+    def selects(self) -> bool:
+        return bool(self.engine or self.attr or self.regex)
+
+
+class FieldSpec(Selector):
     """One column."""
 
-    css: str | None = None
+    fallback: OneOrMany[Selector] = []
+    """Other places to look, in order, until one gives a value."""
+    type: Literal["text", "integer", "decimal", "boolean", "date", "datetime", "url"] = "text"
+    """The column's type."""
+    all: bool = False
+    """Keep every match, as a list, instead of the first."""
     required: bool = False
+    """A page without this value fails."""
+    decimal_separator: Literal[".", ","] | None = None
+    """The site's decimal mark. It settles `1.234` and `1,299`."""
+    scale: Annotated[int, Field(ge=0, le=DECIMAL_DIGITS)] = 9
+    """The decimal places of the column. A value with more is refused, never rounded."""
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    """The order of day, month and year. It settles `01/02/2026`."""
+    date_format: str | None = None
+    """A `strptime` format, or `unix` or `unix_ms` for a timestamp."""
+    language: str | None = None
+    """The language of month names, such as `de`. English is always understood."""
+    timezone: Zone | None = None
+    """The zone of times that state none."""
+    true_values: OneOrMany[str] = []
+    """Texts that mean true. Given alone, every other text is false."""
+    false_values: OneOrMany[str] = []
+    """Texts that mean false. Given alone, every other text is true."""
+
+    @model_validator(mode="after")
+    def _settings_suit_the_type(self) -> FieldSpec:
+        for name, types in _SETTING_TYPES.items():
+            if self.type not in types and getattr(self, name) != FieldSpec.model_fields[name].default:
+                raise ValueError(f"{name} needs type: {' or '.join(types)}, and the type is {self.type}")
+        if not all(selector.selects for selector in self.fallback):
+            raise ValueError("each fallback needs one of css, xpath, json, jsonld, attr or regex")
+        return self
+
+    @property
+    def selectors(self) -> list[Selector]:
+        """Where to look, in order. Empty for a field that the job's `parser` fills."""
+        return [selector for selector in (self, *self.fallback) if selector.selects]
+
+    @property
+    def column_type(self) -> str:
+        """The same text for two fields exactly when they can share a column."""
+        single = f"decimal with scale {self.scale}" if self.type == "decimal" else self.type
+        return f"list of {single}" if self.all else single

@@ -3,12 +3,21 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from datetime import date, datetime
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, Field, PrivateAttr
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    Discriminator,
+    Field,
+    PrivateAttr,
+    Tag,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+)
 
+from metered_fetch.job.cron import parse_schedule
 from metered_fetch.job.fields import FieldSpec, Items
 from metered_fetch.job.sections import (
     Alerts,
@@ -21,7 +30,8 @@ from metered_fetch.job.sections import (
     PageExpect,
     Retry,
 )
-from metered_fetch.job.values import Duration, ImportPath, OneOrMany, Section
+from metered_fetch.job.values import Duration, ImportPath, Moment, OneOrMany, Section, Zone
+from metered_fetch.job.web import Host
 
 S = TypeVar("S", bound=BaseModel)
 
@@ -36,6 +46,25 @@ class AssetSchedule(Section):
 
     assets: OneOrMany[str]
     """Asset URIs. An event on any of them starts a run."""
+
+    @field_validator("assets")
+    @classmethod
+    def _names_an_asset(cls, assets: list[str]) -> list[str]:
+        if not assets or not all(assets):
+            raise ValueError("give at least one asset URI, and no empty one")
+        return assets
+
+
+def _checked_timing(text: str) -> str:
+    parse_schedule(text)
+    return text
+
+
+When = Annotated[
+    Annotated[str, AfterValidator(_checked_timing), Tag("timed")]
+    | Annotated[AssetSchedule, Tag("on assets")],
+    Discriminator(lambda value: "on assets" if isinstance(value, dict | AssetSchedule) else "timed"),
+]
 
 
 class HostOverrides(Section):
@@ -79,13 +108,13 @@ class Job(Section):
     """The executor queue of every task."""
     task_retries: Annotated[int, Field(ge=0)] = 3
     """Airflow's retries of a task that crashed. They resume, and repeat no request's attempts."""
-    schedule: str | AssetSchedule | None = None
+    schedule: When | None = None
     """A cron expression, a preset such as `@daily`, a duration, or assets."""
-    timezone: str = "UTC"
+    timezone: Zone = "UTC"
     """The zone of the schedule, of the dates below, and of `ds` in templates."""
-    start_date: datetime | date | None = None
+    start_date: Moment | None = None
     """No run is scheduled before this."""
-    end_date: datetime | date | None = None
+    end_date: Moment | None = None
     """No run is scheduled after this. A date includes that whole day."""
     catchup: bool = False
     """Make the runs that were missed since `start_date`."""
@@ -119,7 +148,7 @@ class Job(Section):
     """Makes one record per match instead of one per page."""
     parser: ImportPath | None = None
     """A Python function that reads a page, for what selectors cannot."""
-    hosts: dict[str, HostOverrides] = {}
+    hosts: dict[Host, HostOverrides] = {}
     """Overrides for a host and its subdomains. The most specific name counts."""
     budget: Budget = Budget()
     """Hard caps on what the job spends."""
@@ -127,6 +156,21 @@ class Job(Section):
     """Who is told of an incident."""
 
     _path: Path | None = PrivateAttr(default=None)
+
+    @field_validator("schedule", mode="before")
+    @classmethod
+    def _read_schedule(cls, value: object) -> object:
+        if isinstance(value, list):
+            raise ValueError("give one cron expression, or write a list of assets as {assets: [...]}")
+        return None if value in ("none", "None") else value
+
+    @field_validator("hosts", mode="wrap")
+    @classmethod
+    def _hosts_are_distinct(cls, value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+        hosts = handler(value)
+        if len(hosts) < len(value):
+            raise ValueError("two of these are spellings of the same host; merge them")
+        return hosts
 
     @property
     def path(self) -> Path | None:
@@ -162,4 +206,7 @@ class Job(Section):
 def _overlay(base: S, override: BaseModel) -> S:
     stated = {name: getattr(override, name) for name in override.model_fields_set}
     merged = {name: getattr(base, name) | value for name, value in stated.items() if isinstance(value, dict)}
+    if "headers" in merged:
+        # Header names ignore case, so the host's spelling must not stand beside the job's.
+        merged["headers"] = dict({name.lower(): (name, v) for name, v in merged["headers"].items()}.values())
     return base.model_copy(update=stated | merged)

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, PositiveInt, model_validator
 
 from metered_fetch.job.values import HOUR, Duration, ImportPath, OneOrMany, Pattern, Rate, Section, Share
+from metered_fetch.job.web import Headers, Host, SiteUrl, Template, UrlTemplate
 
 DEFAULT_POOL = "metered_fetch"
 DIRECT = "direct"
@@ -35,7 +36,7 @@ class UrlFile(Section):
 class Listing(Section):
     """Pages of links joined by a "next" link, for a site with no sitemap."""
 
-    url: str
+    url: UrlTemplate
     """The first page. May be a template."""
     links: str
     """Selects the links: CSS on an HTML page, JMESPath on a JSON reply."""
@@ -48,11 +49,11 @@ class Listing(Section):
 class Discover(Section):
     """Where the URLs come from. Give one source or several."""
 
-    site: OneOrMany[str] = []
+    site: OneOrMany[SiteUrl] = []
     """Read the sitemaps that the site's robots.txt names, else /sitemap.xml."""
-    sitemaps: OneOrMany[str] = []
+    sitemaps: OneOrMany[UrlTemplate] = []
     """Sitemaps, sitemap indexes, RSS or Atom feeds. May be templates."""
-    urls: OneOrMany[str] = []
+    urls: OneOrMany[UrlTemplate] = []
     """The pages themselves. May be templates."""
     file: UrlFile | None = None
     """A file of URLs: its path, or a block."""
@@ -88,7 +89,7 @@ class Extract(Section):
     """Keep only URLs that match one of these regular expressions."""
     exclude: OneOrMany[Pattern] = []
     """Drop URLs that match one of these regular expressions."""
-    allow_hosts: OneOrMany[str] = []
+    allow_hosts: OneOrMany[Host] = []
     """Hosts beyond the job's own sites that a site may point to, with their subdomains."""
     drop_params: OneOrMany[str] = []
     """Query parameters to remove before URLs are merged, such as `utm_*`."""
@@ -119,9 +120,9 @@ class HostFetch(Section):
     """How many exit addresses share the requests. Crawl-delay, and the default rate, then count per exit."""
     slow_after: Duration = 2.0
     """Slow down when the 95th percentile of latency passes this."""
-    params: dict[str, str] = {}
+    params: dict[str, Template] = {}
     """Query parameters added to every page's URL. May be templates."""
-    headers: dict[str, str] = {}
+    headers: Headers = {}
     """Request headers. Templates here also see `conn`, and are resolved at run time."""
     render: bool = False
     """Have the vendor run the page's JavaScript."""

@@ -4,10 +4,23 @@ from __future__ import annotations
 
 import math
 import re
+import zoneinfo
 from collections.abc import Callable
+from datetime import date, datetime
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainSerializer, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainSerializer,
+    TypeAdapter,
+    WithJsonSchema,
+    model_validator,
+)
+
+from metered_fetch.job.spelling import did_you_mean
 
 T = TypeVar("T")
 
@@ -20,6 +33,8 @@ _NUMBER = r"(\d+(?:\.\d+)?)"
 _DURATION = rf"{_NUMBER}\s*(ms|s|m|h|d)"
 _RATE = rf"{_NUMBER}\s*/\s*{_NUMBER}?\s*(s|m|h|d)"
 _SHARE = rf"{_NUMBER}\s*%"
+_DATE = r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)([Tt ]\d.*)?"
+_DATETIME = TypeAdapter(datetime)
 
 
 class Section(BaseModel):
@@ -28,6 +43,14 @@ class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, use_attribute_docstrings=True, coerce_numbers_to_str=True
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_is_unstated(cls, value: object) -> object:
+        if not isinstance(value, dict) or None not in value.values():
+            return {} if value is None else value
+        not_nullable = {name for name, info in cls.model_fields.items() if info.default is not None}
+        return {key: item for key, item in value.items() if item is not None or key not in not_nullable}
 
 
 def parse_duration(value: object) -> float:
@@ -59,6 +82,23 @@ def parse_share(value: object) -> float:
     return float(match[1]) / 100
 
 
+def parse_date(value: object) -> date:
+    """Return a date, or a datetime if a time is given. The year comes first, so nothing is guessed."""
+    if isinstance(value, date):
+        return value
+    if not (match := re.fullmatch(_DATE, str(value).strip())):
+        raise ValueError(f"{value!r} is not a date; write it year first, like 2026-12-01 or 2026-12-01T02:00")
+    try:
+        day = date(int(match[1]), int(match[2]), int(match[3]))
+        if not 1900 <= day.year < 9999:
+            raise ValueError
+        return _DATETIME.validate_python(f"{day}{match[4]}") if match[4] else day
+    except ValueError:
+        raise ValueError(
+            f"there is no such date or time as {value!r}; write it like 2026-12-01T02:00"
+        ) from None
+
+
 def format_duration(seconds: float) -> str:
     """Spell a duration for people, rounded, in the largest unit that suits it."""
     for unit, at_least in (("d", 2 * DAY), ("h", 2 * HOUR), ("m", 120), ("s", 1)):
@@ -77,9 +117,22 @@ def format_rate(rate: float) -> str:
 def _checked_pattern(pattern: str) -> str:
     try:
         re.compile(pattern)
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
     return pattern
+
+
+def _checked_zone(name: str) -> str:
+    if name.upper() == "UTC":
+        return "UTC"
+    try:
+        zoneinfo.ZoneInfo(name)
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+        zones = sorted(zoneinfo.available_timezones())
+        city = next((zone for zone in zones if zone.lower().endswith(f"/{name.lower()}")), name)
+        hint = did_you_mean(city, zones) or "; write it like Europe/Berlin"
+        raise ValueError(f"{name!r} is not a time zone{hint}") from None
+    return name
 
 
 def _checked_import_path(path: str) -> str:
@@ -99,15 +152,15 @@ class _OneOrManySchema:
         return {"anyOf": [many, many["items"]]}
 
 
-def _spelled(title: str, pattern: str) -> WithJsonSchema:
-    return WithJsonSchema({"type": "string", "title": title, "pattern": f"^({pattern})$"})
+def _spelled(title: str, pattern: str, **more: object) -> WithJsonSchema:
+    return WithJsonSchema({"type": "string", "title": title, "pattern": f"^({pattern})$", **more})
 
 
 Duration = Annotated[
     float,
     BeforeValidator(parse_duration),
     PlainSerializer(format_duration, when_used="json"),
-    _spelled("duration", _DURATION),
+    _spelled("duration", f"{_DURATION}|0", type=["string", "integer"], minimum=0, maximum=0),
 ]
 Rate = Annotated[
     float,
@@ -121,6 +174,8 @@ Share = Annotated[
     PlainSerializer(lambda share: f"{share * 100:g}%", when_used="json"),
     _spelled("percentage", _SHARE),
 ]
+Moment = Annotated[datetime | date, BeforeValidator(parse_date), _spelled("date or time", _DATE)]
+Zone = Annotated[str, AfterValidator(_checked_zone)]
 Pattern = Annotated[str, AfterValidator(_checked_pattern)]
 ImportPath = Annotated[str, AfterValidator(_checked_import_path)]
 OneOrMany = Annotated[list[T], BeforeValidator(_as_list), _OneOrManySchema]

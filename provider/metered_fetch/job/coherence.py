@@ -1,0 +1,91 @@
+"""Settings that are each valid but do not go together."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+
+from metered_fetch.job.fields import FieldSpec
+from metered_fetch.job.model import RECORD_COLUMNS, Job
+from metered_fetch.job.schedule import Schedule
+from metered_fetch.job.source import KeyPath, Mistake
+from metered_fetch.job.spelling import did_you_mean
+
+
+def contradictions(job: Job, unknown: Collection[str] = ()) -> Iterator[Mistake]:
+    """Skip the checks that rest on a key in `unknown`, whose value could not be read."""
+    for check, keys in (
+        (_dates, {"timezone"}),
+        (_catchup, {"schedule", "start_date"}),
+        (_columns, set()),
+        (_sources, {"parser", "items", "fields", "hosts"}),
+        (_shifts, {"fields", "hosts"}),
+    ):
+        if keys.isdisjoint(unknown):
+            yield from check(job)
+
+
+def declared_fields(job: Job) -> Iterator[tuple[KeyPath, str, FieldSpec]]:
+    """Yield the job's fields and then each host's, with their key paths and names."""
+    for name, spec in job.fields.items():
+        yield ("fields", name), name, spec
+    for host, overrides in job.hosts.items():
+        for name, spec in overrides.fields.items():
+            yield ("hosts", host, "fields", name), name, spec
+
+
+def _dates(job: Job) -> Iterator[Mistake]:
+    schedule = Schedule.of(job)
+    if schedule.start and schedule.end and schedule.end < schedule.start:
+        yield Mistake(("end_date",), f"this is before start_date ({job.start_date}), so nothing would run")
+
+
+def _catchup(job: Job) -> Iterator[Mistake]:
+    if job.catchup and not isinstance(job.schedule, str):
+        yield Mistake(("catchup",), "there are no runs to catch up on without a timed `schedule`; add one")
+    elif job.catchup and job.start_date is None:
+        yield Mistake(("catchup",), "this needs a start_date to catch up from")
+
+
+def _columns(job: Job) -> Iterator[Mistake]:
+    seen: dict[str, tuple[str, FieldSpec]] = {}
+    for path, name, spec in declared_fields(job):
+        # Warehouses ignore the case of column names.
+        first_name, first = seen.setdefault(name.lower(), (name, spec))
+        if name.lower() in RECORD_COLUMNS:
+            message = f"every record already has a column {name.lower()!r}; use a name like item_{name}"
+            yield Mistake(path, message, about_key=True)
+        elif not name or name != name.strip() or ":" in name:
+            yield Mistake(path, "a field's name cannot be empty, padded, or hold a colon", about_key=True)
+        elif first_name != name:
+            yield Mistake(path, f"this differs from {first_name!r} only in case; use one", about_key=True)
+        elif first.column_type != spec.column_type:
+            message = f"this is {spec.column_type} here and {first.column_type} before; a column has one type"
+            yield Mistake((*path, "type"), message)
+
+
+def _sources(job: Job) -> Iterator[Mistake]:
+    declared = list(declared_fields(job))
+    if job.parser and all(spec.selectors for _, _, spec in declared):
+        yield Mistake(
+            ("parser",), "it fills the `fields` that have no selector, and there are none; add them"
+        )
+    if job.items and not declared:
+        yield Mistake(("items",), "this needs `fields` to read from each item")
+    # Such a field only declares a column for the hosts that say where its value is.
+    placed = {name for _, name, spec in declared if spec.selectors}
+    for path, name, spec in declared:
+        if not job.parser and name not in placed:
+            yield Mistake(path, "give one of css, xpath, json, jsonld or regex, or name a `parser`")
+        if not (job.items or any(host.items for host in job.hosts.values())):
+            if any(selector.attr and not selector.engine for selector in spec.selectors):
+                yield Mistake((*path, "attr"), "give css or xpath for the element that has this attribute")
+
+
+def _shifts(job: Job) -> Iterator[Mistake]:
+    numeric = {
+        n for _, n, spec in declared_fields(job) if spec.type in ("integer", "decimal") and not spec.all
+    }
+    for name in job.expect.max_shift:
+        if name not in numeric:
+            message = f"this is not a field of type integer or decimal{did_you_mean(name, numeric)}"
+            yield Mistake(("expect", "max_shift", name), message, about_key=True)
