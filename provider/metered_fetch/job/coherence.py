@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 
-from metered_fetch.job.fields import FieldSpec
+from metered_fetch.job.fields import FieldSpec, Items, Selector
 from metered_fetch.job.model import RECORD_COLUMNS, Job
 from metered_fetch.job.schedule import Schedule
 from metered_fetch.job.source import KeyPath, Mistake
@@ -18,6 +18,7 @@ def contradictions(job: Job, unknown: Collection[str] = ()) -> Iterator[Mistake]
         (_catchup, {"schedule", "start_date"}),
         (_columns, set()),
         (_sources, {"parser", "items", "fields", "hosts"}),
+        (_scopes, {"items", "hosts"}),
         (_shifts, {"fields", "hosts"}),
     ):
         if keys.isdisjoint(unknown):
@@ -76,9 +77,33 @@ def _sources(job: Job) -> Iterator[Mistake]:
     for path, name, spec in declared:
         if not job.parser and name not in placed:
             yield Mistake(path, "give one of css, xpath, json, jsonld or regex, or name a `parser`")
-        if not (job.items or any(host.items for host in job.hosts.values())):
-            if any(selector.attr and not selector.engine for selector in spec.selectors):
-                yield Mistake((*path, "attr"), "give css or xpath for the element that has this attribute")
+
+
+def _scopes(job: Job) -> Iterator[Mistake]:
+    mistakes: dict[KeyPath, Mistake] = {}
+    for host, rules in job.all_rules().items():
+        for name, spec in rules.fields.items():
+            own = ("hosts", host) if host and name in job.hosts[host].fields else ()
+            path = (*own, "fields", name)
+            for selector in spec.selectors:
+                if message := _out_of_scope(selector, None if selector.page else rules.items):
+                    mistakes[path] = Mistake(path, message)
+    return iter(mistakes.values())
+
+
+def _out_of_scope(selector: Selector, items: Items | None) -> str | None:
+    in_data = items is not None and items.engine in ("json", "jsonld")
+    if selector.attr and not selector.engine and (items is None or in_data):
+        return "give css or xpath for the element that has this attribute"
+    if in_data and selector.engine in ("css", "xpath"):
+        return f"the items are data, which {selector.engine} cannot look in; use json, or add `page: true`"
+    if items and (selector.xpath or "").lstrip("( ").startswith("/"):
+        return (
+            "an XPath that starts with / gives every item the same value; start it with . or add `page: true`"
+        )
+    if selector.jsonld and not selector.jsonld[0].isupper() and not in_data:
+        return "a JSON-LD path starts with a type, as in Product.offers.price"
+    return None
 
 
 def _shifts(job: Job) -> Iterator[Mistake]:

@@ -127,7 +127,7 @@ class _Composer:
     def _node(self, event: Any, path: KeyPath) -> Node:
         spot = Spot(self._source, event.start_mark.line, event.start_mark.column)
         if isinstance(event, yaml.AliasEvent):
-            node = self._alias(event.anchor, spot, path)
+            node = self._alias(event.anchor or "", spot, path)
         elif event.tag not in (None, "tag:yaml.org,2002:str"):
             raise self._stop(f"YAML reads a leading ! as a tag, and jobs have none; {QUOTE_IT}", spot, path)
         elif isinstance(event, yaml.ScalarEvent):

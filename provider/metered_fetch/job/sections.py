@@ -43,7 +43,7 @@ class Listing(Section):
     next: str | None = None
     """Selects the next page, in the same way."""
     max_pages: PositiveInt = 100
-    """Read at most this many pages. Reaching the default fails discovery; reaching a stated bound is noted."""
+    """Read at most this many pages. Reaching the default fails discovery; a stated bound is only noted."""
 
 
 class Discover(Section):
@@ -230,7 +230,7 @@ class Notifier(Section):
     notifier: ImportPath
     """The class, such as `airflow.providers.smtp.notifications.smtp.SmtpNotifier`."""
     args: dict[str, Any] = {}
-    """Its arguments. Templates see `alert.subject`, `alert.text`, `alert.link`, `alert.kind` and `alert.job`."""
+    """Its arguments. Templates see `alert`, with `subject`, `text`, `link`, `kind` and `job`."""
 
 
 class Alerts(Section):

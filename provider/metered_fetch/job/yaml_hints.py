@@ -24,7 +24,7 @@ _CAUSES = (
 _PROBLEMS = {
     "escape": "in double quotes a backslash starts an escape; use single quotes",
     "hexdecimal": "in double quotes a backslash starts an escape; use single quotes",
-    "mapping values": "unexpected ': '; check the indentation here and above, or quote a value that holds ': '",
+    "mapping values": "unexpected ': '; check the indentation here and above, or quote the value",
     "expected ':'": "expected `key: value`, with a space after the colon",
     "expected key": "this does not line up with the keys above it; check the indentation and the quotes",
     "end of stream": "a quote opens here and never closes",

@@ -50,7 +50,11 @@ class Envelope:
         """The body, decoded as a browser would."""
         if self.encoding:
             return self.body.decode(self.encoding, "replace")
-        return html_to_unicode(self.content_type, self.body, default_encoding="utf-8")[1]
+        content_type = self.content_type or ""
+        if content_type.partition(";")[0].strip().lower().endswith("json"):
+            # JSON is UTF-8 unless its header says otherwise, whatever <meta> a string in it holds.
+            content_type += "; charset=utf-8"
+        return html_to_unicode(content_type, self.body, url=self.final_url or self.url or None)[1]
 
 
 class Outcome(str, enum.Enum):

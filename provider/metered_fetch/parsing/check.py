@@ -1,0 +1,127 @@
+"""The checks of a job that need the parsers, and so are too heavy for parsing a DAG."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from datetime import datetime, timezone
+
+from lxml import etree
+from selectolax.lexbor import LexborHTMLParser, SelectolaxError
+
+from metered_fetch.job.coherence import declared_fields
+from metered_fetch.job.fields import Query
+from metered_fetch.job.loader import errors_at
+from metered_fetch.job.model import Job
+from metered_fetch.job.source import KeyPath
+from metered_fetch.parsing.dates import month_names
+from metered_fetch.parsing.exact_json import compile_jmespath
+from metered_fetch.parsing.page import compile_xpath
+from metered_fetch.parsing.reader import load_parser
+
+_Check = tuple[KeyPath, Callable[[str], object], str | None]
+
+
+def check_selectors(job: Job) -> None:
+    """Raise a JobError for every selector, date setting or parser that could not work on any page."""
+    problems = []
+    for path, check, text in _checks(job):
+        try:
+            if text is not None:
+                check(text)
+        except ValueError as error:
+            problems.append((path, str(error)))
+    if problems:
+        raise errors_at(job, problems)
+
+
+def _checks(job: Job) -> Iterator[_Check]:
+    yield ("parser",), load_parser, job.parser
+    for index, listing in enumerate(job.discover.listing):
+        yield ("discover", "listing", index, "links"), _css_or_jmespath, listing.links
+        yield ("discover", "listing", index, "next"), _css_or_jmespath, listing.next
+    yield from _query_checks(("items",), job.items)
+    for host, overrides in job.hosts.items():
+        yield from _query_checks(("hosts", host, "items"), overrides.items)
+    for path, _, spec in declared_fields(job):
+        yield from _query_checks(path, spec)
+        for index, selector in enumerate(spec.fallback):
+            yield from _query_checks((*path, "fallback", index), selector)
+        yield (*path, "language"), _language, spec.language
+        yield (*path, "date_format"), _date_format, spec.date_format
+
+
+def _query_checks(path: KeyPath, query: Query | None) -> Iterator[_Check]:
+    if query:
+        yield (*path, "css"), _css, query.css
+        yield (*path, "xpath"), _xpath, query.xpath
+        yield (*path, "json"), _jmespath, query.jmespath
+
+
+def _css(selector: str) -> None:
+    try:
+        LexborHTMLParser("<p>").css(selector)
+    except SelectolaxError:
+        hint = "check its brackets and pseudo-classes"
+        if ":contains" in selector:
+            hint = 'write :lexbor-contains("text")'
+        elif selector.startswith(("/", "./")):
+            hint = "it looks like `xpath`"
+        raise ValueError(f"this is not a CSS selector; {hint}") from None
+
+
+def _xpath(expression: str) -> None:
+    # A predicate is evaluated only on a match, so unknown functions are tried one by one.
+    bare = re.sub(r"\"[^\"]*\"|'[^']*'", "''", expression)
+    element = etree.Element("html")
+    try:
+        compile_xpath(expression)(element)
+    except (etree.XPathError, TypeError, re.error) as error:
+        hint = "; leave out namespace prefixes" if "prefix" in str(error) else ""
+        raise ValueError(f"this is not an XPath 1.0 expression: {error}{hint}") from None
+    for name in re.findall(r"(?<![\w:.-])([a-z][a-z-]*)\s*\(", bare):
+        try:
+            compile_xpath(f"{name}()")(element)
+        except etree.XPathError as error:
+            if "Unregistered" in str(error) and name not in ("and", "or", "div", "mod"):
+                raise ValueError(f"XPath 1.0 has no function {name}()") from None
+
+
+def _jmespath(expression: str) -> None:
+    try:
+        compile_jmespath(expression)
+    except ValueError as error:
+        cause = "leave out the leading $." if expression.startswith("$") else str(error).split("\n")[0]
+        raise ValueError(
+            f"this is not a JMESPath expression: {cause.removesuffix(', for expression:')}"
+        ) from None
+
+
+def _css_or_jmespath(expression: str) -> None:
+    for check in (_css, _jmespath):
+        try:
+            return check(expression)
+        except ValueError:
+            continue
+    raise ValueError("this is neither a CSS selector nor a JMESPath expression")
+
+
+def _language(language: str) -> None:
+    from babel import UnknownLocaleError  # Slow to import, and few jobs need it.
+
+    try:
+        month_names(language)
+    except (UnknownLocaleError, ValueError):
+        raise ValueError(f"{language!r} is not a language code; write it like de or pt-BR") from None
+
+
+def _date_format(date_format: str) -> None:
+    if date_format in ("unix", "unix_ms"):
+        return
+    sample = datetime(2026, 11, 23, tzinfo=timezone.utc)
+    try:
+        is_whole = datetime.strptime(sample.strftime(date_format), date_format).date() == sample.date()  # noqa: DTZ007
+    except (ValueError, re.error):
+        is_whole = False
+    if not is_whole:
+        raise ValueError("give a strptime format with year, month and day, like %d.%m.%Y, or unix or unix_ms")

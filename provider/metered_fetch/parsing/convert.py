@@ -1,0 +1,114 @@
+"""A selected value to its field's type."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from datetime import date
+from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperation
+
+from ada_url import join_url
+
+from metered_fetch.job.fields import DECIMAL_DIGITS, FieldSpec
+from metered_fetch.parsing.dates import read_date, read_datetime
+from metered_fetch.parsing.numbers import read_number
+from metered_fetch.parsing.refusals import BadValue
+
+_EXACT = Context(prec=DECIMAL_DIGITS, traps=[Inexact, InvalidOperation])
+_BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
+    ("false", "no", "off", "0"), False
+)
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
+
+
+class SchemaText(str):
+    """Text from schema.org markup, in which a dot is always the decimal mark."""
+
+    __slots__ = ()
+
+
+def convert(value: object, spec: FieldSpec, base_url: Callable[[], str]) -> object:
+    """Raises BadValue."""
+    match spec.type:
+        case "text":
+            return as_text(value)
+        case "integer":
+            return _integer(_number(value, spec))
+        case "decimal":
+            return _decimal(_number(value, spec), spec.scale)
+        case "boolean":
+            return value if isinstance(value, bool) else _boolean(as_text(value), spec)
+        case "date":
+            return read_date(value if isinstance(value, date) else as_text(value), spec)
+        case "datetime":
+            return read_datetime(value if isinstance(value, date) else as_text(value), spec)
+        case "url":
+            return _url(as_text(value), base_url())
+
+
+def as_text(value: object) -> str:
+    if isinstance(value, str):
+        # JSON can spell half of a character, and Parquet cannot hold one.
+        return str(value) if value.isascii() else _SURROGATE.sub("\ufffd", str(value))
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, int | float | Decimal):
+        return str(value)
+    raise BadValue(f"is a {type(value).__name__}, not a single value; select a part of it")
+
+
+def _number(value: object, spec: FieldSpec) -> Decimal:
+    text = as_text(value)
+    if isinstance(value, bool | date):
+        raise BadValue("is not a number; check `type`")
+    if isinstance(value, str) and not (isinstance(value, SchemaText) and re.fullmatch(r"-?\d+\.\d+", text)):
+        return read_number(text, spec.decimal_separator)
+    number = Decimal(text)
+    if not number.is_finite():
+        raise BadValue("is not a finite number")
+    return number
+
+
+def _integer(number: Decimal) -> int:
+    if not -(2**63) <= number < 2**63:
+        raise BadValue("is too large for an integer; set `type` to decimal or text")
+    if number != number.to_integral_value():
+        raise BadValue("is not a whole number; set `type` to decimal")
+    return int(number)
+
+
+def _decimal(number: Decimal, scale: int) -> Decimal:
+    try:
+        scaled = number.quantize(Decimal(1).scaleb(-scale), context=_EXACT)
+    except DecimalException:
+        raise BadValue(f"does not fit in {DECIMAL_DIGITS} digits with {scale} places; set `scale`") from None
+    # As written where it can be, so that 19.99 is not shown as 19.990000000.
+    return number if -scale <= int(number.as_tuple().exponent) <= 0 else scaled
+
+
+def _boolean(text: str, spec: FieldSpec) -> bool:
+    word = _word(text)
+    for answer, words in ((True, spec.true_values), (False, spec.false_values)):
+        if word in map(_word, words):
+            return answer
+    if bool(spec.true_values) != bool(spec.false_values):
+        return not spec.true_values
+    if word not in _BOOLEANS:
+        raise BadValue("is neither true nor false; list it in `true_values` or `false_values`")
+    return _BOOLEANS[word]
+
+
+def _word(text: str) -> str:
+    return re.sub(r"^https?://schema\.org/", "", text.strip().casefold())
+
+
+def _url(text: str, base: str) -> str:
+    try:
+        url = join_url(base, text)
+    except ValueError:
+        raise BadValue("is not a URL; set `attr` or `regex`") from None
+    if not url.startswith(("http://", "https://")):
+        raise BadValue("is not an http or https URL; set `attr`, or `type` to text")
+    return url

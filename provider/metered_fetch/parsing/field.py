@@ -1,0 +1,147 @@
+"""One field: its selectors in order, and the conversion of what they find."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from metered_fetch.job.fields import FieldSpec, Selector
+from metered_fetch.parsing.convert import SchemaText, as_text, convert
+from metered_fetch.parsing.jsonld import plain_value
+from metered_fetch.parsing.page import Page, Scope, attribute_of, is_element, text_of
+from metered_fetch.parsing.refusals import BadValue, Unreadable
+
+MAX_RAW = 200
+
+# Where HTML keeps an element's value for machines, by the type that is wanted.
+_VALUE_ATTRIBUTES = {"url": ("href", "src"), "date": ("datetime",), "datetime": ("datetime",)}
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """A value that was found and left null."""
+
+    field: str
+    raw: str
+    why: str
+    """Starts with "ambiguous" when it is, and names the setting that resolves it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    value: object = None
+    problems: tuple[Problem, ...] = ()
+
+
+class FieldReader:
+    def __init__(self, name: str, spec: FieldSpec) -> None:
+        self.name = name
+        self.spec = spec
+        self._sources = [_Source(selector, spec) for selector in spec.selectors]
+        self.has_selector = bool(self._sources)
+        self.same_for_all_items = all(selector.page for selector in spec.selectors)
+
+    def read(self, scope: Scope) -> Found:
+        """Return the first value that a selector gives. Raises Unreadable if none can read such a page."""
+        problems: tuple[Problem, ...] = ()
+        unreadable = []
+        for source in self._sources:
+            try:
+                found = self.converted(source.values(scope), scope.page)
+            except Unreadable as error:
+                unreadable.append(error)
+                continue
+            except BadValue as error:
+                found = Found(None, (Problem(self.name, source.expression, str(error)),))
+            if found.value is not None:
+                return found
+            problems = problems or found.problems
+        if unreadable and len(unreadable) == len(self._sources):
+            raise unreadable[0]
+        return Found(None, problems)
+
+    def converted(self, raws: Iterable[object], page: Page) -> Found:
+        present = (raw for raw in raws if not _is_blank(raw))
+        values, problems = [], []
+        for raw in present if self.spec.all else islice(present, 1):
+            try:
+                if isinstance(raw, list | tuple) and not self.spec.all:
+                    raise BadValue("ambiguous: holds several values; set `all: true`, or pick one with [0]")
+                values.append(convert(raw, self.spec, lambda: page.base_url))
+            except BadValue as error:
+                values.append(None)
+                problems.append(Problem(self.name, _shown(raw), str(error)))
+        if len(problems) == len(values):
+            return Found(None, tuple(problems))
+        return Found(values if self.spec.all else values[0], tuple(problems))
+
+
+def unpacked(value: object, spec: FieldSpec) -> list[object]:
+    """Return a list's members as the matches, unless a field for one value would lose some of them."""
+    return list(value) if isinstance(value, list | tuple) and (spec.all or len(value) < 2) else [value]
+
+
+class _Source:
+    def __init__(self, selector: Selector, spec: FieldSpec) -> None:
+        self.expression = selector.expression
+        self._engine = selector.engine
+        self._selector = selector
+        self._spec = spec
+        self._regex = re.compile(selector.regex) if selector.regex else None
+
+    def values(self, scope: Scope) -> Iterator[object]:
+        for value in self._matches(scope.page if self._selector.page else scope):
+            if self._regex is None:
+                yield value
+            elif value is not None:
+                for match in self._regex.finditer(as_text(value)):
+                    groups = [group for group in match.groups() if group is not None]
+                    yield (groups[0] if groups else "" if match.groups() else match[0]).strip()
+
+    def _matches(self, scope: Scope) -> Iterable[object]:
+        if self._engine is None:
+            return [self._value_of(scope.element) if self._selector.attr else scope.text]
+        found = scope.find(self._engine, self.expression)
+        if self._engine == "json":
+            (result,) = found
+            return unpacked(result, self._spec)
+        if self._engine == "jsonld":
+            return (plain_value(value, as_url=self._spec.type == "url") for value in found)
+        return map(self._value_of, found)
+
+    def _value_of(self, match: Any) -> object:
+        if not is_element(match):
+            return match
+        if attr := self._selector.attr:
+            value = attribute_of(match, attr)
+            if self._spec.type == "boolean" and value in ("", attr):
+                return True  # As in <input checked>.
+            return value and self._attribute_value(match, attr, value)
+        names = _VALUE_ATTRIBUTES.get(self._spec.type, ())
+        if match.tag == "meta" or (self._spec.type != "text" and attribute_of(match, "itemprop")):
+            names = (*names, "content")
+        for name in names:
+            if value := attribute_of(match, name):
+                return self._attribute_value(match, name, value)
+        if self._spec.type == "url" and match.tag in ("a", "img"):
+            return None  # Its label is no address.
+        return text_of(match, split_digits=self._spec.type in ("integer", "decimal"))
+
+    @staticmethod
+    def _attribute_value(element: Any, name: str, value: str) -> str:
+        for_machines = name == "content" and attribute_of(element, "itemprop")
+        return SchemaText(value.strip()) if for_machines else value.strip()
+
+
+def _is_blank(raw: object) -> bool:
+    return raw is None or (isinstance(raw, str) and not raw.strip())
+
+
+def _shown(raw: object) -> str:
+    try:
+        return as_text(raw if isinstance(raw, str) else str(raw))[:MAX_RAW]
+    except RecursionError:
+        return "..."
