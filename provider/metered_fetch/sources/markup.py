@@ -16,6 +16,7 @@ from itertools import chain
 from metered_fetch.errors import DiscoveryError
 
 MAX_DEPTH = 100
+MAX_CHILDREN = 100_000
 _LONGEST_TEXT = 2**16
 
 _ENTRIES_OF = {
@@ -34,11 +35,21 @@ _find_token = re.compile(
     r"""(?P<attributes>(?:[\s/][^<>"']*(?:(?:"[^"<]*"|'[^'<]*')[^<>"']*)*|\s[^<>]*)?)>"""
     r"""|!--|!\[CDATA\[|!ENTITY\s+(?P<entity>[\w.:-]+)\s+(?:"[^"]{0,4096}"|'[^']{0,4096}')?)"""
 ).search
-# The usual sitemap entry in one step, which is five times faster than tag by tag.
+# The usual sitemap entry in one step, which is several times faster than tag by tag.
+_CDATA = r"<!\[CDATA\[[^]]*\]\]>"
+_VALUE = r"(?:<!\[CDATA\[([^]&]*)\]\]>|([^<]*))"
+_IGNORED = "|".join(
+    [
+        *(rf"<{name}>(?:{_CDATA}|[^<]*)</{name}>" for name in ("changefreq", "priority")),
+        *(
+            rf"<{kind}:{kind}>[^<]*(?:(?:<(?!/{kind}:{kind}>)/?{kind}:[^<>]*>|{_CDATA})[^<]*)*</{kind}:{kind}>"
+            for kind in ("image", "video", "news")
+        ),
+        r"<xhtml:link [^<>]*/>",
+    ]
+)
 _match_usual_entry = re.compile(
-    r"\s*<url>\s*<loc>([^<]*)</loc>\s*(?:(?:<lastmod>([^<]*)</lastmod>|<changefreq>[^<]*</changefreq>"
-    r"|<priority>[^<]*</priority>|<xhtml:link [^<>]*/>"
-    r"|<image:image>\s*(?:<image:\w+>[^<]*</image:\w+>\s*)*</image:image>)\s*)*</url>"
+    rf"\s*<url>\s*<loc>{_VALUE}</loc>\s*(?:(?:<lastmod>{_VALUE}</lastmod>|{_IGNORED})\s*)*</url>"
 ).match
 _ATTRIBUTE = re.compile(r"""(?<![^\s"'])([\w.:-]+)\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"']+))""")
 _REFERENCE = re.compile(r"&(#[0-9]{1,8}|#[xX][0-9a-fA-F]{1,8}|[A-Za-z][A-Za-z0-9]{0,31});")
@@ -108,7 +119,7 @@ class Scanner:
             if self._entry is None and self.root and self.root.name == "urlset":
                 while usual := _match_usual_entry(text, at):
                     at = usual.end()
-                    yield usual[1], usual[2]
+                    yield usual[1] or usual[2] or "", usual[3] or usual[4]
             token = _find_token(text, at, end)
             if self._open:
                 self._keep(text[at : token.start() if token else end])
@@ -171,19 +182,18 @@ class Scanner:
             raise DiscoveryError("it has a <loc> outside any <url> or <sitemap>")
 
     def _open_inside(self, entry: Element, element: Element, is_empty: bool) -> Element | None:
-        if self.root and element.name == self.root.name and self.root.name != "feed":
-            raise DiscoveryError(f"it is truncated: it starts again inside <{entry.name}>")
         if self._open:
             entry.children[-1].has_markup = True
         elif (element.prefix, element.name) == (entry.prefix, entry.name):
             self._entry = None if is_empty else element  # The entry before it has lost its end tag.
             return entry
-        elif len(entry.children) >= 100_000:
-            raise DiscoveryError(f"one <{entry.name}> holds more than 100,000 elements")
+        elif len(entry.children) >= MAX_CHILDREN:
+            raise DiscoveryError(f"one <{entry.name}> holds more than {MAX_CHILDREN:,} elements")
         else:
             entry.children.append(element)
             self._text, self._text_length = [], 0
-        if not is_empty and element.name not in _HTML_VOID:
+        is_void = element.name in _HTML_VOID or (element.name == "link" and "href" in element.attribute_text)
+        if not (is_empty or is_void):
             self._open.append(f"{element.prefix}:{element.name}")
             if len(self._open) > MAX_DEPTH:
                 raise DiscoveryError(f"its elements are nested more than {MAX_DEPTH} deep")

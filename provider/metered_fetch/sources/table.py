@@ -11,13 +11,18 @@ from typing import NamedTuple
 from metered_fetch.errors import JobError
 
 SAMPLE_ROWS = 200
+UNCALCULATED = "\0uncalculated"
+"""Stands for a formula whose result the workbook does not hold. No cell's own text has a NUL."""
 
 looks_like_url = re.compile(r"https?://", re.I).match
-names_urls = re.compile(
+_names_urls = re.compile(
     r"(?:#\s*)?(?:(?:page|product|web)[ _-]?)?(?:url|uri|link|href|loc|address|page|website)s?", re.I
 ).fullmatch
 # A mistyped URL in the first row must not pass for a title or a header.
-_is_attempted_url = re.compile(r"\S*:/|h?tt?ps?\W|www\.|/\w|(?:[\w-]+\.)+[a-z]{2,}/", re.I).match
+_is_attempted_url = re.compile(
+    r"\S*:/|h?tt?ps?\W|www\.|/\w|(?:[\w-]+\.)+(?:[a-z]{2,}/|(?!ur[il]|link|href|csv|txt|xlsx)[a-z]{2,}$)",
+    re.I,
+).match
 _is_spreadsheet_error = re.compile(r"#[A-Z/0]+[!?]|#N/?[AV]").fullmatch
 
 
@@ -49,11 +54,13 @@ class Row(NamedTuple):
 
     @property
     def is_comment(self) -> bool:
-        """`#` also heads a column of numbers, begins `#12`, and begins `#N/A`."""
+        """`#` also heads a column of numbers, begins `# 12`, and begins `#N/A`."""
         first = self.cells[0]
+        if first.startswith("```"):  # The fence around a pasted list.
+            return self.filled == 1
         if not first.startswith("#") or _is_spreadsheet_error(first):
             return False
-        return self.filled == 1 or re.match(r"#+(?:\s|https?:)", first) is not None
+        return self.filled == 1 or re.match(r"#+(?:\s(?!\d+$)|https?:)", first) is not None
 
 
 class Table(NamedTuple):
@@ -91,10 +98,11 @@ def find_layout(table: Table, column: str | None) -> Layout:
     if not any(row.url_columns for row in body):
         raise _no_urls(table, sample)
     url_column = _named_column(table, header, column) if column else _only_url_column(table, header, body)
-    for row in sample[: len(sample) - len(body)]:
-        if not row.url_columns and _is_attempted_url(row.text(url_column)):
-            body = [row]  # Reading from here reports it.
-            break
+    if not (header and _names_column(header.text(url_column), column)):
+        for row in sample[: len(sample) - len(body)]:
+            if not row.url_columns and _is_attempted_url(row.text(url_column)):
+                header, body = None, [row]  # Reading from here reports it.
+                break
     labels = header.cells if header else []
     width = len(labels) if header else len(body[0].cells)
     used = {at for at, label in enumerate(labels) if label}
@@ -132,11 +140,13 @@ def split_header(sample: list[Row], column: str | None) -> tuple[Row | None, lis
 
 
 def _is_header(row: Row) -> bool:
-    return not row.url_columns and row.filled > row.is_comment and any(map(names_urls, row.cells))
+    if row.is_comment:
+        return row.filled > 1 and any(cell.lstrip("# ").lower() == "url" for cell in row.cells)
+    return not row.url_columns and any(map(_names_urls, row.cells))
 
 
 def _names_column(label: str, column: str | None) -> bool:
-    return _folded(label) == _folded(column) if column else names_urls(label) is not None
+    return _folded(label) == _folded(column) if column else _names_urls(label) is not None
 
 
 def _folded(label: str) -> str:

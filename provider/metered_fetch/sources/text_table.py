@@ -13,14 +13,14 @@ from typing import BinaryIO, cast
 from metered_fetch.errors import JobError
 from metered_fetch.job.sections import UrlFile
 from metered_fetch.policy.urls import trim
-from metered_fetch.sources.table import Row, Table, names_urls, split_header
+from metered_fetch.sources.table import Row, Table, split_header
 from metered_fetch.sources.unpacking import evident_encoding
 
 MAX_LINE_CHARACTERS = 2**20
 
 _DELIMITERS = "\t;,|"
 _match_declared_delimiter = re.compile(r'"?sep=(.)"?[,;\t]*[\r\n]*', re.I).fullmatch
-_find_undecoded = re.compile("[\0\udc80-\udcff]").search
+_find_undecoded = re.compile("[\udc80-\udcff]").search
 _TRAILING_COMMENT = re.compile(r"\s#(?:\s.*|$)")
 # Signs that a comma or semicolon is inside the URL: in a query, in coordinates, before more of a path.
 _continues_url = re.compile(r"[^,;|]*[?@]|[^,;|]*[,;|].*(?:[=?]|/\D|\.html?$)").match
@@ -34,39 +34,54 @@ def open_text(stream: BinaryIO, spec: UrlFile) -> Table:
         return split_at(declared[1])
     plain = Table(spec.path, partial(_plain_rows, stream, spec))
     tables = [split_at(delimiter) for delimiter in _DELIMITERS]
-    fits = [_fit(table, spec) for table in tables]
+    fits = [_fit(table, plain, spec) for table in tables]
     if not any(max(fits)):
         return plain
     table = tables[fits.index(max(fits))]
     return table if max(fits)[0] or _is_headerless_table(table, plain, spec) else plain
 
 
-def _fit(table: Table, spec: UrlFile) -> tuple[bool, int, int]:
+def _fit(table: Table, plain: Table, spec: UrlFile) -> tuple[bool, int, int]:
     """How well a delimiter explains the file: a header of several cells, rows that it splits, their width."""
-    try:
-        header, body = split_header(table.sample(), spec.column)
-    except JobError:
-        return False, 0, 0  # If the fault is not the delimiter's, reading the rows reports it again.
+    header, body = split_header(_readable_sample(table), spec.column)
     rows = [row for row in body if row.url_columns]
     split = [row for row in rows if len(row.cells) > 1]
-    if header and len(header.cells) == 1 and header.filled:
+    if header is None or not rows:
+        return False, len(split), min((len(row.cells) for row in split), default=0)
+    if len(header.cells) == 1:
         return False, len(split) * (table.delimiter == "\t"), 0
-    if header and rows and (split or header.filled > 1) and len(header.cells) > 1:
-        is_title = not split and not any(map(names_urls, header.cells))
-        return (False, 0, 0) if is_title else (True, len(split), len(header.cells))
-    return False, len(split), min((len(row.cells) for row in split), default=0)
+    # A title may hold a comma too, but with a space after it, and above rows that it does not all split.
+    line = next((row.cells[0] for row in plain.rows() if row.number >= header.number), "")
+    is_title = f"{table.delimiter} " in line and len(split) < len(rows)
+    return not is_title, len(split), len(header.cells)
+
+
+def _readable_sample(table: Table) -> list[Row]:
+    """The rows above any fault. It may be the wrong delimiter's; if not, reading meets it again."""
+
+    def rows() -> Iterator[Row]:
+        has_urls = False
+        try:
+            for row in table.rows():
+                has_urls = has_urls or bool(row.url_columns)
+                yield row
+        except JobError:
+            if not has_urls:
+                raise
+
+    return table._replace(rows=rows).sample()
 
 
 def _is_headerless_table(table: Table, plain: Table, spec: UrlFile) -> bool:
     """Tell `URL,label` from a URL that holds a comma, or refuse to."""
     delimiter = table.delimiter or ""
-    rows = [row for row in table.sample() if row.url_columns]
+    rows = [row for row in _readable_sample(table) if row.url_columns]
     lines = {row.number: row.cells[0] for row in plain.sample()}
     if delimiter == "\t" or any(row.url_columns != [0] and "?" not in row.cells[0] for row in rows):
         return True
-    if any(len(row.cells) == 1 for row in rows) and not any(f"{delimiter} " in x for x in lines.values()):
-        return False
     texts = [lines.get(row.number, "") for row in rows]
+    if any(len(row.cells) == 1 for row in rows) and not any(f"{delimiter} " in text for text in texts):
+        return False
     if any(re.search(r'[\s"]', text.partition(delimiter)[2]) or text.endswith(delimiter) for text in texts):
         return True
     is_named_table = spec.path.lower().endswith((".csv", ".tsv"))
@@ -116,6 +131,11 @@ def _lines(stream: BinaryIO, spec: UrlFile) -> Iterator[str]:
         for number, line in enumerate(iter(partial(text.readline, MAX_LINE_CHARACTERS), ""), 1):
             if _find_undecoded(line):
                 raise _misencoded(spec, number, encoding)
+            if "\0" in line:
+                raise JobError(
+                    f"{spec.path}, row {number} holds a NUL character, so the file is damaged or not text. "
+                    "Save it again as CSV UTF-8."
+                )
             if len(line) == MAX_LINE_CHARACTERS:
                 raise JobError(
                     f"{spec.path}, row {number} is longer than the limit of {MAX_LINE_CHARACTERS:,} "

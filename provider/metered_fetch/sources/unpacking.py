@@ -14,8 +14,11 @@ from metered_fetch.errors import DiscoveryError
 
 CHUNK_BYTES = 2**18
 MAX_GZIP_LAYERS = 4
+MAX_GZIP_MEMBERS = 100_000
 
 _GZIP = b"\x1f\x8b\x08"
+# A script that prints a blank line or a byte order mark may do so ahead of gzip data too.
+_match_gzip = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?=\x1f\x8b\x08)").match
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -49,7 +52,7 @@ def unpack_text(body: bytes, limit: int, content_type: str | None, encoding: str
     is_utf8 = _is_utf8(_unpack(body, limit))
     chunks = _unpack(body, limit)
     head = next(chunks, b"")
-    if body.startswith(_GZIP):
+    if _match_gzip(body):
         encoding = None  # No vendor has decoded what is still compressed.
     # Labels are often wrong, and text in another encoding is hardly ever valid UTF-8.
     encoding = encoding or evident_encoding(head) or ("utf-8" if is_utf8 else _labelled(head, content_type))
@@ -89,10 +92,10 @@ def _unpack(body: bytes, limit: int) -> Iterator[bytes]:
     for _ in range(MAX_GZIP_LAYERS + 1):
         chunks = _bounded(chunks, limit)
         head = next(chunks, b"")
-        chunks = chain([head], chunks)
-        if not head.startswith(_GZIP):
-            return chunks
-        chunks = _gunzip(chunks)
+        padding = _match_gzip(head)
+        if padding is None:
+            return chain([head], chunks)
+        chunks = _gunzip(chain([head[padding.end() :]], chunks))
     raise DiscoveryError(f"it is gzipped more than {MAX_GZIP_LAYERS} times over")
 
 
@@ -113,7 +116,7 @@ def _bounded(pieces: Iterator[bytes], limit: int) -> Iterator[bytes]:
 def _gunzip(chunks: Iterator[bytes]) -> Iterator[bytes]:
     """Every member in turn. What follows the last is ignored, where the gzip module would fail."""
     member = zlib.decompressobj(wbits=31)
-    data = b""
+    members, data = 1, b""
     for chunk in chunks:
         data += chunk
         while data:
@@ -123,6 +126,8 @@ def _gunzip(chunks: Iterator[bytes]) -> Iterator[bytes]:
                     break
                 if not data.startswith(_GZIP):
                     return
+                if (members := members + 1) > MAX_GZIP_MEMBERS:
+                    raise DiscoveryError(f"its gzip data is in more than {MAX_GZIP_MEMBERS:,} parts")
                 member = zlib.decompressobj(wbits=31)
             try:
                 yield member.decompress(data, CHUNK_BYTES)

@@ -10,7 +10,7 @@ from metered_fetch.errors import JobError
 from metered_fetch.job.sections import UrlFile
 from metered_fetch.policy.urls import MAX_URL_LENGTH, normalise
 from metered_fetch.sources.entry import Entry
-from metered_fetch.sources.table import Layout, Row, Table, find_layout, looks_like_url
+from metered_fetch.sources.table import UNCALCULATED, Layout, Row, Table, find_layout, looks_like_url
 from metered_fetch.sources.text_table import open_text
 
 _OTHER_FORMATS = {
@@ -20,7 +20,6 @@ _OTHER_FORMATS = {
     b"PAR1": "Parquet",
     b"{\\rtf": "rich text",
 }
-_holds_more = re.compile(r"[\t\r\n]|\s\s|[\s,;|]https?://", re.I).search
 
 
 def read_url_file(stream: BinaryIO, spec: UrlFile) -> Iterator[Entry]:
@@ -49,12 +48,27 @@ def _open(stream: BinaryIO, spec: UrlFile) -> Table:
 
 def _entry(row: Row, layout: Layout, table: Table) -> Entry:
     text = row.target(layout.url_column)
-    url = normalise(text) if looks_like_url(text) and not _holds_more(text.partition("?")[0]) else None
-    if url is None or ("%20" in url and _holds_more(text)):
-        raise JobError(f"{table.name}, row {row.number}: {_why_no_url(text)}")
+    carried = {name: row.text(column) for column, name in layout.carried.items()}
+    if text == UNCALCULATED or UNCALCULATED in carried.values():
+        raise JobError(
+            f"{table.name}, row {row.number} has a formula whose result was never saved. "
+            "Open the workbook in a spreadsheet program and save it."
+        )
+    url = normalise(text) if looks_like_url(text) and not _holds_more(text) else None
+    if url is None:
+        raise JobError(f"{table.name}, row {row.number}: {_why_no_url(text, row)}")
     if table.delimiter:
         _check_split(row, layout, table.name, table.delimiter)
-    return Entry(url, None, {name: row.text(column) for column, name in layout.carried.items()} or None)
+    return Entry(url, None, carried or None)
+
+
+def _holds_more(text: str) -> bool:
+    """Whether a cell goes on after its URL. A query's value may well be a list of other URLs."""
+    if not text.isprintable() and re.search(r"[\t\r\n]", text):
+        return True
+    if text.count("://") > 1 and re.search(r"[\s,;|]https?://", text):
+        return " " in text or "=http" not in text
+    return "  " in text
 
 
 def _check_split(row: Row, layout: Layout, name: str, delimiter: str) -> None:
@@ -74,9 +88,10 @@ def _check_split(row: Row, layout: Layout, name: str, delimiter: str) -> None:
                     )
 
 
-def _why_no_url(text: str) -> str:
+def _why_no_url(text: str, row: Row) -> str:
     if not text:
-        return "the URL is missing. Fill it in, or delete the row."
+        beside = next(filter(None, row.cells))[:40]
+        return f"the URL is missing beside {beside!r}. Fill it in, or delete the row."
     if re.match(r"[^/]*//[^/?#]*@", text):
         return "the URL holds a user name or password. Send those in fetch.headers, from a connection."
     shown = repr(text[:100])

@@ -20,13 +20,12 @@ from metered_fetch.errors import JobError
 from metered_fetch.job.sections import UrlFile
 from metered_fetch.policy.urls import trim
 from metered_fetch.sources.cell_text import cell_text
-from metered_fetch.sources.table import Row, Table
+from metered_fetch.sources.table import UNCALCULATED, Row, Table
 
 MAX_WORKBOOK_BYTES = 200 * 2**20
 MAX_SHEET_ROWS = 2**20
 
 _match_link_formula = re.compile(r'\s*HYPERLINK\(\s*"([^"]+)"\s*[,;)]', re.I).match
-_UNCALCULATED = "#UNCALCULATED!"
 
 
 def open_workbook(stream: BinaryIO, spec: UrlFile) -> Table:
@@ -84,7 +83,7 @@ def _table(archive: zipfile.ZipFile, sheet: Any, spec: UrlFile) -> Table:
                     raise ValueError(f"a sheet has at most {MAX_SHEET_ROWS:,} rows")
                 texts = [trim(cell_text(cell.value, cell.number_format)) for cell in cells]
                 for column in uncalculated.get(number, ()):
-                    texts[column] = _UNCALCULATED
+                    texts[column] = UNCALCULATED
                 if any(texts):
                     yield Row(number, texts, links.get(number))
 
@@ -119,5 +118,7 @@ def _links_and_formulas(
                     raise ValueError(f"it has more than {2 * MAX_SHEET_ROWS:,} linked cells")
                 for row in range(top, bottom + 1):
                     links[row].update(dict.fromkeys(range(left - 1, right), target))
-            element.getparent().remove(element)
+            element.clear()
+            while element.getprevious() is not None:
+                del element.getparent()[0]
     return links, uncalculated
