@@ -16,6 +16,7 @@ from pydantic import ValidationError
 from metered_fetch.errors import SetupError
 from metered_fetch.sandbox import control, listeners
 from metered_fetch.sandbox.api.dialect import LOST_ANSWERS, Backend, Handler
+from metered_fetch.sandbox.api.relay import Relay
 from metered_fetch.sandbox.api.roamingproxy import RoamingProxy
 from metered_fetch.sandbox.api.scrapingbee import ScrapingBee
 from metered_fetch.sandbox.api.zyte import Zyte
@@ -52,7 +53,7 @@ class Sandbox:
         self._roamingproxy = RoamingProxy(self._backend)
         self._api_routes = {
             route: (dialect, handler)
-            for dialect in (self._roamingproxy, Zyte(self._backend), ScrapingBee(self._backend))
+            for dialect in (self._roamingproxy, *(kind(self._backend) for kind in (Zyte, ScrapingBee, Relay)))
             for route, handler in dialect.routes().items()
         }
         self._proxies: dict[str, Proxy] = {}

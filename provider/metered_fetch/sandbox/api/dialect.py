@@ -147,6 +147,13 @@ class Dialect(ABC):
             return Download(url, first_status, page, len(page.content) > self.max_bytes)
         return None
 
+    async def whole_download(self, url: str, headers: Mapping[str, str]) -> Download:
+        if not (download := await self.download(url, headers)):
+            raise Refusal(502, "The target could not be reached")
+        if download.too_large:
+            raise Refusal(413, "The target's answer is too large")
+        return download
+
     async def _read(self, page: Page) -> Page:
         """The page with its body whole and decompressed, or cut a little past `max_bytes`."""
         if page.stream:

@@ -82,11 +82,10 @@ class RoamingProxy(Dialect):
         return replace(page, headers={**page.headers, "idempotency-replayed": "true"})
 
     async def _carry_out(self, request: web.BaseRequest, url: str) -> Download | Page:
-        download = await self.download(url, {"User-Agent": request.headers.get("User-Agent", "")})
-        if download is None:
-            return self.error(Refusal(502, "The target could not be reached"))
-        if download.too_large:
-            return self.error(Refusal(413, "The target's answer is too large"))
+        try:
+            download = await self.whole_download(url, {"User-Agent": request.headers.get("User-Agent", "")})
+        except Refusal as refusal:
+            return self.error(refusal)
         self.books.charges[url] += 1
         return download
 

@@ -1,0 +1,45 @@
+"""Relay, the made-up API of the example plugin: the key in the query, and two units a page."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from aiohttp import web
+
+from metered_fetch.sandbox.api.dialect import Dialect, Handler, Refusal, end_to_end
+from metered_fetch.sandbox.messages import Page, json_page
+
+_PRICE = 2
+
+
+class Relay(Dialect):
+    name = "relay"
+    max_bytes = 16 * 2**20
+
+    def routes(self) -> dict[tuple[str, str], Handler]:
+        return {("GET", "/relay/page"): self._page, ("GET", "/relay/account"): self._account}
+
+    def key_of(self, request: web.BaseRequest) -> str:
+        return request.query.get("token", "")
+
+    def error_body(self, refusal: Refusal) -> dict[str, Any]:
+        return {"error": str(refusal)}
+
+    async def _account(self, request: web.BaseRequest) -> Page:
+        return json_page({"active": True})
+
+    async def _page(self, request: web.BaseRequest) -> Page:
+        url = request.query.get("url", "")
+        return await self.with_faults(url, lambda refusal: self._carry_out(url, refusal))
+
+    async def _carry_out(self, url: str, refusal: Refusal | None) -> Page:
+        if refusal:
+            raise refusal
+        download = await self.whole_download(url, {})
+        self.books.charges[url] += _PRICE
+        about = {
+            "relay-status": str(download.page.status),
+            "relay-url": download.url,
+            "relay-cost": str(_PRICE),
+        }
+        return Page(download.page.content, 200, end_to_end(download.page.headers) | about)

@@ -1,0 +1,123 @@
+"""Fetching with no vendor: from this machine, or through the connection's proxies."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable
+
+import httpx
+import yarl
+
+from metered_fetch.job.account import Account
+from metered_fetch.job.sections import DIRECT
+from metered_fetch.policy.envelope import Envelope, Outcome, PageRequest, Reply
+from metered_fetch.vendors.addresses import ForbiddenAddress, Guard
+from metered_fetch.vendors.base import Call, Vendor
+from metered_fetch.vendors.http import Client, Failure, Trouble, too_large, wire_form
+from metered_fetch.vendors.proxies import Pool, Proxy
+
+_TIMEOUT = 60.0
+_PROBE_TIMEOUT = 2.0
+_REDIRECTS = (301, 302, 303, 307, 308)
+
+
+class Direct(Vendor):
+    name = DIRECT
+    forwards_headers = True
+    follows_redirects = False
+
+    def __init__(self, account: Account, *, user_agent: str, trusts: Callable[[str], bool]) -> None:
+        super().__init__(account, user_agent=user_agent, trusts=trusts)
+        self._guard = Guard(trusts)
+        self._pool = Pool(account) if account.proxies else None
+        # With a pool, only the user's own proxies are ever dialled, and those may well be private.
+        self._client = Client(user_agent, None if self._pool else self._guard.resolver)
+
+    async def fetch(self, request: PageRequest) -> Reply:
+        if refusal := await self._refusal(request.url):
+            return Reply(Outcome.REFUSED, detail=refusal)
+        if self._pool:
+            return await self._through(self._pool, request)
+        try:
+            return await self._get(request, request.timeout or _TIMEOUT)
+        except Failure as failure:
+            return _failed(request, failure)
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+    async def _refusal(self, url: str) -> str | None:
+        try:
+            # Parsed as the transport will, so that the host judged is the host dialled.
+            parsed = yarl.URL(wire_form(url), encoded=True)
+            if parsed.scheme not in ("http", "https") or not parsed.raw_host:
+                return "only http and https URLs with a host are fetched"
+            self._guard.check_literal(parsed.raw_host)
+            if self._pool:
+                await self._guard.check_name(parsed.raw_host)
+        except (httpx.InvalidURL, ValueError) as error:
+            return f"the URL is malformed: {error}"
+        except ForbiddenAddress as error:
+            return str(error)
+        return None
+
+    async def _get(self, request: PageRequest, timeout: float, proxy: Proxy | None = None) -> Reply:
+        call = Call("GET", request.url, request.headers)
+        response = await self._client.send(call, timeout, request.max_bytes, proxy.route if proxy else None)
+        if proxy and response.status == 407:
+            raise Failure(Trouble.PROXY_AUTH, "the proxy answered 407")
+        envelope = Envelope(
+            url=request.url,
+            status=response.status,
+            final_url=request.url,
+            content_type=response.headers.get("content-type"),
+            body=response.body,
+            exit=proxy.exit if proxy else None,
+            location=response.headers.get("location") if response.status in _REDIRECTS else None,
+        )
+        return Reply(Outcome.ANSWERED, envelope, units=1, retry_after=response.headers.get("retry-after"))
+
+    async def _through(self, pool: Pool, request: PageRequest) -> Reply:
+        """Move on to the next proxy only while it is certain that the site has seen nothing."""
+        deadline = time.monotonic() + (request.timeout or _TIMEOUT)
+        tried = None
+        for proxy in pool.turn(time.monotonic()):
+            if (left := round(deadline - time.monotonic(), 2)) <= 0:
+                break
+            tried = proxy.exit
+            try:
+                reply = await self._get(request, left, proxy)
+            except Failure as failure:
+                if await _is_to_blame(proxy, failure):
+                    pool.failed(proxy, time.monotonic(), str(failure))
+                    continue
+                if failure.trouble in (Trouble.NO_CONNECTION, Trouble.LOST):
+                    pool.suspect(proxy, time.monotonic(), str(failure))
+                return _failed(request, failure, proxy.exit)
+            pool.worked(proxy, time.monotonic())
+            return reply
+        if wait := math.ceil(pool.wait(time.monotonic())):
+            return Reply(
+                Outcome.VENDOR_DOWN, detail=pool.describe_exhaustion(), retry_after=str(wait), exit=tried
+            )
+        return Reply(
+            Outcome.VENDOR_DOWN, detail="no working proxy was found within fetch.timeout", exit=tried
+        )
+
+
+async def _is_to_blame(proxy: Proxy, failure: Failure) -> bool:
+    # A tunnel to a dead site fails much as a dead proxy does, and must not empty the pool.
+    if failure.trouble is Trouble.NO_CONNECTION:
+        return not await proxy.is_listening(_PROBE_TIMEOUT)
+    return failure.trouble is Trouble.PROXY_AUTH
+
+
+def _failed(request: PageRequest, failure: Failure, exit: str | None = None) -> Reply:
+    passing = failure.trouble in (Trouble.NO_CONNECTION, Trouble.LOST)
+    return Reply(
+        Outcome.UNREACHABLE if passing else Outcome.REFUSED,
+        units=0 if failure.trouble is Trouble.UNSENDABLE else 1,
+        detail=too_large(request.max_bytes) if failure.trouble is Trouble.TOO_LARGE else str(failure),
+        exit=exit,
+    )
