@@ -54,7 +54,7 @@ class Envelope:
         if content_type.partition(";")[0].strip().lower().endswith("json"):
             # JSON is UTF-8 unless its header says otherwise, whatever <meta> a string in it holds.
             content_type += "; charset=utf-8"
-        return html_to_unicode(content_type, self.body, url=self.final_url or self.url or None)[1]
+        return html_to_unicode(content_type, self.body)[1]
 
 
 class Outcome(str, enum.Enum):
