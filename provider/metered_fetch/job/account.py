@@ -41,6 +41,13 @@ class Account(Section):
         """What pace and spend are filed under."""
         return self.account or self.conn_id
 
+    def money(self, units: float) -> str | None:
+        """Spell what these units cost, if the connection has a price."""
+        if self.price is None:
+            return None
+        amount = self.price * round(units)
+        return f"{amount:,.{4 if 0 < amount < Decimal('0.1') else 2}f} {self.currency}"
+
     @classmethod
     def from_connection(
         cls, conn_id: str, base_url: str | None, password: str | None, extra: Mapping[str, Any]

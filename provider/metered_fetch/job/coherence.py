@@ -74,7 +74,7 @@ def _sources(job: Job) -> Iterator[Mistake]:
         yield Mistake(("items",), "this needs `fields` to read from each item")
     # Such a field only declares a column for the hosts that say where its value is.
     placed = {name for _, name, spec in declared if spec.selectors}
-    for path, name, spec in declared:
+    for path, name, _ in declared:
         if not job.parser and name not in placed:
             yield Mistake(path, "give one of css, xpath, json, jsonld or regex, or name a `parser`")
 

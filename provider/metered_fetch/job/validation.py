@@ -63,6 +63,8 @@ def _mistake(details: ErrorDetails, data: Mapping[str, Any]) -> Mistake:
         return Mistake(path, _unknown_key(path), about_key=True)
     if kind == "missing":
         path = (*_path_in(data, details["loc"][:-1]), details["loc"][-1])
+        if path == ("discover",):
+            return Mistake(path, "this key is required, with one of site, sitemaps, urls, file or listing")
     return Mistake(path, _message(details), about_key=details["loc"][-1:] == ("[key]",))
 
 

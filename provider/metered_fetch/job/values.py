@@ -6,7 +6,9 @@ import math
 import re
 import zoneinfo
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date, datetime
+from decimal import Decimal
 from typing import Annotated, Any, TypeVar
 
 from pydantic import (
@@ -114,6 +116,21 @@ def format_rate(rate: float) -> str:
     return f"{round(rate * _SECONDS[unit], 2):g}/{unit}"
 
 
+def _duration_text(seconds: float) -> str:
+    """Rounded only if that loses nothing: what is dumped may be loaded again."""
+    rounded = format_duration(seconds)
+    is_exact = re.fullmatch(_DURATION, rounded) and parse_duration(rounded) == seconds
+    return rounded if is_exact else f"{Decimal(str(seconds)):f}s"
+
+
+def _rate_text(rate: float) -> str:
+    rounded = format_rate(rate)
+    with suppress(ValueError):
+        if parse_rate(rounded) == rate:
+            return rounded
+    return f"{Decimal(str(rate)):f}/s"
+
+
 def _checked_pattern(pattern: str) -> str:
     try:
         re.compile(pattern)
@@ -152,20 +169,20 @@ class _OneOrManySchema:
         return {"anyOf": [many, many["items"]]}
 
 
-def _spelled(title: str, pattern: str, **more: object) -> WithJsonSchema:
-    return WithJsonSchema({"type": "string", "title": title, "pattern": f"^({pattern})$", **more})
+def _spelled(kind: str, pattern: str, **more: object) -> WithJsonSchema:
+    return WithJsonSchema({"type": "string", "$comment": kind, "pattern": f"^({pattern})$", **more})
 
 
 Duration = Annotated[
     float,
     BeforeValidator(parse_duration),
-    PlainSerializer(format_duration, when_used="json"),
+    PlainSerializer(_duration_text, when_used="json"),
     _spelled("duration", f"{_DURATION}|0", type=["string", "integer"], minimum=0, maximum=0),
 ]
 Rate = Annotated[
     float,
     BeforeValidator(parse_rate),
-    PlainSerializer(format_rate, when_used="json"),
+    PlainSerializer(_rate_text, when_used="json"),
     _spelled("rate", f"{_RATE}|unlimited"),
 ]
 Share = Annotated[

@@ -9,11 +9,13 @@ import yaml
 from metered_fetch.job.source import Mistake, Source, Spot
 
 QUOTE_IT = "put the value in quotes"
+_NO_BREAK = "this line has no-break spaces; use plain ones"
 
 # The first pattern found on the faulty line names the cause.
 _CAUSES = (
     (r"^ *\t|^ *-\t", "this line is indented with a tab; YAML takes only spaces"),
-    (r"^ *\xa0|:\xa0", "this line has no-break spaces; use plain ones"),
+    (r"^ *\xa0", _NO_BREAK),
+    (r"^```", "this is Markdown's fence around the job; remove it, and the one at the end"),
     (r"[:\[,-]\s*[\u2018\u201c\u201d\u201e]", 'YAML takes straight quotes ("), not curly ones'),
     (r"^[^\"']*[:\[,-]\s+\*", f"YAML reads a leading * as an alias; {QUOTE_IT}"),
     (r"^[^\"']*[:\[,-]\s+[@%`]", f"a value in YAML cannot start with @, % or `; {QUOTE_IT}"),
@@ -27,6 +29,7 @@ _PROBLEMS = {
     "mapping values": "unexpected ': '; check the indentation here and above, or quote the value",
     "expected ':'": "expected `key: value`, with a space after the colon",
     "expected key": "this does not line up with the keys above it; check the indentation and the quotes",
+    "nesting depth": "settings nest more than YAML allows; check the brackets",
     "end of stream": "a quote opens here and never closes",
 }
 
@@ -35,6 +38,10 @@ def explain(error: yaml.YAMLError, source: Source) -> Mistake:
     if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
         return _control_character(source)
     problem = error.problem or ""
+    # `key:` before a no-break space is plain text, which YAML trips over only on a later line.
+    for number, line in enumerate(source.lines[: error.problem_mark.line + 1]):
+        if key := re.match(r"[ -]*[\w.-]+:(?=\xa0)", line):
+            return Mistake((), _NO_BREAK, Spot(source, number, key.end()))
     # An unclosed bracket or quote is noticed lines later than it was typed.
     opened = error.context_mark if re.search("flow|quoted|simple key", error.context or "") else None
     marks = [mark for mark in (error.problem_mark, opened) if mark and mark.line < len(source.lines)]

@@ -1,0 +1,55 @@
+"""The JSON Schema of a job file, for editors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
+
+from metered_fetch.job.model import Job
+
+_BOOLEAN_WORDS = ("true", "false", "yes", "no", "on", "off", "y", "n", "t", "f", "1", "0")
+
+
+class _AsTyped(GenerateJsonSchema):
+    """An editor gives each scalar a type by its look, where the loader goes by its key."""
+
+    def str_schema(self, schema: core_schema.StringSchema) -> JsonSchemaValue:
+        return super().str_schema(schema) | {"type": ["string", "number", "boolean"]}
+
+    def int_schema(self, schema: core_schema.IntSchema) -> JsonSchemaValue:
+        return super().int_schema(schema) | {"type": ["integer", "string"], "pattern": r"^[+-]?\d[\d_]*$"}
+
+    def bool_schema(self, schema: core_schema.BoolSchema) -> JsonSchemaValue:
+        words = {spell(word) for word in _BOOLEAN_WORDS for spell in (str.lower, str.title, str.upper)}
+        return {"anyOf": [{"type": "boolean"}, {"enum": [0, 1, *sorted(words)]}]}
+
+    def dict_schema(self, schema: core_schema.DictSchema) -> JsonSchemaValue:
+        values = self.generate_inner(schema.get("values_schema", core_schema.any_schema()))
+        return {"type": "object", "additionalProperties": _or_empty(values) if values else True}
+
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+
+def json_schema() -> dict[str, Any]:
+    """Return a schema that accepts every job that the loader accepts. `check` finds more mistakes."""
+    schema = Job.model_json_schema(schema_generator=_AsTyped)
+    for section in (schema, *schema["$defs"].values()):
+        settings = section["properties"]
+        for name, setting in settings.items():
+            notes = {key: setting.pop(key) for key in ("description",) if key in setting}
+            setting.pop("default", None)  # In seconds and fractions, which no file may say.
+            settings[name] = notes | _or_empty(setting)
+        if "json" in settings:
+            settings["jmespath"] = settings["json"]
+    schema["$defs"]["UrlFile"]["type"] = ["object", "string"]
+    # defaults.yaml may supply any key but the id.
+    schema["required"] = ["id"]
+    return {"$schema": _AsTyped.schema_dialect, **schema, "title": "metered-fetch job"}
+
+
+def _or_empty(schema: JsonSchemaValue) -> JsonSchemaValue:
+    choices = schema["anyOf"] if schema.keys() == {"anyOf"} else [schema]
+    return {"anyOf": [*(choice for choice in choices if choice != {"type": "null"}), {"type": "null"}]}
