@@ -20,7 +20,8 @@ _NUMBER = re.compile(r"\d{1,3}(?:[ ']\d{3})+(?!\d)(?:[.,]\d+)?|\d+(?:[.,]\d+)*|(
 # By decimal mark: no groups, groups of three, or India's groups of two and three.
 _WELL_FORMED = {
     mark: re.compile(
-        rf"(\d*|\d{{1,3}}([ ']\d{{3}})+|(?!0)\d{{1,3}}([{group}]\d{{3}})+|\d\d?([{group}]\d\d)+[{group}]\d{{3}})"
+        rf"(\d*|\d{{1,3}}([ ']\d{{3}})+|(?!0)\d{{1,3}}([{group}]\d{{3}})+"
+        rf"|\d\d?([{group}]\d\d)+[{group}]\d{{3}})"
         rf"([{mark}]\d+)?"
     )
     for mark, group in (".,", ",.")

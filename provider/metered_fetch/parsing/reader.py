@@ -29,7 +29,7 @@ class Reading:
     """Each has every column of the job. None are left when `items` or `parser` fails."""
     problems: list[Problem] = field(default_factory=list)
     failure: tuple[str, str, str] | None = None
-    """The check that the page fails (a field's name, `items` or `parser`), what it expected, and what came."""
+    """The failed check (a field's name, `items` or `parser`), what it expected, and what came."""
 
 
 class _Failed(Exception):
