@@ -126,8 +126,8 @@ def test_jsonld_values(value):
     assert value(page, jsonld="Product.availability", type="boolean", true_values="InStock") is True
 
 
-REPLY = """\ufeff{"big": 12345678901234567.89, "v": 1.10, "no": false, "zero": 0, "huge": 1e999999, "nan": NaN,
-"odd": "\\ud83d", "text": "1.234", "rows": [{"p": 0.1, "n": "a"}, {"p": 0.2, "n": "b"}]}"""
+REPLY = """\ufeff{"big": 12345678901234567.89, "v": 1.10, "no": false, "zero": 0, "huge": 1e999999,
+"nan": NaN, "odd": "\\ud83d", "text": "1.234", "rows": [{"p": 0.1, "n": "a"}, {"p": 0.2, "n": "b"}]}"""
 
 
 @pytest.mark.parametrize(
