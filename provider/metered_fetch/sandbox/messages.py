@@ -23,6 +23,7 @@ class Hit:
     headers: Mapping[str, str]
     via: str = "direct"
     scheme: str = "http"
+    body: bytes = b""
 
     @property
     def path(self) -> str:

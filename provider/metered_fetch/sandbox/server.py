@@ -25,7 +25,7 @@ from metered_fetch.sandbox.faults import SHOP_FAULTS, Dice, Fault, Script
 from metered_fetch.sandbox.listeners import LOOPBACK, Listeners
 from metered_fetch.sandbox.messages import Hit, Page, json_page, send
 from metered_fetch.sandbox.proxy import Proxy, ProxyFault
-from metered_fetch.sandbox.settings import Settings
+from metered_fetch.sandbox.settings import Settings, netloc
 from metered_fetch.sandbox.shop import Shop, View
 
 _CHANGES = (
@@ -117,10 +117,10 @@ class Sandbox:
         """Serve `body` at `path`, and return its URL. A callable turns a `Hit` into a `Page` or body."""
         if isinstance(body, str | bytes):
             page = Page(body, status, headers or {})
-            self._shop.routes[_netloc(host), path] = lambda hit: page
+            self._shop.routes[host and netloc(host), path] = lambda hit: page
         else:
-            self._shop.routes[_netloc(host), path] = body
-        return f"http://{_netloc(host or self.site_url)}{path}"
+            self._shop.routes[host and netloc(host), path] = body
+        return f"http://{netloc(host or self.site_url)}{path}"
 
     def change(
         self, pages: int | Iterable[int], *, content: bool = True, lastmod: str | date | None = None
@@ -150,7 +150,7 @@ class Sandbox:
 
         A fault is a status, `drop`, `drip`, `endless`, `truncate` or `bomb`.
         """
-        script = self._shop.scripts.setdefault((_netloc(host), path), Script(SHOP_FAULTS))
+        script = self._shop.scripts.setdefault((host and netloc(host), path), Script(SHOP_FAULTS))
         script.add(fault, times, retry_after)
 
     def fail_api(
@@ -187,7 +187,7 @@ class Sandbox:
 
     def fail_proxy(self, proxy: str, fault: ProxyFault | None = "refuse") -> None:
         """Make a proxy `refuse` connections, reject `auth` or `drop` requests. None mends it."""
-        host = _netloc(proxy) or ""
+        host = netloc(proxy)
         if host not in self._proxies or fault not in (None, *get_args(ProxyFault)):
             raise SetupError("Give a proxy that add_proxy returned, and refuse, auth, drop or no fault.")
         self._proxies[host].fault = fault
@@ -231,17 +231,14 @@ class Sandbox:
         return handle
 
     async def _site(self, request: web.BaseRequest) -> Page:
-        return await self._shop.answer(Hit(request.host, request.raw_path, request.headers))
+        body = await request.read() if request.can_read_body else b""
+        return await self._shop.answer(Hit(request.host, request.raw_path, request.headers, body=body))
 
     async def _api(self, request: web.BaseRequest) -> Page:
         if not (route := self._api_routes.get((request.method, request.path))):
             return json_page({"detail": "Not Found"}, 404)
         dialect, handler = route
         return await dialect.answer(handler, request)
-
-
-def _netloc(host: str | None) -> str | None:
-    return host and host.rpartition("://")[2].rpartition("@")[2].partition("/")[0]
 
 
 def _numbers(pages: int | Iterable[int]) -> Iterable[int]:

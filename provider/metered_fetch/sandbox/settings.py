@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Annotated, Literal
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -14,11 +15,17 @@ from pydantic import (
     PositiveInt,
 )
 
+
+def netloc(host: str) -> str:
+    return host.rpartition("://")[2].rpartition("@")[2].partition("/")[0]
+
+
+Host = Annotated[str, AfterValidator(netloc)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Settings(BaseModel):
-    """Times are in seconds, and hosts are written `address:port`. docs/sandbox.md describes each setting."""
+    """Times are in seconds, and a host is `address:port` or a URL. See docs/sandbox.md."""
 
     model_config = ConfigDict(extra="forbid", validate_assignment=True)
 
@@ -35,17 +42,17 @@ class Settings(BaseModel):
     sitemap_index: bool = False
     sitemap_gzip: bool = False
     listing_size: PositiveInt = 20
-    aliases: list[str] = []
+    aliases: list[Host] = []
 
     # How the shop misbehaves
     failure_share: Share = 0
     failure_status: int = 503
     outage: Literal["503", "drop"] | None = None
-    outage_hosts: list[str] = []
+    outage_hosts: list[Host] = []
     outage_spares_robots: bool = False
     latency: NonNegativeFloat = 0
     latency_per_request: NonNegativeFloat = 0
-    host_latency: dict[str, NonNegativeFloat] = {}
+    host_latency: dict[Host, NonNegativeFloat] = {}
     rate_limit: PositiveFloat | None = None
     retry_after: str | int | None = None
     consent_wall: bool = False

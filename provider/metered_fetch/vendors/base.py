@@ -10,13 +10,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
-from urllib.parse import quote, quote_plus
 
 from metered_fetch.job.account import Account
 from metered_fetch.job.sections import HostFetch, PageExpect
 from metered_fetch.policy.envelope import PageRequest, Reply
 
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _TRANSPORT_HEADERS = {
     "accept-encoding",
     "connection",
@@ -96,9 +94,9 @@ class Vendor(ABC):
         """Hide the key, in each form in which it is sent, and `more` secrets."""
         key = self.account.key.get_secret_value()
         basic = base64.b64encode(f"{key}:".encode()).decode()
-        forms = [basic, key, quote(key, safe=""), quote_plus(key)] if key else []
-        for secret in sorted([*forms, *more], key=len, reverse=True):
-            text = text.replace(secret, "***")
+        for secret in sorted([basic, key, *more] if key else more, key=len, reverse=True):
+            # An echo of a URL may have any of the characters quoted.
+            text = re.sub("".join(f"(?:{re.escape(c)}|(?i:%{ord(c):02x}))" for c in secret), "***", text)
         return text
 
     def problems(self, fetch: HostFetch, expect: PageExpect) -> list[str]:
@@ -127,18 +125,18 @@ class Vendor(ABC):
             yield f"fetch.region: {self._unknown_region(region)}"
         elif region and not self.reports_region and not accepted:
             yield (
-                f"fetch.region: {self.name} does not report the region that it used, so it cannot be checked. "
-                "State `expect.region: any` to ask for it unchecked."
+                f"fetch.region: {self.name} does not report the region that it used, so it goes unchecked. "
+                "State `expect.region: any` to accept that."
             )
         if named and not self.reports_region:
-            yield f"expect.region: {self.name} does not report the region that it used. Write `any`."
+            yield f"expect.region: {self.name} does not report the region used. Write `any`."
         else:
             yield from (f"expect.region: {self._unknown_region(n)}" for n in named if n not in self.regions())
 
     def _unknown_region(self, region: str) -> str:
         known = sorted(self.regions())
         if len(known) > 20:
-            return f"{self.name} has no region {region!r}. Give an ISO country code, such as us, gb or de."
+            return f"{self.name} has no region {region!r}. Give a country code, such as us, gb or de."
         return f"{self.name} has no region {region!r}.{near_miss(region, known)} It has {', '.join(known)}."
 
     def _header_problems(self, headers: Mapping[str, str]) -> Iterator[str]:
@@ -146,9 +144,7 @@ class Vendor(ABC):
             yield f"fetch.headers: {self.name} cannot pass headers on. Remove them, or fetch directly."
             return
         for name, value in headers.items():
-            if not _HEADER_NAME.fullmatch(name):
-                yield f"fetch.headers: {name!r} is not a header name. Write it without spaces or a colon."
-            elif name.lower() in _TRANSPORT_HEADERS:
+            if name.lower() in _TRANSPORT_HEADERS:
                 yield f"fetch.headers: {name} is set by the HTTP client. Remove it."
             elif self.follows_redirects and (_SECRET_NAME.search(name) or _SECRET_VALUE.search(value)):
                 yield (

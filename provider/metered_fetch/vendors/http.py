@@ -17,6 +17,7 @@ from typing import Any
 import aiohttp
 import httpx
 from aiohttp.abc import AbstractResolver
+from aiohttp.connector import Connection
 from httpx_aiohttp import AiohttpTransport
 
 from metered_fetch.vendors.addresses import ForbiddenAddress
@@ -126,6 +127,7 @@ class Client:
             )
             self._session = aiohttp.ClientSession(
                 connector=connector,
+                response_class=_ResponseWithoutReason,
                 cookie_jar=aiohttp.DummyCookieJar(),
                 # Real sites send Content-Security-Policy and Link headers past the default 8 KB.
                 max_line_size=2**16,
@@ -151,6 +153,15 @@ class _VerbatimURL(httpx.URL):
 
     def __str__(self) -> str:
         return self._text
+
+
+class _ResponseWithoutReason(aiohttp.ClientResponse):
+    """The transport raises on a reason phrase that is not UTF-8, which HTTP allows."""
+
+    async def start(self, connection: Connection) -> aiohttp.ClientResponse:
+        await super().start(connection)
+        self.reason = ""
+        return self
 
 
 async def _exchange(transport: AiohttpTransport, request: httpx.Request, max_bytes: int) -> Response:

@@ -1,0 +1,181 @@
+"""Fetching with no vendor: the wire, the limits and the address guard."""
+
+import datetime
+import gzip
+import ipaddress
+import ssl
+import tracemalloc
+import zlib
+
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from metered_fetch.policy.envelope import Outcome
+from metered_fetch.vendors.addresses import is_public
+from metered_fetch.vendors.body import Body, TooLarge
+
+
+@pytest.fixture
+def direct(connect):
+    return connect("direct")
+
+
+def test_the_url_goes_on_the_wire_verbatim(box, direct):
+    paths = ["/a/../b/./c", "/%7e%2f/{x}`|^?q=[1]|{2}&%zz=100%&'", "//double//slash"]
+    for path in [*paths, "/caf\xe9 noir#top"]:
+        direct(path)
+    assert [visit.path for visit in box.log()] == [*paths, "/caf%C3%A9%20noir"]
+
+
+def test_it_names_itself_unless_the_job_does(box, direct):
+    direct("/")
+    direct("/", headers={"User-Agent": "ours", "X-Token": "abc\n", "X-City": "Köln"})
+    default, stated = (visit.headers for visit in box.log())
+
+    assert default["User-Agent"] == "metered-fetch/test"
+    assert (stated.getall("User-Agent"), stated["X-Token"], stated["X-City"]) == (["ours"], "abc", "Köln")
+
+
+def test_a_header_cannot_add_another(box, direct):
+    reply = direct("/", headers={"X-Token": "hunter2\r\nX-Admin: 1"})
+    assert (reply.outcome, box.log()) == (Outcome.REFUSED, [])
+    assert "hunter2" not in reply.detail
+
+
+def test_there_is_no_cap_on_connections(box, direct):
+    box.set(latency=0.5)
+    direct.together(["/"] * 120)
+    assert box.bill().peak_in_flight > 100
+
+
+@pytest.mark.parametrize("fault", ["bomb", "endless"])
+def test_a_body_without_end_is_refused_in_bounded_memory(box, direct, fault):
+    box.fail("/", fault)
+    direct("/product/1")
+    tracemalloc.start()
+    reply = direct("/", max_bytes=2**21)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+
+    assert reply.outcome is Outcome.REFUSED
+    assert "fetch.max_bytes" in reply.detail
+    assert peak < 16 * 2**20
+    assert direct("/").envelope.status == 200
+
+
+OK = b"HTTP/1.1 200 OK\r\n"
+
+
+@pytest.mark.parametrize(
+    ("answer", "outcome"),
+    [
+        (b"SSH-2.0-OpenSSH\r\n\r\n", Outcome.UNREACHABLE),
+        (OK + b"Content-Len", Outcome.UNREACHABLE),
+        (OK + b"Transfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n", Outcome.UNREACHABLE),
+        (OK + b"Content-Encoding: gzip\r\n\r\n" + gzip.compress(b"whole", mtime=0)[:-4], Outcome.UNREACHABLE),
+        (OK + b"Content-Encoding: br\r\n\r\n\x0b\x02", Outcome.REFUSED),
+        (OK + b"Content-Encoding: deflate\r\n\r\n" + zlib.compress(b"whole"), Outcome.ANSWERED),
+        (OK + b"Content-Encoding: utf-8\r\n\r\nwhole", Outcome.ANSWERED),
+        (OK + b"X-Name: caf\xe9\r\nLink: " + b"x" * 20_000 + b"\r\n\r\nwhole", Outcome.ANSWERED),
+        (b"HTTP/1.1 200 Tr\xe8s bien\r\n\r\nwhole", Outcome.ANSWERED),
+    ],
+    ids=range(9),
+)
+def test_odd_servers(direct, raw_server, answer, outcome):
+    reply = direct(raw_server(answer))
+    assert (reply.outcome, reply.units) == (outcome, 1), reply.detail
+    assert reply.envelope is None or reply.envelope.body == b"whole"
+
+
+def test_a_closed_port_is_unreachable(direct, dead_url):
+    assert direct(dead_url).outcome is Outcome.UNREACHABLE
+
+
+@pytest.mark.parametrize(
+    "url", ["file:///nothing", "ftp://127.0.0.1/", "http://", "http://[x/", "http://a:b/", "x"]
+)
+def test_what_is_no_web_url_is_refused(direct, url):
+    assert (direct(url).outcome, direct(url).units) == (Outcome.REFUSED, 0)
+
+
+def test_certificates_are_checked(connect, raw_server, tmp_path, monkeypatch):
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
+    now, day = datetime.datetime.now(datetime.timezone.utc), datetime.timedelta(days=1)
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+        .add_extension(
+            x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False
+        )
+        .sign(key, hashes.SHA256())
+    )
+    pem = serialization.Encoding.PEM
+    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    (tmp_path / "site.pem").write_bytes(certificate.public_bytes(pem) + secret)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "site.pem")
+    url = raw_server(OK + b"Content-Length: 2\r\n\r\nhi", ssl=context)
+
+    reply = connect("direct")(url)
+    assert reply.outcome is Outcome.REFUSED
+    assert "certificate" in reply.detail
+    assert connect("zyte", base_url=url)("/").outcome is Outcome.VENDOR_DOWN
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "site.pem"))
+    assert connect("direct")(url).envelope.body == b"hi"
+
+
+@pytest.mark.parametrize("through_proxy", [False, True])
+def test_private_addresses_are_fetched_only_when_named(box, connect, through_proxy):
+    proxies = [box.add_proxy()] if through_proxy else []
+    port = box.site_url.rpartition(":")[2]
+    spellings = ["127.0.0.1", "localhost", "LOCALHOST", "127.1", "2130706433", "0x7f.1", "[::ffff:127.0.0.1]"]
+    wary = connect("direct", trusts=lambda host: False, proxies=proxies)
+    replies = [wary(f"http://{host}:{port}/") for host in spellings]
+
+    assert [(reply.outcome, reply.units) for reply in replies] == [(Outcome.REFUSED, 0)] * len(spellings)
+    assert all("not a public address" in reply.detail for reply in replies)
+    assert box.log() == []
+    named = connect("direct", trusts=lambda host: host == "localhost", proxies=proxies)
+    assert named(f"http://localhost:{port}/").envelope.status == 200
+    assert named(f"http://127.0.0.1:{port}/").outcome is Outcome.REFUSED
+
+
+def test_which_addresses_are_public():
+    public = ["93.184.215.14", "2606:4700::1111", "::ffff:93.184.215.14", "64:ff9b::93.184.215.14"]
+    others = (
+        "10.1.2.3 172.16.0.1 192.168.0.1 169.254.1.1 100.64.0.1 0.0.0.0 224.0.0.1 255.255.255.255 "
+        ":: ::1 fe80::1%eth0 fc00::1 fec0::1 ff0e::1 ::10.0.0.1 64:ff9b:1::1 127.1 010.0.0.1"
+    )
+    assert [address for address in [*public, *others.split()] if is_public(address)] == public
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.ip_addresses(v=4))
+def test_wrapping_an_address_in_ipv6_does_not_change_the_verdict(address):
+    six_to_four = ipaddress.IPv6Address(b"\x20\x02" + address.packed + bytes(10))
+    forms = [address, f"::ffff:{address}", f"64:ff9b::{address}", six_to_four]
+    assert len({is_public(str(form)) for form in forms}) == 1
+
+
+@settings(derandomize=True, deadline=None)
+@given(
+    st.lists(st.binary(max_size=60), min_size=1, max_size=3),
+    st.sampled_from([b"", b"\n\n\0"]),
+    st.integers(1, 40),
+)
+def test_a_gzip_body_is_the_same_however_it_arrives(members, junk, step):
+    packed, expected = b"".join(map(gzip.compress, members)) + junk, b"".join(members)
+
+    def read(limit):
+        body = Body("gzip", limit)
+        for start in range(0, len(packed), step):
+            body.add(packed[start : start + step])
+        return body.whole()
+
+    assert read(len(expected)) == expected
+    if expected:
+        with pytest.raises(TooLarge):
+            read(len(expected) - 1)
