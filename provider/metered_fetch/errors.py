@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Any
+
 
 class MeteredFetchError(Exception):
     """Base class. Trying again unchanged would fail the same way."""
@@ -23,7 +26,15 @@ class DiscoveryError(MeteredFetchError):
     """The list of URLs is missing, empty or incomplete."""
 
 
-class PlanRefused(MeteredFetchError):
+class Refusal(MeteredFetchError):
+    """A failure with findings, which the run's summary keeps."""
+
+    def __init__(self, message: str, findings: Sequence[Any] = ()) -> None:
+        super().__init__(message)
+        self.findings = list(findings)
+
+
+class PlanRefused(Refusal):
     """The plan was refused before any page was paid for."""
 
 
@@ -31,11 +42,11 @@ class BudgetExceeded(MeteredFetchError):
     """The work does not fit in a budget."""
 
 
-class FetchStopped(MeteredFetchError):
+class FetchStopped(Refusal):
     """Fetching stopped early. The run keeps its pages and can be resumed."""
 
 
-class ChecksFailed(MeteredFetchError):
+class ChecksFailed(Refusal):
     """What was fetched is not good enough to publish."""
 
 

@@ -1,0 +1,114 @@
+"""Outages: telling one from broken URLs, probing during one, and how long one is worth waiting for."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Generic, NamedTuple, TypeVar
+
+from metered_fetch.job.sections import Retry
+from metered_fetch.policy.retry import Fault, usual_span
+
+T = TypeVar("T")
+
+EVIDENCE_NEEDED = 8
+SHORTEST_PROBE_GAP = 1.0
+LONGEST_PROBE_GAP = 1800.0
+PROBE_GROWTH = 0.4
+NEWCOMER_PROBE_GAP = 3.0
+
+
+@dataclass(slots=True)
+class Breaker:
+    """What all workers share about one host's or account's health. Times are those of sending."""
+
+    last_good: float = -math.inf
+    down_since: float | None = None
+    probed_at: float = -math.inf
+
+    def hear(self, *, good_at: float, failing_since: float | None, now: float) -> None:
+        self.last_good = max(self.last_good, good_at)
+        if self.down_since is not None and self.last_good > self.down_since:
+            self.down_since = None
+        # Anyone's success since then shows that the failing worker's URLs are at fault.
+        if self.down_since is None and failing_since is not None and self.last_good <= failing_since:
+            self.down_since, self.probed_at = failing_since, now
+
+    def next_probe(self, failing_since: float | None) -> float:
+        """Return when a worker may probe. One that has seen no failure itself need not take others' word."""
+        if failing_since is None:
+            return self.probed_at + NEWCOMER_PROBE_GAP
+        gap = PROBE_GROWTH * (self.probed_at - failing_since)
+        return self.probed_at + min(max(gap, SHORTEST_PROBE_GAP), LONGEST_PROBE_GAP)
+
+
+class Failure(NamedTuple):
+    sent_at: float
+    fault: Fault
+    is_evidence: bool
+
+
+@dataclass(slots=True)
+class Streak(Generic[T]):
+    """One worker's failures since the last success, by the work that met them."""
+
+    failures: dict[T, list[Failure]] = field(default_factory=dict)
+    suspects: set[T] = field(default_factory=set)
+    """Work that failed while other work succeeded. Its failures are its own."""
+    since: float | None = None
+    evidence: int = 0
+    asserted: bool = False
+    """This worker holds it to be an outage."""
+
+    def fail(self, work: T, fault: Fault, sent_at: float) -> None:
+        is_evidence = fault.general or not (work in self.suspects or work in self.failures)
+        self.failures.setdefault(work, []).append(Failure(sent_at, fault, is_evidence))
+        self.since = sent_at if self.since is None else min(self.since, sent_at)
+        self.evidence += is_evidence
+        self.asserted |= self.evidence >= EVIDENCE_NEEDED
+
+    def succeed(self, sent_at: float) -> bool:
+        """Say whether this success ends the streak. A straggler from before it began does not."""
+        if self.since is None or sent_at < self.since:
+            return False
+        self.end()
+        return True
+
+    def end(self) -> None:
+        self.suspects.update(self.failures)
+        self.failures, self.since, self.evidence, self.asserted = {}, None, 0, False
+
+    def looks_down(self, *, any_status: bool) -> bool:
+        """Say whether the few failures there are would fit an outage."""
+        return any(
+            failure.is_evidence and (any_status or failure.fault.unavailable)
+            for failures in self.failures.values()
+            for failure in failures
+        )
+
+
+@dataclass(slots=True)
+class Stakes:
+    """How many URLs the work can lose and still be published."""
+
+    tolerated: int = 0
+    failed: int = 0
+
+    def hang_on(self, stranded: int) -> bool:
+        return self.failed <= self.tolerated < self.failed + stranded
+
+    def can_lose(self, stranded: int) -> bool:
+        return self.failed + stranded <= self.tolerated
+
+
+def patience(retry: Retry, stakes: Stakes, *, stranded: int, planned: int, promising: bool) -> float:
+    """Return how long to wait for hosts that are down, once nothing else is left to do.
+
+    `planned` counts all of those hosts' URLs and `stranded` the unfinished ones. `promising` says that
+    some of them have never failed, or that the host named a time to come back.
+    """
+    if stakes.hang_on(stranded):
+        return retry.give_up_after
+    if planned <= stakes.tolerated:
+        return min(retry.give_up_after, usual_span(retry))
+    return retry.give_up_after if promising else min(retry.give_up_after, retry.max_delay)

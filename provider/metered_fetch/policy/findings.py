@@ -1,0 +1,58 @@
+"""What a run says about itself: failed checks, grouped, with examples."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from metered_fetch.policy.checks import Miss
+
+EXAMPLES = 3
+MOST_FINDINGS = 50
+LONGEST_VALUE = 300
+
+
+@dataclass
+class Finding:
+    check: str
+    expected: str
+    actual: str
+    count: int = 0
+    """How many URLs it concerns; 0 for a check on the run as a whole."""
+    examples: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        urls = f" on {self.count:,} URL{'s' * (self.count != 1)}" if self.count else ""
+        examples = f" (such as {', '.join(self.examples)})" if self.examples else ""
+        return f"{self.check}{urls}: expected {self.expected}, got {self.actual}{examples}"
+
+
+class Findings:
+    """Gathers URLs' misses by check and expectation."""
+
+    def __init__(self, misses: Iterable[tuple[str, Miss]] = ()) -> None:
+        self._findings: dict[tuple[str, str], Finding] = {}
+        self._actuals: dict[tuple[str, str], dict[str, None]] = {}
+        for url, miss in misses:
+            self.add(url, miss)
+
+    def add(self, url: str, miss: Miss) -> None:
+        self.merge([Finding(miss.check, miss.expected, miss.actual[:LONGEST_VALUE], 1, [url])])
+
+    def merge(self, findings: Iterable[Finding]) -> None:
+        for new in findings:
+            key = new.check, new.expected
+            finding = self._findings.setdefault(key, Finding(*key, new.actual))
+            finding.count += new.count
+            finding.examples = [*finding.examples, *new.examples][:EXAMPLES]
+            if len(actuals := self._actuals.setdefault(key, {})) < EXAMPLES:
+                actuals[new.actual] = None
+                finding.actual = "; ".join(actuals)
+
+    def sorted(self) -> list[Finding]:
+        """Return the commonest first."""
+        return sorted(self._findings.values(), key=lambda finding: -finding.count)[:MOST_FINDINGS]
+
+
+def listed(findings: Iterable[Finding]) -> str:
+    return "".join(f"\n  - {finding}" for finding in findings)

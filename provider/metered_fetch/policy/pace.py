@@ -1,0 +1,252 @@
+"""Hands out the moments at which requests may be sent, so that all workers together keep one pace."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+
+from metered_fetch.job.sections import HostFetch
+from metered_fetch.policy.breaker import Breaker
+from metered_fetch.policy.throttle import Feedback, Throttle
+
+# Permits reach at most BATCH + CONTESTED_HORIZON ahead, which is how long a pause takes to reach everyone.
+BATCH = 0.1
+HORIZON = 0.04
+CONTESTED_HORIZON = 0.12
+UNPACED_PASS = 0.2
+CLAIM_LIFE = 10.0
+FORGET_AFTER = 600.0
+PAUSE_AFTER_REFUSAL = 0.4
+ROOM_POLL = 0.05
+
+
+@dataclass(slots=True)
+class Claim:
+    """One worker's standing interest in a gate."""
+
+    rate: float
+    priority: int
+    expires: float
+    demand: float = 0.0
+    concurrency: int | None = None
+    held: int = 0
+    waiting_since: float | None = None
+
+
+@dataclass(slots=True)
+class Gate:
+    """The shared state of one host or one account."""
+
+    last_slot: float = -math.inf
+    paused_until: float = 0.0
+    throttle: Throttle = field(default_factory=Throttle)
+    breaker: Breaker = field(default_factory=Breaker)
+    claims: dict[str, Claim] = field(default_factory=dict)
+
+    @property
+    def ceiling(self) -> float:
+        return min((claim.rate for claim in self.claims.values()), default=math.inf)
+
+    @property
+    def pace(self) -> float:
+        return self.throttle.pace(self.ceiling)
+
+    @property
+    def gap(self) -> float:
+        return 1 / self.pace
+
+
+@dataclass(slots=True)
+class News:
+    """A worker's limit for one gate, and what it has seen there."""
+
+    rate: float
+    demand: float = 0.0
+    feedback: Feedback = field(default_factory=Feedback)
+    sent_at: float = -math.inf
+    good_at: float = -math.inf
+    paused_until: float = -math.inf
+    failing_since: float | None = None
+    asserts_outage: bool = False
+
+    def shifted(self, offset: float) -> News:
+        """Return the same news with every time moved from the worker's clock to the store's."""
+        return replace(
+            self,
+            feedback=replace(self.feedback, refused_at=self.feedback.refused_at + offset),
+            sent_at=self.sent_at + offset,
+            good_at=self.good_at + offset,
+            paused_until=self.paused_until + offset,
+            failing_since=None if self.failing_since is None else self.failing_since + offset,
+        )
+
+
+@dataclass(slots=True)
+class Ask:
+    owner: str
+    priority: int
+    host: News
+    account: News
+    wanted: int = 0
+    in_flight: int = 0
+    """The worker's requests under way or booked, on any host."""
+    concurrency: int | None = None
+    """The account's limit."""
+    leaving: bool = False
+    """The worker has no more work for this host."""
+    draw: float = 0.0
+
+
+@dataclass(slots=True)
+class Permits:
+    """Times here are seconds from the moment of the answer."""
+
+    slots: list[float] = field(default_factory=list)
+    unpaced_for: float = 0.0
+    """No limit binds: send freely for this long."""
+    ask_again_in: float = 0.0
+    blocked_for: float = 0.0
+    """How long a pause or an outage stops all requests."""
+    account_binds: bool = False
+    """The wait holds for every host."""
+    host_down: bool = False
+    account_down: bool = False
+    pace: float = math.inf
+
+
+def host_rate(fetch: HostFetch, crawl_delay: float | None) -> float:
+    """Return a job's ceiling for a host. A stated rate is for the host as a whole, whatever the exits."""
+    own = fetch.rate if "rate" in fetch.model_fields_set else fetch.rate * fetch.exits
+    return min(own, fetch.exits / crawl_delay) if crawl_delay else own
+
+
+def spread_gap(nominal: float, *, time_left: float, requests_left: int, draw: float) -> float:
+    """Return the wait before a spread run's next request: a little varied, and making up lost time gently."""
+    gap = min(nominal, max(time_left / max(requests_left, 1), 0.8 * nominal))
+    return gap * (0.85 + 0.3 * draw)
+
+
+def admit(host: Gate, account: Gate, ask: Ask, now: float) -> Permits:
+    """Update both gates with a worker's news, and book the slots that it may use."""
+    _hear(host, ask, ask.host, now)
+    _hear(account, ask, ask.account, now)
+    claim = account.claims[ask.owner]
+    claim.concurrency, claim.held = ask.concurrency, ask.in_flight
+    permits = Permits(
+        host_down=host.breaker.down_since is not None,
+        account_down=account.breaker.down_since is not None,
+        pace=min(host.pace, account.pace),
+    )
+    if ask.wanted:
+        _book(host, account, ask, now, permits)
+    else:
+        claim.waiting_since = None
+    if ask.leaving:
+        del host.claims[ask.owner]
+    else:
+        # It must outlast the wait, or a slow job's limit would lapse between its requests.
+        host.claims[ask.owner].expires = now + permits.ask_again_in + host.gap + CLAIM_LIFE
+    return permits
+
+
+def _hear(gate: Gate, ask: Ask, news: News, now: float) -> None:
+    gate.claims = {owner: claim for owner, claim in gate.claims.items() if claim.expires > now}
+    if not gate.claims and now - gate.last_slot > FORGET_AFTER:
+        gate.throttle = Throttle()
+    claim = gate.claims.setdefault(ask.owner, Claim(news.rate, ask.priority, now))
+    claim.rate, claim.demand, claim.expires = news.rate, news.demand, now + CLAIM_LIFE
+    if gate.gap >= 0.25:
+        # A request that left late must not shorten the next gap. At high rates this would only cost speed.
+        gate.last_slot = max(gate.last_slot, news.sent_at)
+
+    was_down = gate.breaker.down_since is not None
+    failing_since = news.failing_since if news.asserts_outage else None
+    gate.breaker.hear(good_at=news.good_at, failing_since=failing_since, now=now)
+    gate.paused_until = max(gate.paused_until, news.paused_until)
+    if gate.breaker.down_since is not None:
+        return
+    if was_down:
+        gate.throttle.restart()
+    demand = sum(claim.demand for claim in gate.claims.values())
+    if gate.throttle.adapt(
+        news.feedback, ceiling=gate.ceiling, demand=demand, now=now, booked_until=gate.last_slot
+    ):
+        gate.paused_until = max(gate.paused_until, now + PAUSE_AFTER_REFUSAL)
+
+
+def _book(host: Gate, account: Gate, ask: Ask, now: float, permits: Permits) -> None:
+    host_block, account_block = _blocked_for(host, ask.host, now), _blocked_for(account, ask.account, now)
+    if host_block > 0 or account_block > 0:
+        permits.blocked_for, permits.account_binds = max(host_block, account_block), account_block > 0
+        # Look in before then: another worker's probe may end the outage.
+        permits.ask_again_in = min(permits.blocked_for, max(2.0, permits.blocked_for / 4))
+        return
+
+    host_wait, account_wait = _too_early_by(host, ask, now), _too_early_by(account, ask, now)
+    if host_wait > 0 or account_wait > 0:
+        permits.ask_again_in, permits.account_binds = max(host_wait, account_wait), account_wait >= host_wait
+        return
+
+    room = _room(account, ask, now)
+    if room == 0:
+        permits.ask_again_in, permits.account_binds = ROOM_POLL * (1 + ask.draw), True
+        return
+    probing = permits.host_down or permits.account_down
+    gap = max(host.gap, account.gap)
+    if gap == 0 and room is None and not probing:
+        permits.unpaced_for, host.last_slot, account.last_slot = UNPACED_PASS, now, now
+        return
+
+    count = min(ask.wanted, room or ask.wanted, max(1, int(BATCH / gap)) if gap else ask.wanted)
+    # A batch at a slow host's gap would waste the account's slots in between.
+    if probing or 0 < account.gap < host.gap:
+        count = 1
+    first = max(now, host.last_slot + host.gap, account.last_slot + account.gap)
+    permits.slots = [first - now + number * gap for number in range(count)]
+    account.claims[ask.owner].held += count
+    last = now + permits.slots[-1]
+    for gate in (host, account):
+        gate.last_slot = last if gate.gap else now
+        if gate.breaker.down_since is not None:
+            gate.breaker.probed_at = last
+    permits.ask_again_in = max(0.0, _too_early_by(host, ask, now))
+
+
+def _blocked_for(gate: Gate, news: News, now: float) -> float:
+    until = gate.paused_until
+    if gate.breaker.down_since is not None:
+        until = max(until, gate.breaker.next_probe(news.failing_since))
+    return until - now
+
+
+def _too_early_by(gate: Gate, ask: Ask, now: float) -> float:
+    """Return the time until this worker should ask for the gate's next slot, or 0 if it may book now.
+
+    Rivals race for a slot once it is within their horizon, which shares the pace evenly. An outranked
+    worker has no horizon, so it gets only the slots that the others leave.
+    """
+    if not gate.gap:
+        return 0.0
+    rivals = [claim.priority for owner, claim in gate.claims.items() if owner != ask.owner]
+    outranked = any(priority > ask.priority for priority in rivals)
+    horizon = 0.0 if outranked else CONTESTED_HORIZON if rivals else HORIZON
+    early = gate.last_slot + gate.gap - horizon - now
+    return early + 0.002 + ask.draw * horizon * 0.6 if early > 0 else 0.0
+
+
+def _room(account: Gate, ask: Ask, now: float) -> int | None:
+    """Return how many more requests the account's concurrency leaves this worker, or None for no limit."""
+    limits = [claim.concurrency for claim in account.claims.values() if claim.concurrency]
+    if not limits:
+        return None
+    mine = account.claims[ask.owner]
+
+    def rank(claim: Claim) -> tuple[int, int, float]:
+        return -claim.priority, claim.held, now if claim.waiting_since is None else claim.waiting_since
+
+    ahead = sum(
+        claim.waiting_since is not None and rank(claim) < rank(mine) for claim in account.claims.values()
+    )
+    room = max(0, min(limits) - sum(claim.held for claim in account.claims.values()) - ahead)
+    mine.waiting_since = None if room else rank(mine)[2]
+    return room

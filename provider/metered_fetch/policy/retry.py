@@ -1,0 +1,112 @@
+"""Which failures are worth another try, whose fault they are, and how long to wait."""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timezone
+from email.utils import parsedate_to_datetime
+
+from metered_fetch.errors import JobError
+from metered_fetch.job.sections import Retry
+from metered_fetch.job.values import DAY, format_duration
+from metered_fetch.policy.envelope import Outcome, Reply
+
+Backoff = Callable[[int, float, float, float], float]
+"""(retry number from 1, base delay, longest delay, a uniform draw from [0, 1)) -> seconds."""
+
+_UNAVAILABLE = frozenset({429, 502, 503, 504, 520, 521, 522, 523, 524})
+_TRANSIENT = _UNAVAILABLE | {408, 425, 500, 507, 509, 529, 530}
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """A failure that may pass."""
+
+    reason: str
+    of_account: bool = False
+    """The vendor failed, not the host."""
+    general: bool = False
+    """It cannot be down to the URL, so it is evidence of an outage whichever URL meets it."""
+    unavailable: bool = True
+    """It reads as "down" rather than as "this page is broken"."""
+    free: bool = False
+    """It uses up none of the URL's attempts."""
+
+
+_FAULTS = {
+    Outcome.UNREACHABLE: Fault("unreachable", general=True),
+    Outcome.BLOCKED: Fault("blocked"),
+    Outcome.UNCLEAR: Fault("unclear", of_account=True),
+    Outcome.VENDOR_DOWN: Fault("vendor_down", of_account=True, general=True),
+    Outcome.VENDOR_BUSY: Fault("vendor_busy", of_account=True, general=True, free=True),
+}
+
+
+def fault_of(reply: Reply) -> Fault | None:
+    """Return the passing failure in a reply, or None if the reply is final."""
+    if reply.envelope is None:
+        if reply.outcome is Outcome.ACCOUNT and reply.replayed:
+            return Fault("stored_refusal", of_account=True, free=True)
+        return _FAULTS.get(reply.outcome)
+    status = reply.envelope.status
+    return Fault(f"status_{status}", unavailable=status in _UNAVAILABLE) if status in _TRANSIENT else None
+
+
+def _ceiling(number: int, base: float, cap: float) -> float:
+    return min(cap, base * 2.0 ** min(number - 1, 60))
+
+
+_STRATEGIES: dict[str, Backoff] = {
+    "equal_jitter": lambda number, base, cap, draw: _ceiling(number, base, cap) * (1 + draw) / 2,
+    "full_jitter": lambda number, base, cap, draw: _ceiling(number, base, cap) * draw,
+    "constant": lambda number, base, cap, draw: base,
+}
+
+
+def strategy(name: str) -> Backoff:
+    if name in _STRATEGIES:
+        return _STRATEGIES[name]
+    try:
+        function: Backoff = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError) as error:
+        raise JobError(f"retry.backoff: cannot import {name}: {error}") from None
+    return function
+
+
+def backoff(retry: Retry, number: int, draw: float) -> float:
+    delay = strategy(retry.backoff)(number, retry.base_delay, retry.max_delay, draw)
+    return max(0.0, min(retry.max_delay, delay))
+
+
+def usual_span(retry: Retry) -> float:
+    """Return how long one URL's attempts take at most, with the built-in strategies."""
+    return sum(_ceiling(number, retry.base_delay, retry.max_delay) for number in range(1, retry.attempts))
+
+
+def allowance(retry: Retry, planned: int, share_of_run: float = 1.0) -> int:
+    """Return how many retries `planned` requests may make between them."""
+    return max(round(retry.min_budget * share_of_run), int(retry.budget * planned))
+
+
+def describe(retry: Retry) -> str:
+    return (
+        f"{retry.attempts} attempts, {retry.backoff} from {format_duration(retry.base_delay)} "
+        f"to {format_duration(retry.max_delay)}, give up after {format_duration(retry.give_up_after)}"
+    )
+
+
+def retry_after_seconds(header: str | None, now: float) -> float | None:
+    """Read Retry-After as seconds or as an HTTP date. A day is the most that one header can ask for."""
+    if not header:
+        return None
+    try:
+        seconds = float(header)
+    except ValueError:
+        try:
+            moment = parsedate_to_datetime(header)
+        except ValueError:
+            return None
+        seconds = moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp() - now
+    return min(seconds, DAY) if seconds > 0 else None
