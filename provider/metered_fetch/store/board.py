@@ -1,0 +1,58 @@
+"""An index of jobs and runs in the shared state, so that a dashboard need not open every run's folder."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from metered_fetch.store.database import INCIDENTS, JOBS, PROGRESS, RUNS, Database, Transaction
+from metered_fetch.store.documents import Summary
+from metered_fetch.store.layout import stamp_of
+
+
+def post_job(database: Database, job: str, card: Mapping[str, Any]) -> None:
+    """Record the settings that a job last ran with, as far as a dashboard needs them."""
+    database.write(
+        [f"board {job}"], lambda transaction: transaction.put(JOBS, job=job, card=json.dumps(card))
+    )
+
+
+def post_run(database: Database, summary: Summary) -> None:
+    key = {"job": summary.job, "run": stamp_of(summary.logical_date)}
+    figures = summary.model_dump(include={column.name for column in RUNS.columns} - set(key))
+
+    def post(transaction: Transaction) -> None:
+        transaction.put(RUNS, **key, **figures, updated=summary.updated_at)
+        if summary.state not in ("running", "waiting"):
+            transaction.delete(PROGRESS, **key)
+
+    database.write([f"board {summary.job}"], post)
+
+
+def post_progress(
+    database: Database, job: str, run: str, lane: int, *, done: int, total: int, rate: float
+) -> None:
+    database.write(
+        [f"board {job}"],
+        lambda each: each.put(
+            PROGRESS, job=job, run=run, lane=lane, done=done, total=total, rate=rate, updated=each.now
+        ),
+    )
+
+
+def open_incident(database: Database, job: str, name: str) -> bool:
+    """Say whether this incident is new, so that only one worker announces it, once."""
+
+    def decide(transaction: Transaction) -> bool:
+        if transaction.get(INCIDENTS, job=job, name=name):
+            return False
+        transaction.put(INCIDENTS, job=job, name=name, opened=transaction.now)
+        return True
+
+    return database.write([f"board {job}"], decide)
+
+
+def close_incidents(database: Database, job: str, prefix: str) -> None:
+    named = INCIDENTS.c.name.startswith(prefix, autoescape=True)
+    database.write([f"board {job}"], lambda transaction: transaction.delete(INCIDENTS, named, job=job))
