@@ -1,0 +1,325 @@
+"""The loop that turns queued work into requests, one permit and one debit at a time."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import random
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from metered_fetch.errors import BudgetExceeded, Wait
+from metered_fetch.policy.envelope import Outcome, PageRequest, Reply
+from metered_fetch.policy.keys import idempotency_key
+from metered_fetch.policy.pace import Ask, Permits, host_rate, spread_gap
+from metered_fetch.store.database import Database
+from metered_fetch.store.gates import ask_for_permits, withdraw
+from metered_fetch.traffic.clearance import Clearance, address_of
+from metered_fetch.traffic.hosts import Host, Hosts
+from metered_fetch.traffic.journal import Journal
+from metered_fetch.traffic.outcomes import Exchange, Outcomes
+from metered_fetch.traffic.purse import Purse
+from metered_fetch.traffic.redirects import keeps_headers
+from metered_fetch.traffic.runner import Runner
+from metered_fetch.traffic.stalls import Stall, Stalls
+from metered_fetch.traffic.work import PAGE, ROBOTS, SITEMAP, Terms, Work
+
+# A permit used later than this would bunch up with the next, so it is dropped.
+LATENESS = 0.06
+TICK = 0.2
+HEARTBEAT = 3.0
+# Airflow 3 kills a task five seconds after asking it to stop.
+GRACE_ON_STOP = 2.0
+SITEMAP_BYTES = 100 * 2**20
+
+
+@dataclass
+class Spread:
+    """Trickles a lane's pages up to a deadline. Times are on the monotonic clock."""
+
+    gap: float
+    deadline: float
+    left: int
+    next_at: float
+
+    def advance(self, now: float) -> None:
+        self.left -= 1
+        gap = spread_gap(
+            self.gap, time_left=self.deadline - now, requests_left=self.left + 1, draw=random.random()
+        )
+        self.next_at = max(self.next_at, now - min(LATENESS, gap / 10)) + gap
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        terms: Terms,
+        runner: Runner,
+        database: Database,
+        *,
+        hosts: Hosts,
+        outcomes: Outcomes,
+        clearance: Clearance,
+        journal: Journal,
+        purse: Purse,
+    ) -> None:
+        self.spread: Spread | None = None
+        self.unaffordable: dict[Work, BudgetExceeded] = {}
+        """Retries that the budget has no room for."""
+        self._terms, self._runner, self._database = terms, runner, database
+        self._hosts, self._outcomes, self._clearance = hosts, outcomes, clearance
+        self._journal, self._purse = journal, purse
+        self._stalls = Stalls(hosts, outcomes, clearance.weigh, any_status=terms.dated)
+        self._owner = uuid.uuid4().hex[:12]
+        self._slice_ends = time.monotonic() + (runner.slice or math.inf)
+        self._in_flight: set[asyncio.Task[None]] = set()
+        self._busy = 0
+        self._wake = asyncio.Event()
+        self._halt: BaseException | None = None
+        self._account_ask_at = 0.0
+        self._last_asked: tuple[Host, float, int] | None = None
+        self._announced = 0.0
+
+    def halt(self, error: BaseException) -> None:
+        """Send nothing more, and raise this once the requests in flight are in."""
+        self._halt = self._halt or error
+        self._wake.set()
+
+    async def run(self, on_tick: Callable[[], None]) -> None:
+        """Work until nothing is queued."""
+        main = asyncio.ensure_future(self._dispatch())
+        try:
+            # Apart from the dispatching, which may be stuck waiting for the shared state.
+            while not main.done():
+                await asyncio.wait([main], timeout=TICK)
+                self._journal.tick()
+                on_tick()
+                self._runner.check_stop()
+            main.result()
+        except BaseException as error:
+            main.cancel()
+            self.halt(error)
+        await self._drain()
+        if self._halt is not None:
+            raise self._halt
+
+    def withdraw(self) -> None:
+        if self._last_asked is not None:
+            claimed = [host.name for host in self._hosts.all.values() if host.claimed]
+            withdraw(self._database, self._owner, claimed, self._terms.account.name)
+
+    async def _dispatch(self) -> None:
+        while True:
+            self._wake.clear()
+            while self._outcomes.to_report:
+                await self._ask(self._outcomes.to_report.popitem()[0], 0)
+            now = time.monotonic()
+            if self._halt is not None:
+                return
+            if now > self._slice_ends and self._hosts.active:
+                raise Wait(0, "letting other tasks have the pool")
+            opens_at = max(self._account_ask_at, self.spread.next_at if self.spread else 0.0)
+            can_send = self._busy < self._terms.concurrency and not self._journal.is_behind
+            if can_send and opens_at <= now and (host := self._hosts.pop_due(now)):
+                await self._serve(host, now)
+                continue
+            if await self._keep_account_current(now):
+                continue
+            stall = None if self._busy else self._stalls.review(now)
+            if self._outcomes.to_report:
+                continue
+            if not self._busy:
+                if not self._hosts.active:
+                    return
+                self._consider_leaving(now, stall)
+            due_in = max(opens_at, self._hosts.next_due_at()) - now if can_send else math.inf
+            await self._idle(min(due_in, 1.0 if stall else TICK))
+
+    async def _idle(self, seconds: float) -> None:
+        timer = asyncio.get_running_loop().call_later(max(seconds, 0), self._wake.set)
+        await self._wake.wait()
+        timer.cancel()
+
+    async def _keep_account_current(self, now: float) -> bool:
+        """Tell the store when requests have ended, where an account's concurrency is shared."""
+        if self._last_asked is None or self._terms.account.concurrency is None:
+            return False
+        host, asked_at, held = self._last_asked
+        if held > self._busy or (self._busy and now - asked_at > HEARTBEAT):
+            await self._ask(host, 0)
+            return True
+        return False
+
+    def _consider_leaving(self, now: float, stall: Stall | None) -> None:
+        """Give the worker back, or say why it sits idle, if nothing can be sent for a long while."""
+        longest = self._runner.longest_wait
+        soon = now + min(5.0, longest or math.inf)
+        resumes_at = max(self._outcomes.account.blocked_until, self.spread.next_at if self.spread else 0.0)
+        if resumes_at <= soon:
+            starts = (max(host.due_at, host.health.blocked_until) for host in self._hosts.active)
+            if any(start <= soon for start in starts):
+                return
+            resumes_at = min(max(host.due_at, host.health.blocked_until) for host in self._hosts.active)
+        resumes_at = min(resumes_at, stall.deadline if stall else math.inf)
+        reason = stall.reason if stall else "the next request is not due yet"
+        if longest is not None and resumes_at - now > longest:
+            raise Wait(resumes_at - now, reason)
+        if now > self._announced:
+            self._announced = resumes_at
+            self._runner.observer.waiting(reason, resumes_at - now)
+
+    async def _serve(self, host: Host, now: float) -> None:
+        wanted = self._terms.concurrency - self._busy
+        if not host.is_quick:
+            # A slow host gets no more than its share of the workers, or it would hold up the others.
+            wanted = min(
+                wanted, math.ceil(self._terms.concurrency / max(len(self._hosts.active), 1)) - host.in_flight
+            )
+        if host.health.down or self._outcomes.account.down:
+            wanted = min(wanted, 1 - (self._busy if self._outcomes.account.down else host.in_flight))
+        if wanted <= 0:
+            self._hosts.schedule(host, now + TICK)
+            return
+        wanted = 1 if self.spread else wanted
+        host.end_backoffs(now)
+        self._clearance.fill(host, wanted)
+        wanted = min(wanted, len(host.ready))
+        epoch = self._epoch(host)
+        slots = [now] * wanted if now < host.unpaced_until or not wanted else await self._ask(host, wanted)
+        for slot in slots:
+            if host.ready:
+                await self._launch(host, host.ready.pop(0), slot, epoch)
+        self._hosts.schedule(host, now)
+
+    async def _ask(self, host: Host, wanted: int) -> list[float]:
+        """Report to the shared state, and return the moments at which this worker may send."""
+        account, now = self._outcomes.account, time.monotonic()
+        ask = Ask(
+            owner=self._owner,
+            priority=self._terms.job.priority,
+            host=host.health.report(host_rate(host.profile.rules.fetch, host.crawl_delay), now),
+            account=account.report(self._terms.account.rate, now),
+            wanted=wanted,
+            in_flight=self._busy,
+            concurrency=self._terms.account.concurrency,
+            leaving=not (host.has_work or host.in_flight),
+            draw=random.random(),
+        )
+        epoch = self._epoch(host)
+        permits, base = await asyncio.to_thread(
+            ask_for_permits, self._database, host.name, self._terms.account.name, ask
+        )
+        self._last_asked = host, now, ask.in_flight + len(permits.slots)
+        host.claimed, host.pace = not ask.leaving, permits.pace
+        host.unpaced_until = base + permits.unpaced_for if epoch == self._epoch(host) else 0.0
+        for health, news, is_open in (
+            (host.health, ask.host, permits.host_down),
+            (account, ask.account, permits.account_down),
+        ):
+            if (
+                news.asserts_outage
+                and news.failing_since is not None
+                and news.failing_since == health.streak.since
+            ):
+                self._outcomes.hear_breaker(health, is_open=is_open)
+        if wanted:
+            self._note_wait(host, permits, base)
+        elif not (permits.account_down or permits.host_down):
+            self._account_ask_at = 0.0
+        return [base] * wanted if permits.unpaced_for else [base + slot for slot in permits.slots]
+
+    def _note_wait(self, host: Host, permits: Permits, base: float) -> None:
+        health = self._outcomes.account if permits.account_binds else host.health
+        if permits.blocked_for:
+            health.blocked_until = base + permits.blocked_for
+        if permits.account_binds:
+            self._account_ask_at = base + permits.ask_again_in
+        else:
+            host.ask_at = base + permits.ask_again_in
+
+    def _epoch(self, host: Host) -> int:
+        return host.health.epoch + self._outcomes.account.epoch
+
+    async def _launch(self, host: Host, work: Work, slot: float, epoch: int) -> None:
+        profile = host.profile if work.hop is None else self._hosts.of(work.url).profile
+        address = address_of(work, host)
+        render = profile.render and work.purpose not in (ROBOTS, SITEMAP)
+        terms = self._terms
+        occasion = terms.occasion if work.purpose == PAGE else terms.document_occasion
+        key = idempotency_key(
+            terms.job.id, occasion, address, region=profile.region, render=render, generation=work.generation
+        )
+        units = profile.units if render == profile.render else profile.plain_units
+        try:
+            await self._purse.cover(work, units, key if terms.vendor.idempotent else None)
+        except BudgetExceeded as error:
+            if work.purpose != PAGE or work.reserved:
+                raise
+            self.unaffordable[work] = error
+            return
+        fetch = profile.rules.fetch
+        request = PageRequest(
+            url=address,
+            key=key,
+            region=profile.region,
+            render=render,
+            headers=profile.headers if keeps_headers(work) else {},
+            timeout=fetch.timeout,
+            max_bytes=fetch.max_bytes if work.purpose == PAGE else max(fetch.max_bytes, SITEMAP_BYTES),
+        )
+        self._busy += 1
+        host.in_flight += 1
+        if self.spread and work.purpose == PAGE and not (work.is_retry or work.hop):
+            self.spread.advance(slot)
+        task = asyncio.ensure_future(self._send(host, work, request, slot, epoch))
+        self._in_flight.add(task)
+        task.add_done_callback(self._in_flight.discard)
+
+    async def _send(self, host: Host, work: Work, request: PageRequest, slot: float, epoch: int) -> None:
+        try:
+            if (early := slot - time.monotonic()) > 0:
+                await asyncio.sleep(early)
+            sent_at = time.monotonic()
+            late = sent_at - slot > max(LATENESS, 0.05 / host.pace) and not math.isinf(host.pace)
+            if late or self._halt is not None or epoch != self._epoch(host):
+                host.ready.append(work)
+                return
+            host.health.sends.append(sent_at)
+            self._outcomes.account.sends.append(sent_at)
+            try:
+                reply = await self._terms.vendor.fetch(request)
+            except asyncio.CancelledError:
+                reply = Reply(Outcome.UNCLEAR, units=work.paid, detail="stopped while in flight")
+                self._outcomes.abandon(
+                    Exchange(host, work, request.key, slot, sent_at, time.monotonic(), reply)
+                )
+                raise
+            self._outcomes.take(Exchange(host, work, request.key, slot, sent_at, time.monotonic(), reply))
+        except Exception as error:
+            self.halt(error)
+        finally:
+            self._busy -= 1
+            host.in_flight -= 1
+            if host in self._outcomes.to_report:
+                host.unpaced_until = 0.0
+            elif not (host.has_work or host.in_flight):
+                self._outcomes.to_report[host] = None
+            self._hosts.schedule(host, slot)
+            self._wake.set()
+
+    async def _drain(self) -> None:
+        """Wait for what is already paid for, unless told to stop."""
+        deadline = math.inf
+        while self._in_flight:
+            if self._runner.stop.is_set():
+                deadline = min(deadline, time.monotonic() + GRACE_ON_STOP)
+            if time.monotonic() > deadline:
+                for task in self._in_flight:
+                    task.cancel()
+            await asyncio.wait(self._in_flight, timeout=TICK)
+            self._journal.tick()
+        if not self._runner.stop.is_set():
+            while self._outcomes.to_report:
+                await self._ask(self._outcomes.to_report.popitem()[0], 0)

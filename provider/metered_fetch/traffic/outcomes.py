@@ -1,0 +1,300 @@
+"""Decides what becomes of a piece of work after each reply: settle it, retry it, or hold it."""
+
+from __future__ import annotations
+
+import math
+import random
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from metered_fetch.errors import AccountError
+from metered_fetch.policy import retry as retry_policy
+from metered_fetch.policy.breaker import Stakes
+from metered_fetch.policy.checks import GONE, Miss, check_page
+from metered_fetch.policy.envelope import Envelope, Outcome, Reply
+from metered_fetch.policy.keys import spends_key
+from metered_fetch.policy.retry import Fault, fault_of
+from metered_fetch.store.attempts import GAVE_UP, Attempt
+from metered_fetch.traffic.health import Health
+from metered_fetch.traffic.hosts import Host, Hosts
+from metered_fetch.traffic.journal import Journal
+from metered_fetch.traffic.purse import Purse
+from metered_fetch.traffic.recall import Recall
+from metered_fetch.traffic.redirects import follow_redirect
+from metered_fetch.traffic.work import DISALLOWED, PAGE, ROBOTS, Terms, Work
+
+
+@dataclass(slots=True)
+class Exchange:
+    """One request and its reply. Times are on the monotonic clock."""
+
+    host: Host
+    work: Work
+    key: str
+    scheduled_at: float
+    sent_at: float
+    received_at: float
+    reply: Reply
+
+
+@dataclass(slots=True)
+class Settled:
+    work: Work
+    attempt: Attempt
+    envelope: Envelope | None
+    miss: Miss | None
+
+    @property
+    def why(self) -> str:
+        """Say why a document could not be had."""
+        return self.attempt.detail or f"status {self.attempt.status}"
+
+
+def wall_clock(moment: float) -> float:
+    return moment + time.time() - time.monotonic()
+
+
+class Outcomes:
+    def __init__(
+        self,
+        terms: Terms,
+        hosts: Hosts,
+        journal: Journal,
+        purse: Purse,
+        on_settled: Callable[[Settled], None],
+    ) -> None:
+        self.account = Health(f"the {terms.vendor.name} connection {terms.account.conn_id!r}")
+        self.stakes = Stakes()
+        self.retries_left: Counter[str | None] = Counter()
+        """By entry of `hosts`. Only pages draw on it."""
+        self.to_report: dict[Host, None] = {}
+        """Hosts with news that the other workers should hear at once."""
+        self._terms, self._hosts, self._journal, self._purse = terms, hosts, journal, purse
+        self._on_settled = on_settled
+
+    def take(self, exchange: Exchange) -> None:
+        """Deal with a reply. Raises AccountError if no request can work."""
+        work, reply = exchange.work, exchange.reply
+        fault = fault_of(reply)
+        if reply.outcome is Outcome.ACCOUNT and fault is None:
+            self._record(exchange, check="account")
+            raise AccountError(
+                f"{self._terms.vendor.name} refused connection {self._terms.account.conn_id!r}: {reply.detail}. "
+                "Mend the key or the account, then run again; nothing already fetched is lost."
+            )
+        self._hear(exchange, fault)
+        if fault is not None:
+            self._fail(exchange, fault)
+        elif follow_redirect(self._terms, work, reply):
+            self._hosts.queue(work, first=True)
+        else:
+            miss = self._judge(work, reply)
+            attempt = self._record(exchange, settled=True, check=miss.check if miss else None)
+            self._settle(Settled(work, attempt, reply.envelope, miss))
+
+    def abandon(self, exchange: Exchange) -> None:
+        """Record a request that was cut off by a stop."""
+        self._record(exchange, check="interrupted")
+
+    def give_up(self, work: Work, check: str, detail: str) -> None:
+        attempt = self._journal.add(
+            outcome=GAVE_UP, url=work.url, purpose=work.purpose, position=work.position, settled=True,
+            check=check, detail=detail,
+        )  # fmt: skip
+        self._settle(Settled(work, attempt, None, Miss(check, "a page", detail)))
+
+    def resume(self, work: Work, recall: Recall) -> None:
+        """Queue work, with whatever earlier tasks used up of its attempts and saw of an outage."""
+        rows = recall.restore(work)
+        host, offset = self._hosts.of(work.url), time.monotonic() - time.time() if rows else 0.0
+        for row in rows:
+            fault = fault_of(Reply(Outcome(row.outcome), row.envelope(b"") if row.status else None))
+            if fault is None or row.sent_at is None or row.replayed or row.check == "interrupted":
+                continue
+            health = self.account if fault.of_account else host.health
+            last_good = (
+                max(recall.last_good.values(), default=0) if fault.of_account else recall.last_good[host.name]
+            )
+            if row.sent_at < last_good:
+                health.streak.suspects.add(work)
+            elif row.at > recall.stopped_at:
+                health.streak.fail(work, fault, row.sent_at + offset)
+                health.charged += [(work, row.backoff is not None)] * recall.counts(row)
+            elif recall.counts(row):
+                # What failed on the way to a stop gets its attempts back: the user has asked for another go.
+                work.tries -= 1
+        if not rows:
+            self._hosts.queue(work)
+        elif work.tries >= host.profile.rules.retry.attempts:
+            host.health.held[work] = f"{rows[-1].detail or rows[-1].check} after {work.tries} attempts"
+        else:
+            work.first_failed = rows[0].at + offset if work.tries and rows[0].at > recall.stopped_at else None
+            host.back_off(work, rows[-1].at + (rows[-1].backoff or 0) + offset)
+            self._hosts.schedule(host)
+
+    def hear_breaker(self, health: Health, *, is_open: bool) -> None:
+        """Take the shared breaker's answer to this worker's claim of an outage."""
+        if not is_open:
+            health.streak.end()
+            self._close_streak(health)
+            return
+        health.down = True
+        for work, took_budget in health.charged:
+            work.tries, work.first_failed = max(0, work.tries - 1), None
+            host = self._hosts.of(work.target)
+            self.retries_left[self._terms.job.host_key(host.name)] += took_budget
+            host.end_backoffs(math.inf)
+            self._hosts.schedule(host)
+        for work in health.held:
+            self._hosts.queue(work)
+        health.charged, health.held = [], {}
+
+    def give_up_held(self, health: Health) -> None:
+        held, health.held = health.held, {}
+        for work, why in held.items():
+            self.give_up(work, "attempts", why)
+
+    def _hear(self, exchange: Exchange, fault: Fault | None) -> None:
+        """Pass a reply's news to the throttle and the breaker."""
+        host, reply, sent_at = exchange.host, exchange.reply, exchange.sent_at
+        if fault is None or not fault.of_account:
+            self._succeed(self.account, host, sent_at)
+        if reply.replayed:
+            return
+        health = self.account if fault and fault.of_account else host.health
+        status = reply.envelope.status if reply.envelope else None
+        if fault is None:
+            # robots.txt often stays up while the site is down, so it speaks only for itself.
+            if reply.envelope and (
+                exchange.work.purpose != ROBOTS or exchange.work in health.streak.failures
+            ):
+                self._succeed(health, host, sent_at)
+                self._time(exchange)
+            return
+        if status == 429 or reply.outcome is Outcome.VENDOR_BUSY:
+            health.feedback.too_many += 1
+            health.pushed_back(sent_at)
+            self._alarm(health, host)
+        elif status == 503:
+            health.feedback.unavailable += 1
+            health.pushed_back(sent_at)
+        if pause := retry_policy.retry_after_seconds(reply.retry_after, time.time()):
+            health.paused_until = max(health.paused_until, exchange.received_at + pause)
+            self._alarm(health, host)
+
+    def _succeed(self, health: Health, host: Host, sent_at: float) -> None:
+        health.feedback.answered += 1
+        health.good_at = max(health.good_at, sent_at)
+        if health.blocked_until:
+            health.blocked_until = host.ask_at = 0.0
+            self.to_report[host] = None
+        if health.streak.succeed(sent_at):
+            self._close_streak(health)
+
+    def _time(self, exchange: Exchange) -> None:
+        host, latency = exchange.host, exchange.received_at - exchange.sent_at
+        host.latency = latency if host.latency is None else 0.7 * host.latency + 0.3 * latency
+        if exchange.work.purpose == PAGE and (floor := host.watch.add(latency)):
+            host.health.feedback.slow_floor = floor
+            host.health.pushed_back(exchange.sent_at)
+
+    def _alarm(self, health: Health, host: Host) -> None:
+        health.epoch += 1
+        self.to_report[host] = None
+
+    def _close_streak(self, health: Health) -> None:
+        health.down, health.last_failure, health.charged = False, None, []
+        self.give_up_held(health)
+
+    def _fail(self, exchange: Exchange, fault: Fault) -> None:
+        host, work, reply = exchange.host, exchange.work, exchange.reply
+        health = self.account if fault.of_account else host.health
+        what = reply.detail or fault.reason.replace("_", " ")
+        if not reply.replayed:
+            was_asserted = health.streak.asserted and health.last_failure
+            health.streak.fail(work, fault, exchange.sent_at)
+            health.last_failure = what
+            if health.streak.asserted and not was_asserted:
+                self._alarm(health, host)
+        if health.down and health.streak.since is not None:
+            self._record(exchange, check=fault.reason, down_since=wall_clock(health.streak.since))
+            host.move_on()
+            self._hosts.queue(work)
+            return
+
+        retry = host.profile.rules.retry
+        work.tries += not fault.free
+        spent = None if fault.free else self._why_spent(host, work, exchange.received_at)
+        delay = 0.0 if reply.replayed else retry_policy.backoff(retry, max(work.tries, 1), random.random())
+        self._record(
+            exchange, check=fault.reason, uses_attempt=not fault.free, backoff=None if spent else delay
+        )
+        takes_budget = not (spent or fault.free) and work.purpose == PAGE
+        self.retries_left[self._terms.job.host_key(host.name)] -= takes_budget
+        if not (fault.free or reply.replayed):
+            health.charged.append((work, takes_budget))
+        if spent:
+            health.held[work] = f"{what} {spent}"
+        else:
+            host.back_off(work, exchange.received_at + delay)
+
+    def _why_spent(self, host: Host, work: Work, now: float) -> str | None:
+        retry = host.profile.rules.retry
+        if work.first_failed is None:
+            work.first_failed = now
+        if work.tries >= retry.attempts:
+            return f"after {work.tries} attempt{'s' * (work.tries != 1)}"
+        if work.purpose != PAGE:
+            return None
+        if now - work.first_failed > retry.give_up_after:
+            return "for longer than retry.give_up_after"
+        if self.retries_left[self._terms.job.host_key(host.name)] <= 0:
+            return "with the run's retries used up (retry.budget)"
+        return None
+
+    def _judge(self, work: Work, reply: Reply) -> Miss | None:
+        if reply.envelope is None:
+            return Miss("refused", "a page", reply.detail or "refused")
+        if work.purpose != PAGE:
+            return None
+        profile = self._hosts.of(work.url).profile
+        return check_page(
+            reply.envelope, profile.rules.expect, region=profile.region, owns=self._terms.scope.owns
+        )
+
+    def _settle(self, settled: Settled) -> None:
+        self._purse.take_back(settled.work)
+        if settled.miss and settled.miss.check not in (GONE, DISALLOWED):
+            self.stakes.failed += settled.work.weight
+        self._on_settled(settled)
+
+    def _record(self, exchange: Exchange, **verdict: Any) -> Attempt:
+        """Write the row, and move the work's key and debit on."""
+        work, reply, page = exchange.work, exchange.reply, exchange.reply.envelope
+        keyed, generation = self._terms.vendor.idempotent, work.generation
+        units = reply.units if self._terms.billed else 0
+        if keyed and not spends_key(reply):
+            units = work.doubt = max(units, work.doubt)
+        else:
+            self._purse.spend(work, units)
+            work.generation, work.doubt = generation + 1, 0
+        if page is not None:
+            verdict.update(
+                body=page.body, status=page.status, final_url=page.final_url, content_type=page.content_type,
+                encoding=page.encoding, bytes=len(page.body), region_used=page.region_used,
+            )  # fmt: skip
+        sent_at = wall_clock(exchange.sent_at)
+        attempt = self._journal.add(
+            outcome=reply.outcome.value, url=work.url, purpose=work.purpose, position=work.position,
+            detail=reply.detail, key=exchange.key, keyed=keyed, generation=generation,
+            next_generation=work.generation, units=units, is_retry=work.is_retry, replayed=reply.replayed,
+            exit=page.exit if page else reply.exit, scheduled_at=sent_at - (exchange.sent_at - exchange.scheduled_at),
+            sent_at=sent_at, latency=exchange.received_at - exchange.sent_at,
+            pace=None if math.isinf(exchange.host.pace) else exchange.host.pace,
+            retry_policy=exchange.host.profile.retry_policy, **verdict,
+        )  # fmt: skip
+        work.is_retry, work.reserved = True, work.reserved and not units
+        return attempt

@@ -1,0 +1,92 @@
+"""What to do when every host with work left is down, paused, or has only spent work."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from metered_fetch.errors import FetchStopped
+from metered_fetch.job.values import format_duration
+from metered_fetch.policy.breaker import patience
+from metered_fetch.traffic.health import Health
+from metered_fetch.traffic.hosts import Host, Hosts
+from metered_fetch.traffic.outcomes import Outcomes
+from metered_fetch.traffic.work import Work
+
+
+@dataclass(frozen=True)
+class Stall:
+    reason: str
+    deadline: float
+
+
+@dataclass
+class Stalls:
+    hosts: Hosts
+    outcomes: Outcomes
+    weigh: Callable[[Work], int]
+    """Counts the URLs lost with a piece of work, those waiting on it included."""
+    any_status: bool
+
+    def review(self, now: float) -> Stall | None:
+        """With nothing in flight, end what is not worth waiting for. Return what is, if that is all there is."""
+        stalled: dict[Host, Health] = {}
+        for host in self.hosts.active:
+            if (cause := self._cause(host, now)) is None:
+                return None
+            stalled[host] = cause
+        if self._settle_held() or not stalled:
+            return None
+
+        stakes = self.outcomes.stakes
+        stranded = sum(self.weigh(work) for host in stalled for work in host.queued())
+        planned = max(stranded, sum(host.planned for host in stalled))
+        stalls = []
+        for host, cause in stalled.items():
+            retry = host.profile.rules.retry
+            promising = not cause.down or any(not work.is_retry for work in host.queued())
+            limit = patience(retry, stakes, stranded=stranded, planned=planned, promising=promising)
+            since = now if cause.streak.since is None else cause.streak.since
+            reason = (
+                f"{cause.name} has been down for {format_duration(round(now - since))} ({cause.last_failure})"
+                if cause.down
+                else f"{cause.name} has asked for a pause of {format_duration(cause.blocked_until - now)}"
+            )
+            if max(now, 0 if cause.down else cause.blocked_until) < since + limit:
+                stalls.append(Stall(reason, since + limit))
+            elif limit < retry.give_up_after or stakes.can_lose(stranded):
+                for work in host.empty():
+                    self.outcomes.give_up(work, "outage", reason)
+                self.hosts.schedule(host)
+            else:
+                waited = f", and retry.give_up_after is {format_duration(limit)}" if limit else ""
+                raise FetchStopped(
+                    f"Could not fetch {next(host.queued()).url}: {reason}{waited}. "
+                    "Run again when it is back; nothing already fetched is lost."
+                )
+        return min(stalls, key=lambda stall: stall.deadline) if len(stalls) == len(stalled) else None
+
+    def _cause(self, host: Host, now: float) -> Health | None:
+        for health in (self.outcomes.account, host.health):
+            if health.down or health.blocked_until - now > host.profile.rules.retry.max_delay:
+                return health
+        return None
+
+    def _settle_held(self) -> bool:
+        """Decide on work that is out of attempts with no success since. Say whether there was any."""
+        holders = list(self._holders())
+        stranded = sum(self.weigh(work) for health, _ in holders for work in health.held)
+        matters = self.outcomes.stakes.hang_on(stranded)
+        for health, host in holders:
+            # Too few failures to trip the breaker, but giving up would sink the run: take it for an outage.
+            if matters and health.streak.looks_down(any_status=self.any_status):
+                health.streak.asserted, health.last_failure = True, next(iter(health.held.values()))
+                self.outcomes.to_report[host] = None
+            else:
+                self.outcomes.give_up_held(health)
+        return bool(holders)
+
+    def _holders(self) -> Iterator[tuple[Health, Host]]:
+        if held := self.outcomes.account.held:
+            yield self.outcomes.account, self.hosts.of(next(iter(held)).target)
+        yield from ((host.health, host) for host in self.hosts.all.values() if host.health.held)

@@ -1,0 +1,86 @@
+"""One URL on its way, and the terms on which it is fetched."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from metered_fetch.job.account import Account
+from metered_fetch.job.model import HostRules, Job
+from metered_fetch.policy.scope import Scope
+from metered_fetch.store.attempts import NOT_IN_PLAN
+from metered_fetch.vendors.base import Vendor
+
+PAGE = "page"
+ROBOTS = "robots"
+SITEMAP = "sitemap"
+LISTING = "listing"
+CONTROL = "control"
+
+DISALLOWED = "robots"
+ROBOTS_UNREACHABLE = "robots_unreachable"
+
+
+@dataclass(eq=False, slots=True)
+class Work:
+    url: str
+    position: int = NOT_IN_PLAN
+    purpose: str = PAGE
+    weight: int = 1
+    """How many of the run's URLs are lost with it."""
+    hop: str | None = None
+    """Where a redirect has led."""
+    hops: int = 0
+    generation: int = 0
+    tries: int = 0
+    """Failures that count against its attempts."""
+    is_retry: bool = False
+    first_failed: float | None = None
+    paid: int = 0
+    """Units debited for it and not yet spent."""
+    doubt: int = 0
+    """Units that its current key may have cost already."""
+    reserved: bool = True
+    """The run's reservation covers its next request."""
+
+    @property
+    def target(self) -> str:
+        return self.hop or self.url
+
+
+@dataclass(frozen=True)
+class Profile:
+    """How one group of hosts is fetched."""
+
+    rules: HostRules
+    region: str | None
+    render: bool
+    params: Mapping[str, str]
+    headers: Mapping[str, str] = field(repr=False)
+    units: int
+    """The most that one request can cost."""
+    plain_units: int
+    """The same without rendering, which robots.txt and sitemaps never need."""
+    retry_policy: str
+
+
+@dataclass(frozen=True)
+class Terms:
+    job: Job
+    account: Account
+    vendor: Vendor
+    scope: Scope
+    profiles: Mapping[str | None, Profile]
+    occasion: str
+    """What the idempotency keys are derived from, beside the request."""
+    document_occasion: str
+    """The same for requests other than the plan's pages."""
+    user_agent: str
+    concurrency: int
+    billed: bool = True
+    """False for direct discovery in a job that pays a vendor for its pages."""
+    dated: bool = False
+    """The requests carry the date, so any server error is worth waiting out."""
+
+    def profile(self, host: str) -> Profile:
+        return self.profiles[self.job.host_key(host)]
