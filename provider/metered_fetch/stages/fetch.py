@@ -1,0 +1,181 @@
+"""The fetch stage: gets the pages of one lane that the run does not have yet."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections import Counter
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from metered_fetch.errors import FetchStopped
+from metered_fetch.policy.checks import (
+    DOOM_SAMPLE,
+    RUN_CHECKS_FROM,
+    DoomWatch,
+    Miss,
+    check_page,
+    landing,
+    tolerated_failures,
+)
+from metered_fetch.policy.findings import Findings, listed
+from metered_fetch.policy.scope import Scope
+from metered_fetch.policy.urls import host_of, origin_of
+from metered_fetch.stages import incidents
+from metered_fetch.stages.date_check import DateCheck
+from metered_fetch.stages.lifecycle import stage
+from metered_fetch.stages.replay_round import replayed_positions
+from metered_fetch.stages.run import Run, now
+from metered_fetch.stages.terms import make_terms
+from metered_fetch.store import board
+from metered_fetch.store.attempts import Attempt, PageStore
+from metered_fetch.store.documents import Discovery, Fetching, Plan
+from metered_fetch.store.tables import lane_shards, read_planned, read_robots
+from metered_fetch.traffic.dispatcher import Spread
+from metered_fetch.traffic.outcomes import Settled
+from metered_fetch.traffic.robots_cache import RobotsCache
+from metered_fetch.traffic.session import Books, Session, open_session
+from metered_fetch.traffic.work import Work
+
+PROGRESS_EVERY = 3.0
+
+
+def fetch(run: Run, lane: int = 0) -> dict[str, int]:
+    with stage(run, "fetch", lane):
+        plan = Plan.require(run.files)
+        if (fetching := Fetching.load(run.files)) is None:
+            (fetching := Fetching(started_at=time.time())).save(run.files)
+        round_number, replayed = replayed_positions(run)
+        account = run.deployment.account(plan.connection)
+        terms = make_terms(
+            run,
+            account,
+            Scope(Discovery.require(run.files).named_hosts, run.job.extract.allow_hosts),
+            occasion=run.stamp,
+            # A robots.txt is good for a day, and each lane keeps its own books.
+            document_occasion=f"{run.stamp} {lane} {round_number} {now():%F}",
+            options=plan.options,
+        )
+        books = Books(
+            run.files.log,
+            run.ledger(account),
+            lane,
+            round_number,
+            plan.positions(lane, run.job.fetch.workers),
+        )
+        robots = RobotsCache(run.deployment.user_agent, read_robots(run.files.folder))
+        with (
+            open_session(terms, books, run.runner, robots) as session,
+            incidents.watching_outages(run, session),
+        ):
+            work = _Lane(run, plan, books, session, replayed)
+            work.fetch(fetching.started_at)
+        books.ledger.release(lane)
+        incidents.check_budgets(run, books.ledger)
+        return {"pages": work.total, "fetched": work.done - work.done_before}
+
+
+class _Lane:
+    def __init__(
+        self, run: Run, plan: Plan, books: Books, session: Session, replayed: frozenset[int]
+    ) -> None:
+        self._run, self._plan, self._books, self._session, self._replayed = (
+            run,
+            plan,
+            books,
+            session,
+            replayed,
+        )
+        self._pages = PageStore(books.log)
+        self._pending: list[Work] = []
+        self._first: list[Work] = []
+        lanes, origins = run.job.fetch.workers, Counter[str]()
+        for row in read_planned(run.files, lane_shards(len(plan.shards), books.lane, lanes)):
+            origins[origin_of(row.url)] += 1
+            is_settled = session.recall.is_settled(
+                row.position, books.round if row.position in replayed else 0
+            )
+            work = Work(row.url, row.position, weight=int(not row.failed_before))
+            if not is_settled:
+                self._pending.append(work)
+            if len(self._first) < DateCheck.SAMPLE:
+                self._first.append(work)
+        self.total = origins.total()
+        self.done = self.done_before = self.total - len(self._pending)
+        tolerated = tolerated_failures(run.job.expect, plan.planned) * self.total // max(plan.planned, 1)
+        session.expect_pages(origins, tolerated=tolerated, share_of_run=1 / lanes)
+        self._doom = DoomWatch(run.job.expect, max(DOOM_SAMPLE // lanes, RUN_CHECKS_FROM))
+        self._accepts_crowds = run.accepts("final_url")
+        self._reporter = ThreadPoolExecutor(1, thread_name_prefix="metered-fetch-progress")
+        self._report: Future[None] | None = None
+        self._started = self._reported = time.monotonic()
+
+    def fetch(self, run_started_at: float) -> None:
+        session = self._session
+        session.on_page = self._on_page
+        session.on_tick.append(self._on_tick)
+        for row in session.recall.sample() if self._pending else ():
+            self._watch_for_doom(row, self._recheck(row))
+        session.reserve(self._pending)
+        session.dispatcher.spread = self._spread(run_started_at)
+        with self._reporter:
+            rest = iter(self._pending)
+            if (dates := DateCheck(self._run, self._plan, session)).is_needed:
+                first = [work for work in self._pending[: DateCheck.SAMPLE] if work in self._first]
+                session.pages(itertools.islice(rest, len(first)))
+                dates.require_honoured(self._first)
+            session.pages(rest, suspect=lambda work: not work.weight or self._was_tried(work))
+        self._run.runner.observer.progress("fetch", self.done, self.total)
+
+    def _was_tried(self, work: Work) -> bool:
+        return work.position in self._replayed and self._session.recall.was_sent(work.position)
+
+    def _spread(self, run_started_at: float) -> Spread | None:
+        fetch = self._run.job.fetch
+        if not fetch.spread or not self.total or self._books.round:
+            return None
+        gap, offset = fetch.spread / self.total, time.monotonic() - time.time()
+        last = self._session.recall.last_sent_at
+        next_at = last + gap if last else run_started_at + gap * self._books.lane / fetch.workers
+        return Spread(gap, run_started_at + fetch.spread + offset, len(self._pending), next_at + offset)
+
+    def _recheck(self, row: Attempt) -> Miss | None:
+        """Judge an earlier task's page afresh if it failed, as `expect` may have been mended since."""
+        if row.check is None or row.status is None:
+            return Miss(row.check, "a page", row.detail or "none") if row.check else None
+        terms = self._session.terms
+        profile = terms.profile(host_of(row.url))
+        return check_page(
+            self._pages.envelope(row), profile.rules.expect, region=profile.region, owns=terms.scope.owns
+        )
+
+    def _on_page(self, settled: Settled) -> None:
+        self.done += 1
+        if settled.work.weight:
+            self._watch_for_doom(settled.attempt, settled.miss)
+
+    def _watch_for_doom(self, row: Attempt, miss: Miss | None) -> None:
+        # A URL given up without a request of its own says nothing about the pages still to come.
+        if self._doom.is_decided or (row.sent_at is None and row.check != "attempts"):
+            return
+        landed = None if self._accepts_crowds else landing(row.url, row.final_url)
+        failures = self._doom.add(row.url, miss, landed)
+        if failures and self.done < self.total:
+            findings = Findings(failures).sorted()
+            stop = FetchStopped(
+                f"Fetching stopped, as {len(failures)} of the first {self._doom.sample} pages failed:{listed(findings)}\n"
+                f"Mend the cause. Then `metered-fetch run {self._run.date_option}` goes on with the rest, and "
+                "`replay` in place of `run` also fetches these again.",
+                findings,
+            )
+            self._session.dispatcher.halt(stop)
+
+    def _on_tick(self) -> None:
+        self._run.runner.observer.progress("fetch", self.done, self.total)
+        moment = time.monotonic()
+        if moment - self._reported > PROGRESS_EVERY and (self._report is None or self._report.done()):
+            self._reported, run = moment, self._run
+            rate = (self.done - self.done_before) / (moment - self._started)
+            self._report = self._reporter.submit(
+                board.post_progress, run.deployment.database, run.job.id, run.stamp, self._books.lane,
+                done=self.done, total=self.total, rate=rate,
+            )  # fmt: skip

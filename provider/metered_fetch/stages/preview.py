@@ -1,0 +1,72 @@
+"""Looking without running: the plan that a run would make."""
+
+from __future__ import annotations
+
+import tempfile
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from metered_fetch.errors import MeteredFetchError, Skip
+from metered_fetch.policy.budget import shortfall
+from metered_fetch.policy.urls import origin_of
+from metered_fetch.stages.discover import collect, new_discovery, nothing_found
+from metered_fetch.stages.extract import Draft, draft_plan, judge_plan, over_budget
+from metered_fetch.stages.run import Run, now
+from metered_fetch.stages.select import Selection
+from metered_fetch.stages.terms import check_job, discovery_account, vendor_for
+from metered_fetch.store.documents import Discovery
+from metered_fetch.store.folder import Folder
+from metered_fetch.store.layout import stamp_of
+from metered_fetch.store.tables import Planned
+from metered_fetch.traffic.session import Books
+
+
+@dataclass
+class Preview:
+    found: Discovery
+    draft: Draft
+    objection: MeteredFetchError | Skip | None
+    """What would stop the run before its first page."""
+
+    def urls(self) -> Iterator[Planned]:
+        """Yield what would be fetched, leaving out hosts whose robots.txt could not be read."""
+        robots = self.draft.selection.robots
+        return (row for row in self.draft.selection if robots.rules(origin_of(row.url)))
+
+    @property
+    def is_cut_off(self) -> bool:
+        """Nothing is left only because of hosts that the job does not allow."""
+        return not self.draft.plan.eligible and bool(
+            self.found.skipped or self.draft.selection.off_site_hosts
+        )
+
+
+def side_occasion(purpose: str) -> str:
+    return f"{stamp_of(now())}-{purpose}-{uuid.uuid4().hex[:8]}"
+
+
+def preview(run: Run, purpose: str = "plan") -> Preview:
+    """Discover and select, with keys of its own. Only its attempt rows are stored, as they were paid for."""
+    check_job(run.job, vendor_for(run.deployment, run.deployment.account(run.job.connection)))
+    occasion, found = side_occasion(purpose), new_discovery(run)
+    books = Books(
+        run.job_files.side_log(occasion), run.ledger(discovery_account(run), occasion), keep_bodies=False
+    )
+    with tempfile.TemporaryDirectory(prefix="metered-fetch-") as scratch:
+        folder = Folder.local(scratch)
+        collect(run, found, folder, books, occasion, waits_out_outages=False)
+        draft = draft_plan(run, Selection(run, folder, found), found)
+    return Preview(found, draft, _objection(run, found, draft))
+
+
+def _objection(run: Run, found: Discovery, draft: Draft) -> MeteredFetchError | Skip | None:
+    if not found.entries:
+        return nothing_found(found)
+    try:
+        judge_plan(run, draft)
+    except (MeteredFetchError, Skip) as objection:
+        return objection
+    standings = run.ledger(draft.account, side_occasion("estimate")).standings()
+    reason = shortfall(standings, draft.plan.units + found.units)
+    return over_budget(draft, reason) if reason else None
