@@ -5,10 +5,11 @@ from __future__ import annotations
 import tempfile
 import uuid
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from metered_fetch.errors import MeteredFetchError, Skip
-from metered_fetch.policy.budget import shortfall
+from metered_fetch.policy.budget import Standing, shortfall
 from metered_fetch.policy.urls import origin_of
 from metered_fetch.stages.discover import collect, new_discovery, nothing_found
 from metered_fetch.stages.extract import Draft, draft_plan, judge_plan, over_budget
@@ -18,7 +19,7 @@ from metered_fetch.stages.terms import check_job, discovery_account, vendor_for
 from metered_fetch.store.documents import Discovery
 from metered_fetch.store.folder import Folder
 from metered_fetch.store.layout import stamp_of
-from metered_fetch.store.tables import Planned
+from metered_fetch.store.tables import Planned, read_robots
 from metered_fetch.traffic.session import Books
 
 
@@ -28,6 +29,8 @@ class Preview:
     draft: Draft
     objection: MeteredFetchError | Skip | None
     """What would stop the run before its first page."""
+    unreadable_robots: list[str]
+    """The origins whose robots.txt could not be had."""
 
     def urls(self) -> Iterator[Planned]:
         """Yield what would be fetched, leaving out hosts whose robots.txt could not be read."""
@@ -48,6 +51,18 @@ def side_occasion(purpose: str) -> str:
 
 def preview(run: Run, purpose: str = "plan") -> Preview:
     """Discover and select, with keys of its own. Only its attempt rows are stored, as they were paid for."""
+    with discovering(run, purpose) as (folder, found):
+        seen = judged(run, folder, found)
+    if seen.objection is None and (
+        reason := shortfall(standings_of(run, seen.draft), seen.draft.plan.units + found.units)
+    ):
+        seen.objection = over_budget(seen.draft, reason)
+    return seen
+
+
+@contextmanager
+def discovering(run: Run, purpose: str = "plan") -> Iterator[tuple[Folder, Discovery]]:
+    """Yield a discovery, and the scratch folder that holds its entries."""
     check_job(run.job, vendor_for(run.deployment, run.deployment.account(run.job.connection)))
     occasion, found = side_occasion(purpose), new_discovery(run)
     books = Books(
@@ -56,8 +71,19 @@ def preview(run: Run, purpose: str = "plan") -> Preview:
     with tempfile.TemporaryDirectory(prefix="metered-fetch-") as scratch:
         folder = Folder.local(scratch)
         collect(run, found, folder, books, occasion, waits_out_outages=False)
-        draft = draft_plan(run, Selection(run, folder, found), found)
-    return Preview(found, draft, _objection(run, found, draft))
+        yield folder, found
+
+
+def judged(run: Run, folder: Folder, found: Discovery) -> Preview:
+    """Select from a discovery, and judge the plan by everything but the budgets."""
+    draft = draft_plan(run, Selection(run, folder, found), found)
+    unreadable = [row.origin for row in read_robots(folder) if row.text is None]
+    return Preview(found, draft, _objection(run, found, draft), unreadable)
+
+
+def standings_of(run: Run, draft: Draft) -> list[Standing]:
+    """Return the caps as a run that has spent nothing yet would meet them."""
+    return run.ledger(draft.account, side_occasion("estimate")).standings()
 
 
 def _objection(run: Run, found: Discovery, draft: Draft) -> MeteredFetchError | Skip | None:
@@ -67,6 +93,4 @@ def _objection(run: Run, found: Discovery, draft: Draft) -> MeteredFetchError | 
         judge_plan(run, draft)
     except (MeteredFetchError, Skip) as objection:
         return objection
-    standings = run.ledger(draft.account, side_occasion("estimate")).standings()
-    reason = shortfall(standings, draft.plan.units + found.units)
-    return over_budget(draft, reason) if reason else None
+    return None

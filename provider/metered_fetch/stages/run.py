@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
@@ -55,9 +56,13 @@ class Run:
         return stamp_of(self.logical_date)
 
     @property
+    def job_option(self) -> str:
+        return shlex.quote(str(self.job.path or "JOB"))
+
+    @property
     def date_option(self) -> str:
         """How to name this run on the command line."""
-        return f"{self.job.path or 'JOB'} --date {self.logical_date:%Y-%m-%dT%H:%M:%SZ}"
+        return f"{self.job_option} --date {self.logical_date:%Y-%m-%dT%H:%M:%SZ}"
 
     @cached_property
     def schedule(self) -> Schedule:
