@@ -78,7 +78,8 @@ def _learn(known: Known | None, planned: Planned, result: Result, *, moment: flo
     before = known or Known(planned.order, planned.url, "failed", moment)
     if result.check is not None:
         if result.check == GONE:
-            return before._replace(state="gone", tried=moment, lastmod=planned.lastmod)
+            # Forgetting its record keeps it out of the current view, whatever state it takes next.
+            return before._replace(state="gone", tried=moment, lastmod=planned.lastmod, published=None)
         return before._replace(state="failed", tried=moment)
     changes, watched = selection.observe(known, content=result.content, now=moment, interval=interval)
     return Known(
