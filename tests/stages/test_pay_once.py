@@ -48,8 +48,7 @@ def test_nine_kills_cost_nothing_and_show_nothing_early(project, box):
             *(lambda pages=pages: second.bill().pages >= pages for pages in (1, 300, 900, 1500, 1990)),
             lambda: (
                 any(run_folder.glob("*/parsed/.*"))
-                or (any(run_folder.glob("*/.*draft"))
-                and second.bill().pages > 1990)
+                or (any(run_folder.glob("*/.*draft")) and second.bill().pages > 1990)
             ),
             lambda: any(run_folder.glob("*/parsed/lane-0.json")),
         ]

@@ -14,7 +14,6 @@ T = TypeVar("T")
 EVIDENCE_NEEDED = 8
 SHORTEST_PROBE_GAP = 1.0
 LONGEST_PROBE_GAP = 1800.0
-PROBE_GROWTH = 0.4
 NEWCOMER_PROBE_GAP = 3.0
 
 
@@ -38,7 +37,9 @@ class Breaker:
         """Return when a worker may probe. One that has seen no failure itself need not take others' word."""
         if failing_since is None:
             return self.probed_at + NEWCOMER_PROBE_GAP
-        gap = PROBE_GROWTH * (self.probed_at - failing_since)
+        lasted = self.probed_at - failing_since
+        # Quickly up to five minutes, then slowly: probes may be billed, but the data is waiting too.
+        gap = min(0.4 * lasted, max(300, 0.05 * lasted))
         return self.probed_at + min(max(gap, SHORTEST_PROBE_GAP), LONGEST_PROBE_GAP)
 
 

@@ -66,8 +66,8 @@ def _check_final_url(page: Envelope, expect: PageExpect, owns: Callable[[str], b
 
 def _check_text(text: str, expect: PageExpect) -> Miss | None:
     def holds(phrase: str) -> bool:
-        # People copy the phrase from the page as shown, where `&amp;` reads `&`.
-        return phrase in text or phrase in html.unescape(text)
+        # People copy the phrase from the page as shown, where `&amp;` reads `&` and any white space is a space.
+        return phrase in text or " ".join(phrase.split()) in " ".join(html.unescape(text).split())
 
     for phrase in expect.contains:
         if not holds(phrase):

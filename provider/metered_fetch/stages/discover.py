@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 
 from metered_fetch.errors import DiscoveryError, Wait
 from metered_fetch.job.values import HOUR
@@ -31,8 +31,8 @@ from metered_fetch.traffic.robots_cache import RobotsCache, robots_url
 from metered_fetch.traffic.session import Books, Session, open_session
 from metered_fetch.traffic.work import ROBOTS, Work
 
-# How long a discovery may be taken up again after a crash, or lent to past runs.
-RECENT = 6 * HOUR
+# How long a finished discovery serves: its own run after a crash, and other past runs if it is one's.
+RECENT = HOUR
 _LATEST = "discovery.json"
 
 
@@ -104,21 +104,22 @@ def _jitter(run: Run) -> None:
 
 @contextmanager
 def _lender(run: Run, found: Discovery) -> Iterator[tuple[AttemptLog, int] | None]:
-    """Yield a recent discovery for a past run to borrow from. Past runs take turns, so that only one pays."""
-    history, past = run.job_files.history, run.is_past
+    """Yield another past run's recent discovery to borrow from. They take turns, so that only one pays."""
+    if not run.is_past:
+        yield None
+        return
+    history = run.job_files.history
     lease = Lease(run.deployment.database, f"discovery {run.job.id}")
-    with lease.held(run.runner.wait_until, "another past run is discovering") if past else nullcontext():
+    with lease.held(run.runner.wait_until, "another past run is discovering"):
         latest = history.read_json(_LATEST)
         # One made before the run's window closed would miss part of it, and a run's second try wants news.
         usable = latest and latest["started_at"] > max(time.time() - RECENT, run.logical_date.timestamp())
-        if past and usable and latest["settings"] == found.settings and not found.round:
+        if usable and latest["settings"] == found.settings and not found.round:
             yield run.job_files.run(latest["run"]).log, latest["round"]
             return
         yield None
-        if run.urls is None:
-            history.write_json(
-                _LATEST, {"run": run.stamp, **found.model_dump(include={"round", "settings", "started_at"})}
-            )
+        stated = found.model_dump(include={"round", "settings", "started_at"})
+        history.write_json(_LATEST, {"run": run.stamp, **stated})
 
 
 class _Entries:

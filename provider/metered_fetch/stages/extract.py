@@ -19,6 +19,7 @@ from metered_fetch.policy.drift import url_count_drift
 from metered_fetch.policy.estimate import HostLoad, Pacing, pacing
 from metered_fetch.policy.findings import Finding, listed
 from metered_fetch.policy.urls import host_of, origin_of
+from metered_fetch.stages.card import post_hosts
 from metered_fetch.stages.history import baseline
 from metered_fetch.stages.lifecycle import post, stage, summary_of
 from metered_fetch.stages.run import Run, digest
@@ -39,6 +40,7 @@ class Draft:
     account: Account
     pacing: Pacing
     shard_units: list[int]
+    origins: Counter[str]
 
 
 def extract(run: Run) -> dict[str, int]:
@@ -57,6 +59,7 @@ def extract(run: Run) -> dict[str, int]:
         except BudgetExceeded as error:
             raise over_budget(draft, error) from None
         _write(run, draft)
+        post_hosts(run, draft.origins)
         return {"planned": draft.plan.planned}
 
 
@@ -106,6 +109,7 @@ def draft_plan(run: Run, selection: Selection, found: Discovery) -> Draft:
         account,
         pacing(_loads(run, selection, origins), job.fetch, account, found.latency),
         shard_units,
+        origins,
     )
 
 

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 
 from metered_fetch.errors import MeteredFetchError, Refusal, Skip, StoreUnavailable, Wait
 from metered_fetch.job.account import Account
-from metered_fetch.job.sections import DIRECT
 from metered_fetch.stages import incidents
+from metered_fetch.stages.card import post_card
 from metered_fetch.stages.run import Run, now
 from metered_fetch.stages.turns import skip_if_overtaken, taking_turn
 from metered_fetch.store import board
@@ -58,6 +58,8 @@ def post(
     summary.updated_at = time.time()
     summary.save(run.files)
     board.post_run(run.deployment.database, summary)
+    if state in ("published", "failed", "skipped"):
+        _leave_report(run, summary)
 
 
 def count_spend(run: Run, summary: Summary) -> None:
@@ -71,6 +73,16 @@ def count_spend(run: Run, summary: Summary) -> None:
     summary.cost = account.money(tally.units)
 
 
+def _leave_report(run: Run, summary: Summary) -> None:
+    try:
+        # Only the one task that ends a run pays for this import.
+        from metered_fetch.report.run_report import write_report
+
+        write_report(run.files, summary)
+    except Exception:
+        log.exception("Could not write the run's report. The run itself is not affected.")
+
+
 def _open(run: Run) -> Opening:
     opening = Opening.load(run.files)
     if opening is None or not run.is_frozen:
@@ -78,14 +90,7 @@ def _open(run: Run) -> Opening:
         live = run.kind != "backfill" and (on_time or (run.kind == "scheduled" and not run.job.catchup))
         opening = Opening(started_at=opening.started_at if opening else time.time(), live=live)
         opening.save(run.files)
-    job = run.job.model_dump(
-        mode="json", include={"schedule", "timezone", "description", "output", "output_connection", "budget"}
-    )
-    board.post_job(
-        run.deployment.database,
-        run.job.id,
-        {**job, "connection": run.job.connection or DIRECT, "path": str(run.job.path or "")},
-    )
+    post_card(run)
     return opening
 
 

@@ -22,6 +22,7 @@ NOT_IN_PLAN = -1
 GAVE_UP = "gave_up"
 STOPPED = "stopped"
 LOST = "lost"
+OUTAGE = "outage"
 
 
 class Attempt(NamedTuple):

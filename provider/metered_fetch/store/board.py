@@ -12,10 +12,14 @@ from metered_fetch.store.layout import stamp_of
 
 
 def post_job(database: Database, job: str, card: Mapping[str, Any]) -> None:
-    """Record the settings that a job last ran with, as far as a dashboard needs them."""
-    database.write(
-        [f"board {job}"], lambda transaction: transaction.put(JOBS, job=job, card=json.dumps(card))
-    )
+    """Set these keys of a job's card."""
+
+    def post(transaction: Transaction) -> None:
+        earlier = transaction.get(JOBS, job=job)
+        merged = {**(json.loads(earlier.card) if earlier else {}), **card}
+        transaction.put(JOBS, job=job, card=json.dumps(merged))
+
+    database.write([f"board {job}"], post)
 
 
 def post_run(database: Database, summary: Summary) -> None:

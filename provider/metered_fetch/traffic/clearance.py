@@ -9,6 +9,7 @@ from collections.abc import Callable
 from metered_fetch.policy.urls import origin_of, with_params
 from metered_fetch.traffic.hosts import Host, Hosts
 from metered_fetch.traffic.outcomes import Outcomes, Settled
+from metered_fetch.traffic.redirects import keeps_headers
 from metered_fetch.traffic.robots_cache import RobotsCache, robots_url
 from metered_fetch.traffic.work import DISALLOWED, PAGE, ROBOTS, ROBOTS_UNREACHABLE, SITEMAP, Work
 
@@ -52,7 +53,8 @@ class Clearance:
         if self._robots.needs_fetching(origin):
             self._parked[origin].append(work)
             if len(self._parked[origin]) == 1:
-                self._start(Work(robots_url(origin), purpose=ROBOTS, weight=0, reserved=False))
+                bare = not keeps_headers(work)
+                self._start(Work(robots_url(origin), purpose=ROBOTS, weight=0, bare=bare, reserved=False))
             return False
         rules = self._robots.rules(origin)
         if rules is None:

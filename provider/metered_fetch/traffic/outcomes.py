@@ -17,7 +17,8 @@ from metered_fetch.policy.checks import GONE, Miss, check_page
 from metered_fetch.policy.envelope import Envelope, Outcome, Reply
 from metered_fetch.policy.keys import spends_key
 from metered_fetch.policy.retry import Fault, fault_of
-from metered_fetch.store.attempts import GAVE_UP, Attempt
+from metered_fetch.policy.urls import host_of
+from metered_fetch.store.attempts import GAVE_UP, OUTAGE, Attempt
 from metered_fetch.traffic.health import Health
 from metered_fetch.traffic.hosts import Host, Hosts
 from metered_fetch.traffic.journal import Journal
@@ -122,6 +123,8 @@ class Outcomes:
                 health.streak.suspects.add(work)
             elif row.at > recall.stopped_at:
                 health.streak.fail(work, fault, row.sent_at + offset)
+                if recall.in_outage(row):
+                    health.down = health.streak.asserted = True
                 health.charged += [(work, row.backoff is not None)] * recall.counts(row)
             elif recall.counts(row):
                 # What failed on the way to a stop gets its attempts back: the user has asked for another go.
@@ -141,6 +144,10 @@ class Outcomes:
             health.streak.end()
             self._close_streak(health)
             return
+        if not health.down and health.streak.since is not None:
+            # On record, so that the next task also leaves these failures out of the attempts.
+            for name in {host_of(work.url) for work in health.streak.failures}:
+                self._journal.add(outcome=OUTAGE, detail=name, down_since=wall_clock(health.streak.since))
         health.down = True
         for work, took_budget in health.charged:
             work.tries, work.first_failed = max(0, work.tries - 1), None

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from metered_fetch.policy.checks import DOOM_SAMPLE
 from metered_fetch.policy.envelope import Outcome
 from metered_fetch.policy.urls import host_of
-from metered_fetch.store.attempts import LOST, NOT_IN_PLAN, STOPPED, Attempt
+from metered_fetch.store.attempts import LOST, NOT_IN_PLAN, OUTAGE, STOPPED, Attempt
 from metered_fetch.store.spend import Tally
 from metered_fetch.traffic.work import PAGE, ROBOTS, Work
 
@@ -35,6 +35,8 @@ class Recall:
                 tally.add(row)
             if row.outcome == STOPPED:
                 self.stopped_at = max(self.stopped_at, row.at)
+            elif row.outcome == OUTAGE:
+                self._note_outage(str(row.detail), row)
             elif row.outcome != LOST:
                 self._add(row)
 
@@ -72,9 +74,16 @@ class Recall:
 
     def counts(self, row: Attempt) -> bool:
         """Say whether a failure used an attempt. One that proved to be the start of an outage did not."""
+        return row.uses_attempt and not self.in_outage(row)
+
+    def in_outage(self, row: Attempt) -> bool:
         outages = self._outages.get(host_of(row.url), {})
-        in_outage = any(since <= row.at <= until for since, until in outages.items())
-        return row.uses_attempt and not in_outage
+        return any(since <= row.at <= until for since, until in outages.items())
+
+    def _note_outage(self, host: str, row: Attempt) -> None:
+        if row.down_since is not None:
+            since = round(row.down_since - 0.005, 2)
+            self._outages[host][since] = max(row.at, self._outages[host].get(since, 0.0))
 
     def _add(self, row: Attempt) -> None:
         if row.purpose == PAGE:
@@ -91,8 +100,7 @@ class Recall:
         if row.round != self._round:
             return
         host = host_of(row.url)
-        if row.down_since is not None:
-            self._outages[host][row.down_since] = max(row.at, self._outages[host].get(row.down_since, 0.0))
+        self._note_outage(host, row)
         if not row.settled:
             self._failures[row.position if row.purpose == PAGE else row.url].append(row)
             return

@@ -44,7 +44,7 @@ def follow_redirect(terms: Terms, work: Work, reply: Reply) -> bool:
 
 def keeps_headers(work: Work) -> bool:
     """Say whether the job's headers may go with this hop: to the same host, and never down to plain http."""
-    if work.hop is None:
-        return True
+    if work.bare or work.hop is None:
+        return not work.bare
     downgraded = work.url.startswith("https:") and work.hop.startswith("http:")
     return host_of(work.hop) == host_of(work.url) and not downgraded

@@ -86,7 +86,7 @@ class Session:
         return [
             health
             for health in (self._outcomes.account, *(host.health for host in self._hosts.active))
-            if health.down
+            if health.down and health.last_failure
         ]
 
     def documents(self, work: Iterable[Work], *, tolerated: int = 0) -> list[Settled]:

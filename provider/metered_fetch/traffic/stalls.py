@@ -44,15 +44,16 @@ class Stalls:
         stalls = []
         for host, cause in stalled.items():
             retry = host.profile.rules.retry
-            promising = not cause.down or any(not work.is_retry for work in host.queued())
+            is_down = cause.down and cause.last_failure is not None
+            promising = not is_down or any(not work.is_retry for work in host.queued())
             limit = patience(retry, stakes, stranded=stranded, planned=planned, promising=promising)
             since = now if cause.streak.since is None else cause.streak.since
             reason = (
                 f"{cause.name} has been down for {format_duration(round(now - since))} ({cause.last_failure})"
-                if cause.down
+                if is_down
                 else f"{cause.name} has asked for a pause of {format_duration(cause.blocked_until - now)}"
             )
-            if max(now, 0 if cause.down else cause.blocked_until) < since + limit:
+            if max(now, 0 if is_down else cause.blocked_until) < since + limit:
                 stalls.append(Stall(reason, since + limit))
             elif limit < retry.give_up_after or stakes.can_lose(stranded):
                 for work in host.empty():
@@ -68,7 +69,9 @@ class Stalls:
 
     def _cause(self, host: Host, now: float) -> Health | None:
         for health in (self.outcomes.account, host.health):
-            if health.down or health.blocked_until - now > host.profile.rules.retry.max_delay:
+            # An outage taken up from an earlier task is probed once before it is believed.
+            seen_down = health.down and health.last_failure is not None
+            if seen_down or health.blocked_until - now > host.profile.rules.retry.max_delay:
                 return health
         return None
 

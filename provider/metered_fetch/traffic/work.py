@@ -31,6 +31,8 @@ class Work:
     hop: str | None = None
     """Where a redirect has led."""
     hops: int = 0
+    bare: bool = False
+    """It serves a redirect to another host, so the job's headers stay behind."""
     generation: int = 0
     tries: int = 0
     """Failures that count against its attempts."""

@@ -1,0 +1,187 @@
+"""Retries are limited, outages are waited out calmly, and broken URLs are not mistaken for one."""
+
+import threading
+from collections import Counter
+
+import pytest
+
+from metered_fetch.errors import ChecksFailed, DiscoveryError, FetchStopped, Wait
+from metered_fetch.stages.discover import discover
+from metered_fetch.stages.extract import extract
+from metered_fetch.stages.fetch import fetch
+from metered_fetch.stages.preview import preview
+from metered_fetch.store.layout import stamp_of
+from metered_fetch.store.tables import read_dead_letters
+from metered_fetch.traffic.runner import Runner
+from tests.support.project import NOW, wait_for
+
+
+def outage_after(box, visits, seconds, **settings):
+    def play():
+        wait_for(lambda: len(box.log()) >= visits)
+        box.set(**settings)
+        threading.Event().wait(seconds)
+        box.set(outage=None, api_error_share=0)
+
+    thread = threading.Thread(target=play)
+    thread.start()
+    return thread
+
+
+def dead_letters(project, job):
+    return list(read_dead_letters(project.deployment.files(job).run(stamp_of(NOW))))
+
+
+def failed_visits(box):
+    return [visit for visit in box.log() if visit.status != 200]
+
+
+@pytest.mark.slow
+def test_a_30_second_outage_at_100_a_second_costs_at_most_40_requests(project, box):
+    box.set(pages=1000, latency=0.05)
+    outage = outage_after(box, 400, 30, outage="503", outage_spares_robots=True)
+    assert (
+        project.run(project.job(fetch={"rate": "100/s", "concurrency": 32}, retry={"base_delay": "1s"})).good
+        == 1000
+    )
+    outage.join()
+    assert len(failed_visits(box)) <= 40
+
+
+@pytest.mark.parametrize(("connection", "kind"), [("api", "503"), ("direct", "drop")])
+def test_an_outage_uses_up_no_attempts(project, box, connection, kind):
+    outage = outage_after(box, 100, 3, outage=kind, outage_spares_robots=True)
+    job = project.job(
+        connection=connection, fetch={"rate": "200/s"}, retry={"attempts": 1}, expect={"min_success": "100%"}
+    )
+    assert project.run(job).good == 300
+    outage.join()
+    assert len(failed_visits(box)) <= 25
+
+
+def test_a_vendor_outage_is_waited_out_for_free(project, box):
+    outage = outage_after(box, 100, 2, api_error_share=1)
+    assert (
+        project.run(project.job(fetch={"rate": "200/s"}, retry={"attempts": 1})).good
+        == box.bill().pages
+        == 300
+    )
+    outage.join()
+    assert box.bill().calls <= 302 + 30
+
+
+@pytest.mark.parametrize("robots_up", [False, True])
+def test_a_site_that_is_down_at_discovery_is_waited_for(project, box, robots_up):
+    box.set(pages=20, outage="503", outage_spares_robots=robots_up)
+    outage = outage_after(box, 5, 0.5)
+    assert project.run(project.job()).good == 20
+    outage.join()
+
+
+def test_a_single_dated_page_waits_for_its_site(project, box):
+    box.set(outage="503", outage_spares_robots=True)
+    outage = outage_after(box, 6, 0.5)
+    assert project.run(project.job(discover={"urls": f"{box.site_url}/archive/{{{{ ds }}}}"})).good == 1
+    outage.join()
+
+
+def test_a_long_outage_gives_the_worker_back_and_keeps_its_attempts(project, box):
+    box.set(pages=50)
+    job = project.job(retry={"attempts": 2}, expect={"min_success": "100%"})
+    run = project.a_run(job, runner=Runner(longest_wait=0.3))
+    discover(run)
+    extract(run)
+    box.set(outage="503")
+    for _ in range(3):
+        while "has been down" not in str(pytest.raises(Wait, fetch, run).value):
+            pass
+        assert project.summary(job).state == "waiting"
+    box.set(outage=None)
+    assert project.run(job).good == 50
+    assert len(failed_visits(box)) <= 25
+
+
+def test_give_up_after_ends_the_wait_resumably(project, box):
+    box.set(pages=50)
+    job = project.job(retry={"give_up_after": "2s"})
+    discover(project.a_run(job))
+    box.set(outage="503")
+    with pytest.raises(FetchStopped, match=r"has been down.*give_up_after is 2s"):
+        project.run(job)
+    assert project.published(job) == []
+    box.set(outage=None)
+    assert project.run(job).good == 50
+
+
+def test_plan_waits_out_no_outage(project, box):
+    box.set(outage="503")
+    with pytest.raises((FetchStopped, DiscoveryError), match=r"robots\.txt"):
+        preview(project.a_run(project.job()))
+    assert len(box.log()) <= 5
+
+
+def test_a_block_of_broken_urls_is_no_outage_and_replay_fetches_only_those(project, box):
+    for number in range(100, 112):
+        box.fail(f"/product/{number}", 500, times=None)
+    box.fail("/product/5", 404, times=None)
+    job = project.job()
+    summary = project.run(job)
+    assert (summary.good, summary.unpublished) == (287, {"status": 12, "gone": 1})
+    assert Counter(box.bill().by_url.values()) == {1: 287 + 1 + 2, 4: 12}
+    letter = next(each for each in dead_letters(project, job) if each.url.endswith("/100"))
+    assert (letter.attempts, letter.status, letter.content_type) == (4, 500, "text/html; charset=utf-8")
+
+    box.heal()
+    box.reset_books()
+    for _ in range(2):
+        assert project.run(job, replay="same request").good == len(project.records(job)) == 300
+    assert (box.bill().total, box.bill().replays, dead_letters(project, job)) == (13, 0, [])
+
+
+def test_a_replay_of_urls_that_are_still_broken_ends(project, box):
+    for number in range(1, 13):
+        box.fail(f"/product/{number}", 503, times=None)
+    job = project.job(retry={"attempts": 2})
+    project.run(job)
+    box.reset_books()
+    assert project.run(job, replay="again").dead_letters == 12
+    assert box.bill().total == 24
+
+
+def test_retries_stay_within_their_budget_over_task_retries(project, box):
+    box.set(pages=1000)
+    for number in range(1, 1001, 5):
+        box.fail(f"/product/{number}", 500, times=None)
+    job = project.job()
+    for _ in range(2):
+        with pytest.raises(ChecksFailed, match=r"retry\.budget"):
+            project.run(job)
+    assert 1050 <= box.bill().pages <= 1110
+
+
+def test_retry_policy_by_host_and_plugged_in(project, box):
+    other = box.add_hosts(1)[0]
+    box.fail("/product/1", 500, times=None)
+    urls = [f"{origin}/product/{number}" for origin in (box.site_url, other) for number in range(1, 31)]
+    hosts = {"127.0.0.2": {"retry": {"attempts": 2, "backoff": f"{__name__}:a_third_of_a_second"}}}
+    project.run(project.job(discover={"urls": urls}, hosts=hosts))
+    assert box.bill().by_url[f"{box.site_url}/product/1"] == 4
+    first, second = (visit.at for visit in failed_visits(box) if visit.host.startswith("127.0.0.2"))
+    assert second - first >= 0.33
+
+
+def a_third_of_a_second(number, base, cap, draw):
+    return 1 / 3
+
+
+@pytest.mark.parametrize("robots_up", [False, True])
+def test_one_dead_host_among_300_does_not_hold_up_the_run(project, box, robots_up):
+    box.set(aliases=[f"host{number}.example" for number in range(300)])
+    box.set(outage="503", outage_hosts=["host7.example"], outage_spares_robots=robots_up)
+    urls = [f"http://host{number}.example/product/{number + 1}" for number in range(300)]
+    job = project.job(discover={"urls": urls})
+    summary = project.run(job)
+    assert (summary.good, summary.unpublished) == (299, {"status" if robots_up else "robots_unreachable": 1})
+
+    box.set(outage=None)
+    assert project.run(job, replay="now").good == 300
