@@ -6,11 +6,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt, model_validator
 
-from metered_fetch.job.values import HOUR, Duration, ImportPath, OneOrMany, Pattern, Rate, Section, Share
+from metered_fetch.job.values import DAY, HOUR, Duration, ImportPath, OneOrMany, Pattern, Rate, Section, Share
 from metered_fetch.job.web import Headers, Host, SiteUrl, Template, UrlTemplate
 
 DEFAULT_POOL = "metered_fetch"
 DIRECT = "direct"
+DATED_PATIENCE = 7 * DAY
 
 
 class UrlFile(Section):

@@ -85,7 +85,7 @@ def draft_plan(run: Run, selection: Selection, found: Discovery) -> Draft:
         made_at=time.time(),
         past=selection.past,
         coverage=selection.coverage,
-        next_due=run.schedule.next(run.logical_date),
+        next_due=run.next_due or run.schedule.next(run.logical_date),
         connection=job.connection or DIRECT,
         options=selection.options,
         dated_params=run.has_dated_params,

@@ -47,6 +47,8 @@ class Run:
     """Overrule the drift or growth that this run was refused for."""
     replay: str | None = None
     """Fetch the dead letters again. Asking twice with one token replays once."""
+    next_due: datetime | None = None
+    """When its records become `late`, if not at the job's next scheduled time."""
 
     def __post_init__(self) -> None:
         self.logical_date = datetime.fromtimestamp(int(self.logical_date.timestamp()), timezone.utc)

@@ -9,9 +9,8 @@ from dataclasses import replace
 from metered_fetch.errors import JobError
 from metered_fetch.job.account import Account
 from metered_fetch.job.model import HostRules, Job
-from metered_fetch.job.sections import DIRECT
+from metered_fetch.job.sections import DATED_PATIENCE, DIRECT
 from metered_fetch.job.templates import is_template, render
-from metered_fetch.job.values import DAY
 from metered_fetch.parsing import check_selectors
 from metered_fetch.policy import retry
 from metered_fetch.policy.scope import Scope
@@ -22,7 +21,6 @@ from metered_fetch.traffic.work import Profile, Terms
 from metered_fetch.vendors.base import Vendor
 from metered_fetch.vendors.registry import make_vendor
 
-DATED_PATIENCE = 7 * DAY
 _STORABLE_HEADER = re.compile(r"accept(-language|-charset)?|user-agent|referer", re.IGNORECASE)
 
 
