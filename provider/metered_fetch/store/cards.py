@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from decimal import Decimal
+from pathlib import Path
 
 from pydantic import BaseModel
 
@@ -45,4 +46,6 @@ class JobCard(BaseModel):
         """Return a job that is good for its schedule and its files, and for nothing else."""
         settings = {name: value for name, value in self if name in Job.model_fields}
         alerts = Alerts.model_construct(stale_after=self.stale_after)
-        return Job.model_construct(id=job_id, alerts=alerts, **settings)
+        job = Job.model_construct(id=job_id, alerts=alerts, **settings)
+        job._path = Path(self.path) if self.path else None  # A relative `output` counts from it.
+        return job
