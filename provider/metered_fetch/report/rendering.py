@@ -1,0 +1,69 @@
+"""The templates' environment, in which every value is escaped, and the policy that lets nothing else load or run."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import re
+import time
+from datetime import datetime, timezone
+from functools import cache
+from importlib.resources import files
+
+import jinja2
+from markupsafe import Markup
+
+from metered_fetch.job.values import format_duration
+
+_STYLE = (files(__package__) / "templates" / "style.css").read_text(encoding="utf-8")
+_STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
+POLICY = f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; base-uri 'none'; form-action 'self'"
+
+_CODE = re.compile(r"`([^`]+)`|(?<=: )(metered-fetch .+)$")
+
+
+@cache
+def environment(*packages: str) -> jinja2.Environment:
+    """Return an environment over the report's templates and those of `packages`."""
+    loaders = [jinja2.PackageLoader(package) for package in (__package__, *packages)]
+    made = jinja2.Environment(
+        loader=jinja2.ChoiceLoader(loaders),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    made.globals.update(style=Markup(_STYLE), policy=POLICY)
+    made.filters.update(
+        number="{:,}".format,
+        duration=format_duration,
+        when=_when,
+        ago=ago,
+        share=_share,
+        with_code=_with_code,
+    )
+    return made
+
+
+def ago(moment: datetime | float) -> str:
+    seconds = time.time() - (moment.timestamp() if isinstance(moment, datetime) else moment)
+    return f"{format_duration(round(seconds))} ago" if seconds >= 1 else "just now"
+
+
+def _when(moment: datetime | float) -> str:
+    moment = moment if isinstance(moment, datetime) else datetime.fromtimestamp(moment, timezone.utc)
+    return f"{moment.astimezone(timezone.utc):%Y-%m-%d %H:%M:%S}".removesuffix(":00") + " UTC"
+
+
+def _share(part: int, whole: int) -> str:
+    # Rounded down, so that a run with a failure never reads 100%.
+    return f"{part * 1000 // whole / 10:g}%" if whole else ""
+
+
+def _with_code(text: str) -> Markup:
+    """Set the commands and settings in one of our messages as code."""
+    parts = enumerate(_CODE.split(text))
+    return Markup().join(
+        Markup("<code>{}</code>").format(part) if n % 3 else part for n, part in parts if part
+    )
