@@ -1,0 +1,50 @@
+"""What Airflow shows of a job in its DAG's documentation."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import yaml
+
+from metered_fetch.job.model import Job
+
+HIDDEN = "***"
+_SECRET_NAME = r"[\w.-]*(?:auth|key|token|secret|passw|pwd|sig|session|credential)[\w.-]*"
+_USERINFO = re.compile(r"(?<=://)[^/\s]*@")
+_SECRET_QUERY = re.compile(rf"([?&]{_SECRET_NAME}=)[^&#\s]*", re.IGNORECASE)
+_Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+
+
+def job_docs(job: Job) -> str:
+    """Show the stated settings, defaults.yaml's included. The file's own text may have secrets in comments."""
+    stated = _without_secrets(job.model_dump(mode="json", exclude_unset=True, by_alias=True))
+    heading = f"# {job.path.name}\n" if job.path else ""
+    return code_block(
+        heading + yaml.dump(stated, Dumper=_Dumper, sort_keys=False, allow_unicode=True), "yaml"
+    )
+
+
+def code_block(text: str, language: str = "text") -> str:
+    """Fence text so that nothing in it is read as Markdown or HTML."""
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}\n"
+
+
+def _without_secrets(value: Any, key: str = "") -> Any:
+    if isinstance(value, dict):
+        return {
+            name: HIDDEN if _is_secret(key, name) else _without_secrets(item, name)
+            for name, item in value.items()
+        }
+    if isinstance(value, list):
+        return [_without_secrets(item) for item in value]
+    if isinstance(value, str):
+        return _SECRET_QUERY.sub(rf"\1{HIDDEN}", _USERINFO.sub(f"{HIDDEN}@", value))
+    return value
+
+
+def _is_secret(section: str, name: str) -> bool:
+    if section == "params":
+        return bool(re.fullmatch(_SECRET_NAME, name, re.IGNORECASE))
+    return section in ("headers", "args")

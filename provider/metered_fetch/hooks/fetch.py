@@ -1,0 +1,238 @@
+"""Fetches pages from Python, under the same pace, robots rules, retries and budgets as a job."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from datetime import datetime, timezone
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, overload
+from urllib.parse import urlsplit
+
+import requests
+from airflow.providers.common.compat.sdk import AirflowException, get_current_context
+from airflow.providers.http.hooks.http import HttpHook
+
+from metered_fetch import provider_info
+from metered_fetch.errors import AccountError, MeteredFetchError, SetupError
+from metered_fetch.job.sections import DIRECT
+from metered_fetch.operators import identity
+from metered_fetch.operators.source import job_for_urls
+
+if TYPE_CHECKING:
+    from metered_fetch.policy.envelope import Envelope
+    from metered_fetch.stages.deployment import Deployment
+    from metered_fetch.traffic.outcomes import Settled
+    from metered_fetch.traffic.robots_cache import RobotsCache
+    from metered_fetch.vendors.base import AccountCall, Vendor
+
+_ACCOUNT_TIMEOUT = 20.0
+
+
+class PageFailed(MeteredFetchError):
+    """A page failed a check, or could not be had. `envelope` is its last answer, if there was one."""
+
+    def __init__(
+        self, url: str, check: str, expected: str, actual: str, envelope: Envelope | None = None
+    ) -> None:
+        super().__init__(url, check, expected, actual)
+        self.url, self.check, self.expected, self.actual, self.envelope = (
+            url,
+            check,
+            expected,
+            actual,
+            envelope,
+        )
+
+    def __str__(self) -> str:
+        return f"{self.url} failed the check `{self.check}`: expected {self.expected}, got {self.actual}."
+
+
+class MeteredFetchHook(HttpHook):
+    """Fetches pages through a vendor, or directly.
+
+    In a task, the idempotency keys come from the task and its logical date, so a retry is replayed for free.
+
+    :param conn_id: A `metered_fetch` connection. Default: fetch directly.
+    :param job_id: What spend and attempt rows are filed under. Default: `<dag id>.<task id>`, or `hook`.
+    :param settings: Blocks of a job file: `fetch`, `retry`, `expect`, `budget`, `hosts`, `extract`, `output`.
+    """
+
+    conn_name_attr = "conn_id"
+    default_conn_name = DIRECT
+    conn_type = provider_info.CONNECTION_TYPE
+    hook_name = provider_info.HOOK_NAME
+
+    def __init__(self, conn_id: str | None = DIRECT, *, job_id: str | None = None, **settings: Any) -> None:
+        self.conn_id = conn_id or DIRECT
+        super().__init__(method="GET", http_conn_id=self.conn_id)
+        self.job_id = job_id
+        self.settings = settings
+
+    def fetch(self, url: str, *, fresh: bool = False, **settings: Any) -> Envelope:
+        """Return the page, or raise PageFailed.
+
+        :param fresh: Pay for a new answer, even if this task has asked for the URL before.
+        :param settings: Laid over the hook's own, key by key.
+        """
+        return self.fetch_many([url], fresh=fresh, **settings)[0]
+
+    @overload
+    def fetch_many(
+        self,
+        urls: Iterable[str],
+        *,
+        fresh: bool = ...,
+        return_failures: Literal[False] = ...,
+        **settings: Any,
+    ) -> list[Envelope]: ...
+
+    @overload
+    def fetch_many(
+        self, urls: Iterable[str], *, fresh: bool = ..., return_failures: Literal[True], **settings: Any
+    ) -> list[Envelope | PageFailed]: ...
+
+    def fetch_many(
+        self, urls: Iterable[str], *, fresh: bool = False, return_failures: bool = False, **settings: Any
+    ) -> list[Any]:
+        """Fetch the URLs concurrently, and return their pages in order, all in memory.
+
+        :param return_failures: Put a PageFailed in a page's place, instead of raising the first.
+        """
+        urls = [urls] if isinstance(urls, str) else list(urls)
+        if not urls:
+            return []
+        results = list(map(_result, urls, self._settle(urls, _merged(self.settings, settings), fresh)))
+        for result in results:
+            if isinstance(result, PageFailed) and not return_failures:
+                raise result
+        return results
+
+    def _settle(self, urls: list[str], settings: Mapping[str, Any], fresh: bool) -> list[Settled]:
+        from metered_fetch.stages.adhoc import fetch_urls
+        from metered_fetch.stages.run import Run
+        from metered_fetch.traffic.runner import Runner
+
+        context = _task_context()
+        job_id = self.job_id or (identity.task_job_id(context) if context else "hook")
+        run = Run(
+            job_for_urls(job_id, self.conn_id, urls, settings),
+            identity.logical_date(context) if context else datetime.now(timezone.utc),
+            self._deployment,
+            Runner(task=identity.task_name(context) if context else "hook"),
+        )
+        occasion = f"{run.runner.task} {run.stamp}" if context and not fresh else None
+        # What was down at the last call may be up now.
+        self._robots.unreachable.clear()
+        return fetch_urls(run, urls, purpose="hook", occasion=occasion, robots=self._robots)
+
+    def test_connection(self) -> tuple[bool, str]:
+        """Check the connection's settings and, where the vendor has a free call for it, its key."""
+        try:
+            vendor = self._vendor()
+            if (call := vendor.test_call()) is None:
+                detail = (
+                    ""
+                    if vendor.name == DIRECT
+                    else f" {vendor.name} has no free call, so the key was not tried."
+                )
+                return True, f"The settings are valid.{detail}"
+            self._ask(vendor, call)
+        except MeteredFetchError as error:
+            return False, str(error)
+        return True, f"{vendor.name} accepts the key."
+
+    def vendor_usage(self) -> str | None:
+        """Return the vendor's own count of the account's spend, if it offers one."""
+        vendor = self._vendor()
+        if (call := vendor.usage_call()) is None:
+            return None
+        response = self._ask(vendor, call)
+        try:
+            return vendor.redact(vendor.read_usage(response.json()))
+        except (ValueError, LookupError, TypeError, AttributeError):
+            raise SetupError(
+                f"{vendor.name} answered with no usage in it. Check the base URL of {self.conn_id!r}."
+            ) from None
+
+    def get_conn(
+        self, headers: dict[Any, Any] | None = None, extra_options: dict[str, Any] | None = None
+    ) -> requests.Session:
+        """Return a session for calls about the account. HttpHook's own would send the extras as headers."""
+        self.base_url, self._base_url_initialized = self._vendor().account.base_url or "", True
+        session = requests.Session()
+        session.headers.update({"User-Agent": self._deployment.user_agent, **(headers or {})})
+        return session
+
+    def _ask(self, vendor: Vendor, call: AccountCall) -> requests.Response:
+        where = f"{vendor.name} at {urlsplit(call.url).hostname}"
+        try:
+            with self.get_conn(dict(call.headers)) as session:
+                # A redirect could take the key to another host.
+                response = session.request(
+                    call.method, call.url, data=call.body, timeout=_ACCOUNT_TIMEOUT, allow_redirects=False
+                )
+        except requests.RequestException as error:
+            cause = type(error).__name__  # Its text may quote a URL with the key in it.
+        else:
+            if response.status_code in (401, 402, 403):
+                raise AccountError(
+                    f"{where} answered {response.status_code}. Check the API key and the account."
+                )
+            if 200 <= response.status_code < 300:
+                return response
+            cause = f"status {response.status_code}"
+        raise SetupError(f"The call to {where} failed ({cause}). Check the connection's base URL.")
+
+    def _vendor(self) -> Vendor:
+        from metered_fetch.stages.terms import vendor_for
+
+        return vendor_for(self._deployment, self._deployment.account(self.conn_id))
+
+    @cached_property
+    def _deployment(self) -> Deployment:
+        from metered_fetch.runtime import current_deployment
+
+        return current_deployment()
+
+    @cached_property
+    def _robots(self) -> RobotsCache:
+        from metered_fetch.traffic.robots_cache import RobotsCache
+
+        return RobotsCache(self._deployment.user_agent)
+
+    @classmethod
+    def get_connection_form_widgets(cls) -> dict[str, Any]:
+        from flask_appbuilder.fieldwidgets import BS3TextFieldWidget
+        from wtforms import StringField
+
+        return {
+            name: StringField(label, description=description, widget=BS3TextFieldWidget())
+            for name, (label, description) in provider_info.CONNECTION_FIELDS.items()
+        }
+
+    @classmethod
+    def get_ui_field_behaviour(cls) -> dict[str, Any]:
+        return {
+            "hidden_fields": provider_info.HIDDEN_FIELDS,
+            "relabeling": provider_info.RELABELING,
+            "placeholders": provider_info.PLACEHOLDERS,
+        }
+
+
+def _task_context() -> Any:
+    with suppress(RuntimeError, AirflowException):
+        return get_current_context()
+    return None
+
+
+def _merged(base: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    both = [name for name in own if isinstance(own[name], Mapping) and isinstance(base.get(name), Mapping)]
+    return {**base, **own, **{name: _merged(base[name], own[name]) for name in both}}
+
+
+def _result(url: str, settled: Settled) -> Envelope | PageFailed:
+    if settled.miss is None and settled.envelope is not None:
+        return settled.envelope
+    check, expected, actual = settled.miss or ("status", "a page", settled.why)
+    return PageFailed(url, check, expected, actual, settled.envelope)

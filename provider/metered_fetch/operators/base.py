@@ -1,0 +1,119 @@
+"""Drives the stages from an Airflow task, and tells Airflow how they ended."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import datetime, timedelta, timezone
+from typing import TYPE_CHECKING, Any
+
+from airflow.exceptions import AirflowRescheduleException
+from airflow.providers.common.compat.sdk import (
+    AirflowException,
+    AirflowFailException,
+    AirflowSkipException,
+    BaseOperator,
+)
+
+from metered_fetch.errors import Interrupted, MeteredFetchError, Skip, StoreUnavailable, Wait
+from metered_fetch.job.model import Job
+from metered_fetch.job.values import format_duration
+from metered_fetch.operators.identity import is_last_try, task_name
+from metered_fetch.settings import seconds
+from metered_fetch.version_compat import AIRFLOW_V_3_0_PLUS
+
+if TYPE_CHECKING:
+    from metered_fetch.stages.run import Run
+    from metered_fetch.store.documents import Summary
+    from metered_fetch.traffic.runner import Runner
+
+
+@contextmanager
+def as_task_outcome(log: Any) -> Iterator[None]:
+    """Turn this package's errors and signals into the exceptions that set a task's state."""
+    try:
+        yield
+    except Wait as wait:
+        # Airflow 3 fails a task that comes back before its executor has heard that it left.
+        delay = max(wait.seconds, seconds("shortest_reschedule"))
+        log.info("Giving the worker and pool slots back for %s: %s.", format_duration(delay), wait)
+        raise AirflowRescheduleException(datetime.now(timezone.utc) + timedelta(seconds=delay)) from None
+    except Skip as skip:
+        raise AirflowSkipException(str(skip)) from None
+    except (Interrupted, StoreUnavailable) as error:
+        raise AirflowException(str(error)) from None
+    except MeteredFetchError as error:
+        log.error("%s", error)
+        raise AirflowFailException(str(error)) from None
+
+
+def within_slots(job: Job, slots: int) -> Job:
+    """Return the job with no more requests in flight in a lane than the task has pool slots."""
+    if job.fetch.lane_concurrency <= slots:
+        return job
+    fetch = job.fetch.model_copy(update={"concurrency": slots * job.fetch.workers})
+    return job.model_copy(update={"fetch": fetch})
+
+
+def counts_of(summary: Summary) -> dict[str, Any]:
+    return summary.model_dump(include={"discovered", "planned", "good", "records", "dead_letters", "units"})
+
+
+def publication(run: Run, summary: Summary) -> dict[str, Any]:
+    from metered_fetch.store.layout import RECORDS
+
+    return {
+        "job": run.job.id,
+        "run": run.stamp,
+        "coverage": summary.coverage,
+        **counts_of(summary),
+        "path": f"{run.job_files.records(run.stamp)}/{RECORDS}",
+    }
+
+
+class RunOperator(BaseOperator):
+    """A task that works on a run. It stops when killed, and is rescheduled instead of waiting long."""
+
+    ui_color = "#d9ecf2"
+    _runner: Runner | None = None
+
+    if not AIRFLOW_V_3_0_PLUS:
+        # Without these, Airflow 2 ignores the time that a plain operator asks to be rescheduled for.
+        from airflow.ti_deps.deps.ready_to_reschedule import ReadyToRescheduleDep
+
+        deps = BaseOperator.deps | {ReadyToRescheduleDep()}
+        reschedule = True
+
+        @classmethod
+        def get_serialized_fields(cls) -> Any:
+            return super().get_serialized_fields() | {"reschedule"}
+
+    def load_job(self, context: Any) -> Job:
+        raise NotImplementedError
+
+    def make_run(self, job: Job, runner: Runner, context: Any) -> Run:
+        raise NotImplementedError
+
+    def work(self, run: Run, context: Any) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def execute(self, context: Any) -> dict[str, Any]:
+        # Imported here, as parsing a DAG must not pay for pyarrow, lxml and the HTTP client.
+        from metered_fetch.operators.observer import TaskObserver
+        from metered_fetch.traffic.runner import Runner
+
+        with as_task_outcome(self.log):
+            job = self.load_job(context)
+            with closing(TaskObserver(job, context)) as observer:
+                self._runner = Runner(
+                    task=task_name(context),
+                    observer=observer,
+                    longest_wait=seconds("longest_wait"),
+                    slice=seconds("fetch_slice"),
+                    last_try=is_last_try(context),
+                )
+                return self.work(self.make_run(job, self._runner, context), context)
+
+    def on_kill(self) -> None:
+        if self._runner is not None:
+            self._runner.stop.set()

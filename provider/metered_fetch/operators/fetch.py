@@ -1,0 +1,134 @@
+"""Collects given URLs in one task of a hand-written DAG."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from metered_fetch.errors import Skip
+from metered_fetch.job.cron import as_utc, parse_schedule
+from metered_fetch.job.model import Job
+from metered_fetch.job.schedule import Schedule
+from metered_fetch.job.sections import Fetch
+from metered_fetch.operators import identity
+from metered_fetch.operators.base import RunOperator, publication, within_slots
+from metered_fetch.operators.parameters import url_list
+from metered_fetch.operators.source import job_for_urls
+from metered_fetch.version_compat import cadence
+
+if TYPE_CHECKING:
+    from metered_fetch.stages.run import Run
+    from metered_fetch.traffic.runner import Runner
+
+Block = Mapping[str, Any] | None
+
+_DEFAULTS = Fetch()
+
+
+class MeteredFetchOperator(RunOperator):
+    """Fetches, checks and publishes the URLs as a run of its logical date. Returns counts and paths.
+
+    A retry or a clear fetches only what is missing. `fetch`, `retry`, `expect`, `fields`, `items`, `parser`,
+    `hosts` and `budget` are written as in a job file.
+
+    :param urls: One URL or a list. (templated)
+    :param conn_id: A `metered_fetch` connection. Default: fetch directly. (templated)
+    :param job_id: The folder under the output. Default: `<dag id>.<task id>`. A mapped task adds `.<index>`.
+    :param output_path: As `output` in a job file. (templated)
+    :param output_conn_id: As `output_connection` in a job file.
+    :param pool: Default: `fetch.pool`.
+    :param pool_slots: Default: `fetch.concurrency`. No more requests than this are in flight.
+    """
+
+    template_fields: Sequence[str] = ("urls", "conn_id", "output_path")
+
+    def __init__(
+        self,
+        *,
+        urls: str | Sequence[str],
+        conn_id: str | None = None,
+        fetch: Block = None,
+        retry: Block = None,
+        expect: Block = None,
+        fields: Block = None,
+        items: Block = None,
+        parser: str | None = None,
+        hosts: Block = None,
+        budget: Block = None,
+        job_id: str | None = None,
+        output_path: str | None = None,
+        output_conn_id: str | None = None,
+        pool: str | None = None,
+        pool_slots: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        stated = fetch or {}
+        super().__init__(
+            pool=pool or stated.get("pool", _DEFAULTS.pool),
+            pool_slots=pool_slots or int(stated.get("concurrency", _DEFAULTS.concurrency)),
+            **kwargs,
+        )
+        self.urls = urls
+        self.conn_id = conn_id
+        self.output_path = output_path
+        self.job_id = job_id
+        self.settings = {
+            "fetch": {"concurrency": self.pool_slots, **stated, "workers": 1},
+            "retry": retry,
+            "expect": expect,
+            "fields": fields,
+            "items": items,
+            "parser": parser,
+            "hosts": hosts,
+            "budget": budget,
+            "output_connection": output_conn_id,
+        }
+
+    def load_job(self, context: Any) -> Job:
+        if not (urls := self._urls()):
+            raise Skip("There are no URLs to fetch.")
+        job_id, index = self.job_id or identity.task_job_id(context), identity.map_index(context)
+        zone = getattr(context["dag"].timezone, "key", None)  # A fixed offset has none.
+        settings = {**self.settings, "output": self.output_path, "timezone": zone}
+        job = job_for_urls(job_id if index is None else f"{job_id}.{index}", self.conn_id, urls, settings)
+        return within_slots(job, self.pool_slots)
+
+    def make_run(self, job: Job, runner: Runner, context: Any) -> Run:
+        from metered_fetch.runtime import current_deployment
+        from metered_fetch.stages.run import Run
+
+        return Run(
+            job,
+            identity.logical_date(context),
+            current_deployment(),
+            runner,
+            # Whether the DAG's runs overlap is the DAG's affair, so they take no turns and none is overtaken.
+            kind="backfill",
+            urls=sorted(set(self._urls())),
+            urls_are_trusted=True,
+            next_due=_next_due(job, context),
+        )
+
+    def work(self, run: Run, context: Any) -> dict[str, Any]:
+        from metered_fetch.stages.claims import require_same_urls
+        from metered_fetch.stages.pipeline import run_all
+
+        require_same_urls(run, way_out=f"Use another logical date or `job_id`, or delete {run.files.folder}.")
+        return {**publication(run, run_all(run)), "run_folder": str(run.files.folder)}
+
+    def _urls(self) -> list[str]:
+        return url_list(self.urls, "`urls`") or []
+
+
+def _next_due(job: Job, context: Any) -> datetime:
+    """Return when the DAG's following run was due. An interval timetable fires at its interval's end."""
+    fired = as_utc(context["dag_run"].data_interval_end or identity.logical_date(context))
+    if identity.run_kind(context) == "manual":
+        fired = identity.logical_date(context)
+    cron, delta = cadence(context["dag"].timetable)
+    with suppress(ValueError):
+        if cron and isinstance(expression := parse_schedule(cron), str):
+            return Schedule(cron=expression, timezone=job.timezone).next(fired)
+    return fired + delta if delta else Schedule().next(fired)

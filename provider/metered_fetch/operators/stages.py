@@ -1,0 +1,151 @@
+"""One operator for each stage. The stages are imported when a task runs, not when its DAG is parsed."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from airflow.providers.common.compat.sdk import Asset
+
+from metered_fetch.errors import MeteredFetchError, Skip
+from metered_fetch.job.model import Job
+from metered_fetch.operators.base import RunOperator, counts_of, publication, within_slots
+from metered_fetch.operators.identity import logical_date, run_kind
+from metered_fetch.operators.parameters import Parameters
+from metered_fetch.operators.source import JobLike, JobSource
+
+if TYPE_CHECKING:
+    from metered_fetch.stages.deployment import Deployment
+    from metered_fetch.stages.run import Run
+    from metered_fetch.traffic.runner import Runner
+
+
+class StageOperator(RunOperator):
+    """Runs one stage of a job's run for the DAG run's date.
+
+    :param job: The path of a job file, which is read when the task starts; or a Job, or a mapping.
+    """
+
+    def __init__(self, *, job: JobLike, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.job = JobSource(job)
+
+    def load_job(self, context: Any) -> Job:
+        return self.job.beside(context["dag"].fileloc).load()
+
+    def make_run(self, job: Job, runner: Runner, context: Any) -> Run:
+        from metered_fetch.runtime import current_deployment
+        from metered_fetch.stages.run import Run
+
+        asked, deployment = Parameters.of(context), current_deployment()
+        if asked.urls == []:
+            raise Skip("The list of URLs that started this run is empty.")
+        run = Run(
+            within_slots(job, self.pool_slots) if self.pool == job.fetch.pool else job,
+            _date_of_run(job, deployment, runner, asked, context),
+            deployment,
+            runner,
+            kind=run_kind(context),
+            urls=asked.urls,
+            accept=asked.accept,
+            replay=context["dag_run"].run_id if asked.replay else None,
+        )
+        if asked.replay and not run.is_frozen:
+            raise MeteredFetchError(
+                f"Run {run.stamp} has fetched nothing to replay. Name an earlier run with the parameter `date`."
+            )
+        return run
+
+
+def _date_of_run(
+    job: Job, deployment: Deployment, runner: Runner, asked: Parameters, context: Any
+) -> datetime:
+    from metered_fetch.stages.claims import claim_second
+    from metered_fetch.stages.dates import resolve_date
+
+    if asked.date:
+        return resolve_date(job, deployment.files(job), asked.date)
+    if asked.by_event or asked.urls:
+        return claim_second(job, deployment, runner, logical_date(context), context["dag_run"].run_id)
+    return logical_date(context)
+
+
+class LaneOperator(StageOperator):
+    """A stage that `fetch.workers` tasks share.
+
+    :param lane: Which of them this is, from 0.
+    """
+
+    def __init__(self, *, job: JobLike, lane: int = 0, **kwargs: Any) -> None:
+        super().__init__(job=job, **kwargs)
+        self.lane = lane
+
+    def work(self, run: Run, context: Any) -> dict[str, Any]:
+        # `fetch.workers` may have been lowered since the run began. The other lanes then take everything.
+        return self.work_on_lane(run) if self.lane < run.job.fetch.workers else {}
+
+    def work_on_lane(self, run: Run) -> dict[str, Any]:
+        raise NotImplementedError
+
+
+class DiscoverOperator(StageOperator):
+    """Reads the job's sitemaps, feeds, listings and lists."""
+
+    def work(self, run: Run, context: Any) -> dict[str, Any]:
+        from metered_fetch.stages.claims import require_same_urls
+        from metered_fetch.stages.discover import discover
+
+        if run.urls:
+            require_same_urls(
+                run, way_out="Leave out the parameter `date`, so that they get a run of their own."
+            )
+        return discover(run)
+
+
+class ExtractOperator(StageOperator):
+    """Makes and prices the plan."""
+
+    def work(self, run: Run, context: Any) -> dict[str, Any]:
+        from metered_fetch.stages.extract import extract
+
+        return extract(run)
+
+
+class FetchOperator(LaneOperator):
+    """Gets the lane's pages that the run does not have yet."""
+
+    def work_on_lane(self, run: Run) -> dict[str, Any]:
+        from metered_fetch.stages.fetch import fetch
+
+        return fetch(run, self.lane)
+
+
+class ParseOperator(LaneOperator):
+    """Reads the fields from the lane's stored pages. Sends no request."""
+
+    def work_on_lane(self, run: Run) -> dict[str, Any]:
+        from metered_fetch.stages.parse import parse
+
+        return parse(run, self.lane)
+
+
+class VerifyOperator(StageOperator):
+    """Fails unless the run is good enough to publish."""
+
+    def work(self, run: Run, context: Any) -> dict[str, Any]:
+        from metered_fetch.stages.verify import verify
+
+        return verify(run)
+
+
+class PublishOperator(StageOperator):
+    """Puts the records in place, and describes them in the events of its outlets."""
+
+    def work(self, run: Run, context: Any) -> dict[str, Any]:
+        from metered_fetch.stages.publish import publish
+
+        summary = publish(run)
+        for outlet in self.outlets:
+            if isinstance(outlet, Asset):
+                context["outlet_events"][outlet].extra = publication(run, summary)
+        return counts_of(summary)

@@ -1,0 +1,40 @@
+"""The Airflow plugin."""
+
+from __future__ import annotations
+
+import logging
+import sys
+from functools import cache
+
+from airflow.listeners import hookimpl
+from airflow.plugins_manager import AirflowPlugin
+
+from metered_fetch.version_compat import is_backfill_command
+
+log = logging.getLogger(__name__)
+
+
+class PoolListener:
+    """Creates the default pool wherever tasks are scheduled. On Airflow 3 a task cannot."""
+
+    @hookimpl
+    def on_starting(self, component: object) -> None:
+        # The component does not know yet what kind of job it is.
+        if sys.argv[1:2] == ["scheduler"] or is_backfill_command():
+            _create_default_pool()
+
+
+@cache  # Tasks forked from a scheduler inherit its arguments, and with them this answer.
+def _create_default_pool() -> None:
+    from metered_fetch.errors import SetupError
+    from metered_fetch.pools import create_default_pool
+
+    try:
+        create_default_pool()
+    except SetupError as error:
+        log.error("The default pool of metered-fetch was not created: %s", error)
+
+
+class MeteredFetchPlugin(AirflowPlugin):
+    name = "metered_fetch"
+    listeners = [PoolListener()]  # noqa: RUF012
