@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from enum import Enum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -16,6 +18,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+SANDBOX_PORT = 8901
+SANDBOX_API_PORT = 8900
 
 _DATE = "An ISO time, or a day, which means its one run or scheduled time."
 JobName = Annotated[str, typer.Argument(metavar="JOB", help="A job file, or the id of a job.")]
@@ -46,6 +51,54 @@ def _check_dates(date: str | None, start: str | None, end: str | None, *, open_s
         raise typer.BadParameter("give --date, or --from and --to, but not both.")
     if end is not None and start is None and not open_start:
         raise typer.BadParameter("--to needs --from.")
+
+
+@app.command()
+def init(
+    site: Annotated[
+        str | None,
+        typer.Argument(metavar="[SITE]", help="A site, or its sitemap. Default: the sandbox's shop."),
+    ] = None,
+    folder: Annotated[
+        Path | None, typer.Option(help="Where to write. Default: ./dags", metavar="PATH")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write the loader files and a first job. Nothing is overwritten."""
+    with session(as_json) as console:
+        from metered_fetch.cli import starting
+
+        starting.init(console, site, folder, f"http://127.0.0.1:{SANDBOX_PORT}")
+
+
+@app.command()
+def check(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Job files, or folders of them.")],
+    live: Annotated[bool, typer.Option("--live", help="Also try the connection, pool and output.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Validate job files, offline."""
+    with session(as_json) as console:
+        from metered_fetch.cli import checking
+
+        checking.check(console, paths, live=live)
+
+
+@app.command("try")
+def try_pages(
+    job: JobName,
+    urls: Annotated[
+        list[str] | None, typer.Argument(metavar="[URL]...", help="Default: the plan's first few.")
+    ] = None,
+    count: Annotated[int, typer.Option("--count", "-n", min=1, max=100, help="How many of the plan's.")] = 3,
+    date: AnyDate = None,
+    as_json: AsJson = False,
+) -> None:
+    """Fetch a few pages, and show their checks and fields."""
+    with session(as_json) as console:
+        from metered_fetch.cli import trying
+
+        trying.try_pages(console, job, urls or [], count, date)
 
 
 @app.command()
@@ -119,3 +172,154 @@ def reparse(
         from metered_fetch.cli import running
 
         running.reparse_runs(console, job, date, start, end)
+
+
+@app.command()
+def status(
+    job: JobName,
+    start: Start = None,
+    end: End = None,
+    last: Annotated[
+        int | None, typer.Option(min=1, help="Runs to list. Default: 14, or a whole range.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List a job's runs and gaps, and how to fill the gaps."""
+    with session(as_json) as console:
+        from metered_fetch.cli import status
+
+        status.status(console, job, start, end, last or (None if start else 14))
+
+
+@app.command()
+def dead_letters(job: JobName, date: Date, as_json: AsJson = False) -> None:
+    """List the URLs that failed in a run."""
+    with session(as_json) as console:
+        from metered_fetch.cli import status
+
+        status.dead_letters(console, job, date)
+
+
+@app.command()
+def usage(
+    jobs: Annotated[
+        list[str] | None, typer.Argument(metavar="[JOB]...", help="Jobs or folders. Default: every job.")
+    ] = None,
+    start: Start = None,
+    end: End = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show this month's spend by job, account and day."""
+    with session(as_json) as console:
+        from metered_fetch.cli import usage
+
+        usage.usage(console, jobs or [], start, end)
+
+
+@app.command()
+def trace(
+    job: JobName,
+    url: Annotated[str, typer.Argument(metavar="URL")],
+    date: AnyDate = None,
+    attempt: Annotated[str | None, typer.Option(metavar="ID", help="Only this attempt_id.")] = None,
+    save: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write out the latest stored page.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show every attempt at one URL."""
+    with session(as_json) as console:
+        from metered_fetch.cli import tracing
+
+        tracing.trace(console, job, url, date, attempt, save)
+
+
+class Format(str, Enum):
+    csv = "csv"
+    jsonl = "jsonl"
+
+
+@app.command()
+def export(
+    job: JobName,
+    date: Annotated[str | None, typer.Option(metavar="D", help="One run, or all of one day's.")] = None,
+    start: Start = None,
+    end: End = None,
+    current: Annotated[bool, typer.Option("--current", help="Each URL's latest records.")] = False,
+    keep_unlisted: Annotated[
+        bool, typer.Option("--keep-unlisted", help="With --current, keep pages that left the sitemap.")
+    ] = False,
+    columns: Annotated[str | None, typer.Option(metavar="A,B", help="Only these columns.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: standard output.")
+    ] = None,
+    form: Annotated[
+        Format | None, typer.Option("--format", help="Default: by FILE's name, else csv.")
+    ] = None,
+    bom: Annotated[bool, typer.Option("--bom", help="Start CSV with a byte order mark, for Excel.")] = False,
+) -> None:
+    """Write published records as CSV or JSON Lines.
+
+    With no date, every run is exported.
+    """
+    _check_dates(date, start, end, open_start=True)
+    if (current and (date or start or end)) or (keep_unlisted and not current):
+        raise typer.BadParameter("--current takes no dates, and --keep-unlisted needs --current.")
+    with session() as console:
+        from metered_fetch.cli import exporting
+
+        names = [name.strip() for name in columns.split(",") if name.strip()] if columns else None
+        choice = exporting.Choice(date, start, end, current, keep_unlisted, names)
+        file = None if output == Path("-") else output
+        exporting.export(console, job, choice, file, form.value if form else None, bom=bom)
+
+
+@app.command()
+def pools(
+    folder: Annotated[str, typer.Argument(metavar="FOLDER", help="A folder of jobs, or one job.")],
+    apply: Annotated[
+        bool, typer.Option("--apply", help="Create the missing pools. None is resized.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show or create the Airflow pools that the jobs name."""
+    with session(as_json) as console:
+        from metered_fetch.cli import upkeep
+
+        upkeep.pools(console, folder, apply=apply)
+
+
+@app.command()
+def adopt(job: JobName, as_json: AsJson = False) -> None:
+    """Put a job's output under the shared state in use here."""
+    with session(as_json) as console:
+        from metered_fetch.cli import upkeep
+
+        upkeep.adopt(console, job)
+
+
+@app.command()
+def schema(as_json: Annotated[bool, typer.Option("--json", hidden=True)] = True) -> None:
+    """Print the JSON Schema of job files, for editors."""
+    with session(as_json) as console:
+        from metered_fetch.job.schema import json_schema
+
+        console.report(json_schema(), ())
+
+
+@app.command()
+def sandbox(
+    pages: Annotated[int, typer.Option(help="Products in the shop.")] = 300,
+    port: Annotated[int, typer.Option(help="The shop's port; 0 for any.")] = SANDBOX_PORT,
+    api_port: Annotated[int, typer.Option(help="The API's port; 0 for any.")] = SANDBOX_API_PORT,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="A setting, such as latency=0.2. May be repeated."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Serve a local shop and fetch API, until Ctrl-C."""
+    with session(as_json) as console:
+        from metered_fetch.cli import serving
+
+        serving.serve(console, pages, port, api_port, settings or [])

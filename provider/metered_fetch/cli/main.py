@@ -18,9 +18,6 @@ from metered_fetch.errors import Interrupted, MeteredFetchError
 def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    if "airflow" not in sys.modules and not is_debugging():
-        # Airflow sets up its logging as it is imported, and this is the one switch that both versions have.
-        os.environ["AIRFLOW__LOGGING__LOGGING_LEVEL"] = "CRITICAL"
     try:
         app(arguments, prog_name="metered-fetch")
     except SystemExit as done:

@@ -14,7 +14,7 @@ from metered_fetch.errors import DiscoveryError, MeteredFetchError, Skip
 from metered_fetch.job.values import format_duration, format_rate
 from metered_fetch.stages.forecast import Forecast, forecast
 from metered_fetch.stages.preview import Preview, preview, standings_of
-from metered_fetch.stages.ranges import range_dates, read_range
+from metered_fetch.stages.ranges import range_dates
 from metered_fetch.stages.run import Run
 from metered_fetch.stages.terms import discovery_account
 from metered_fetch.traffic.robots_cache import robots_url
@@ -42,9 +42,7 @@ def plan(console: Console, name: str, date: str | None, *, only_urls: bool) -> N
 def plan_range(console: Console, name: str, start: str, end: str | None) -> None:
     job = open_job(name)
     with deployed() as deployment:
-        first, last = read_range(job.timezone, start, end)
-        assert first is not None
-        dates = range_dates(job, deployment.files(job), first, last)
+        dates = range_dates(job, deployment.files(job), start, end)
         with watching() as watcher:
             run = Run(job, dates[-1], deployment, Runner(observer=watcher))
             result = forecast(run, dates)

@@ -24,6 +24,7 @@ class Watcher(Observer):
 
     def __init__(self) -> None:
         self.requests = 0
+        self.units = 0
         self._lock = threading.Lock()
         self._stage = ""
         self._lanes: dict[int, tuple[int, int | None]] = {}
@@ -42,6 +43,7 @@ class Watcher(Observer):
     def attempt(self, attempt: Attempt) -> None:
         with self._lock:
             self.requests += attempt.sent_at is not None
+            self.units += attempt.units * (not attempt.replayed)
 
     def waiting(self, reason: str, seconds: float) -> None:
         if reason != self._waiting_for:

@@ -13,7 +13,7 @@ from typing import Any
 from metered_fetch.cli.console import Console, counted, facts, indented, iso, note, priced, table, warn
 from metered_fetch.cli.progress import watching
 from metered_fetch.cli.session import Stopped
-from metered_fetch.cli.surroundings import deployed, logical_date, open_job
+from metered_fetch.cli.surroundings import deployed, existing_run, logical_date, open_job
 from metered_fetch.errors import AccountError, JobError, MeteredFetchError, SetupError, Skip, StoreUnavailable
 from metered_fetch.job.model import Job
 from metered_fetch.stages.deployment import Deployment
@@ -64,15 +64,13 @@ def run(console: Console, name: str, date: str | None) -> None:
 
 def run_range(console: Console, name: str, start: str, end: str | None) -> None:
     with _opened(name) as (job, deployment):
-        first, last = read_range(job.timezone, start, end)
-        assert first is not None
-        _run_each(console, job, deployment, range_dates(job, deployment.files(job), first, last), _run_own)
+        _run_each(console, job, deployment, range_dates(job, deployment.files(job), start, end), _run_own)
 
 
 def reparse_runs(console: Console, name: str, date: str | None, start: str | None, end: str | None) -> None:
     with _opened(name) as (job, deployment):
         if date is not None:
-            _report_one(console, _carry_out(_existing(job, deployment, date)[0], reparse))
+            _report_one(console, _carry_out(existing_run(job, deployment, date)[0], reparse))
         elif dates := existing_runs(deployment.files(job), *read_range(job.timezone, start, end)):
             _run_each(console, job, deployment, dates, reparse)
         else:
@@ -83,7 +81,7 @@ def reparse_runs(console: Console, name: str, date: str | None, start: str | Non
 
 def replay(console: Console, name: str, date: str) -> None:
     with _opened(name) as (job, deployment):
-        run, summary = _existing(job, deployment, date)
+        run, summary = existing_run(job, deployment, date)
         if not run.is_frozen:
             raise MeteredFetchError(
                 f"That run has fetched nothing, so it has no dead letters. Try: metered-fetch run {run.date_option}"
@@ -96,7 +94,7 @@ def replay(console: Console, name: str, date: str) -> None:
 
 def accept(console: Console, name: str, date: str) -> None:
     with _opened(name) as (job, deployment):
-        run, summary = _existing(job, deployment, date)
+        run, summary = existing_run(job, deployment, date)
         # With no refusal on record, accepting would waive every check unseen.
         if summary.state != "failed" or not summary.failed_checks:
             raise MeteredFetchError(
@@ -115,15 +113,6 @@ def _opened(name: str) -> Iterator[tuple[Job, Deployment]]:
         impatient.governed_files(job)
     with deployed(PATIENCE) as deployment:
         yield job, deployment
-
-
-def _existing(job: Job, deployment: Deployment, date: str) -> tuple[Run, Summary]:
-    run = Run(job, logical_date(job, deployment, date), deployment)
-    if (summary := Summary.load(run.files)) is None:
-        raise MeteredFetchError(
-            f"{job.id} has no run of {iso(run.logical_date)}. `metered-fetch status {run.job_option}` lists its runs."
-        )
-    return run, summary
 
 
 def _run_own(run: Run) -> Summary:

@@ -1,4 +1,4 @@
-"""Finds the job and the deployment that a command works on. Airflow is imported only when asked for."""
+"""Finds the job and the deployment that a command works on."""
 
 from __future__ import annotations
 
@@ -9,12 +9,16 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from metered_fetch.errors import JobError
+from metered_fetch.cli.console import iso
+from metered_fetch.errors import JobError, MeteredFetchError
 from metered_fetch.job.loader import load_folder, load_job
 from metered_fetch.job.model import Job
+from metered_fetch.settings import airflow_home, airflow_setting
 
 if TYPE_CHECKING:
     from metered_fetch.stages.deployment import Deployment
+    from metered_fetch.stages.run import Run
+    from metered_fetch.store.documents import Summary
 
 SHORT_PATIENCE = 5.0
 
@@ -32,9 +36,7 @@ def deployed(patience: float = SHORT_PATIENCE) -> Iterator[Deployment]:
 
 
 def airflow_folder(name: str) -> Path:
-    from airflow.configuration import conf
-
-    return Path(conf.get_mandatory_value("core", f"{name}_folder")).expanduser()
+    return Path(airflow_setting("core", f"{name}_folder") or airflow_home() / name)
 
 
 def open_job(name: str) -> Job:
@@ -66,11 +68,19 @@ def jobs_at(path: Path) -> tuple[list[Job], dict[Path, JobError]]:
     return loaded.jobs, loaded.errors
 
 
+def jobs_named(name: str) -> list[Job]:
+    """Load one job, or every job of a folder. Any broken file is an error."""
+    if not Path(name).is_dir():
+        return [open_job(name)]
+    jobs, errors = jobs_at(Path(name))
+    if errors:
+        raise JobError("\n".join(dict.fromkeys(map(str, errors.values()))))
+    return jobs
+
+
 def make_importable(job: Job) -> None:
     """Let the job name the user's own code, in the folders that Airflow would search."""
-    backoffs = {rules.retry.backoff for rules in job.all_rules().values()}
-    names_code = job.parser or job.alerts.notify or any("." in each or ":" in each for each in backoffs)
-    if names_code and job.path:
+    if job.path:
         folders = job.path.parent, airflow_folder("dags"), airflow_folder("plugins")
         sys.path += [str(folder) for folder in folders if str(folder) not in sys.path]
 
@@ -82,12 +92,30 @@ def logical_date(job: Job, deployment: Deployment, text: str | None) -> datetime
     return now() if text is None else resolve_date(job, deployment.files(job), text)
 
 
-def _with_id(job_id: str) -> Job | None:
-    def folders() -> Iterator[Path]:
-        yield from (Path(), Path("dags"))
-        yield airflow_folder("dags")
+def existing_run(job: Job, deployment: Deployment, date: str) -> tuple[Run, Summary]:
+    from metered_fetch.stages.run import Run
+    from metered_fetch.store.documents import Summary
 
-    for folder in filter(Path.is_dir, folders()):
+    run = Run(job, logical_date(job, deployment, date), deployment)
+    # Reading needs no shared state, so it works on a copy of an output too. Whatever writes checks for itself.
+    run.job_files = deployment.files(job)
+    if (summary := Summary.load(run.files)) is None:
+        raise MeteredFetchError(
+            f"{job.id} has no run of {iso(run.logical_date)}. To list its runs: metered-fetch status {run.job_option}"
+        )
+    return run, summary
+
+
+def typed_url(text: str) -> str:
+    from metered_fetch.policy.urls import normalise
+
+    if (url := normalise(text)) is None:
+        raise MeteredFetchError(f"{text!r} is not a URL. Give one that starts with https:// or http://.")
+    return url
+
+
+def _with_id(job_id: str) -> Job | None:
+    for folder in filter(Path.is_dir, (Path(), Path("dags"), airflow_folder("dags"))):
         loaded = load_folder(folder, only_id=job_id)
         if loaded.jobs:
             return loaded.jobs[0]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from datetime import date, datetime, time
+from datetime import datetime, time
 from itertools import islice
 
 from metered_fetch.errors import MeteredFetchError
@@ -11,35 +11,40 @@ from metered_fetch.job.model import Job
 from metered_fetch.job.schedule import Schedule
 from metered_fetch.stages.dates import read_date
 from metered_fetch.stages.run import now
-from metered_fetch.store.layout import JobFiles, moment_of
+from metered_fetch.store.layout import JobFiles, moment_of, stamp_of
 
 MOST_RUNS = 100_000
 
 
 def read_range(timezone: str, start: str | None, end: str | None) -> tuple[datetime | None, datetime | None]:
     """Return the ends that are given, in UTC. Both are included, and so is the whole of a day."""
-    first = None if start is None else within(read_date(start, timezone), timezone)[0]
-    last = None if end is None else within(read_date(end, timezone), timezone)[1]
+    first = None if start is None else read_span(start, timezone)[0]
+    last = None if end is None else read_span(end, timezone)[1]
     if first and last and first > last:
         raise MeteredFetchError(f"The range ends ({end}) before it starts ({start}). Swap the two.")
     return first, last
 
 
-def within(when: date, timezone: str) -> tuple[datetime, datetime]:
+def read_span(text: str, timezone: str) -> tuple[datetime, datetime]:
     """Return the first and last second of a day, or a moment twice."""
-    if isinstance(when, datetime):
+    if isinstance(when := read_date(text, timezone), datetime):
         return when, when
     first, last = (datetime.combine(when, clock) for clock in (time.min, time(23, 59, 59)))
     return from_wall_clock(first, timezone), from_wall_clock(last, timezone)
 
 
+def stamps_within(stamps: list[str], start: datetime | None, end: datetime | None) -> list[str]:
+    first, last = (each and stamp_of(each) for each in (start, end))
+    return [stamp for stamp in stamps if (first or stamp) <= stamp <= (last or stamp)]
+
+
 def existing_runs(files: JobFiles, start: datetime | None, end: datetime | None) -> list[datetime]:
-    moments = map(moment_of, files.run_stamps())
-    return [moment for moment in moments if (start or moment) <= moment <= (end or moment)]
+    return [moment_of(stamp) for stamp in stamps_within(files.run_stamps(), start, end)]
 
 
-def range_dates(job: Job, files: JobFiles, start: datetime, end: datetime | None) -> list[datetime]:
+def range_dates(job: Job, files: JobFiles, first: str, last: str | None) -> list[datetime]:
     """Return the existing runs, and the scheduled times that have come: with no schedule, one a day."""
+    start, end = read_span(first, job.timezone)[0], read_range(job.timezone, first, last)[1]
     schedule, runs = Schedule.of(job), existing_runs(files, start, end)
     times = list(islice(schedule.between(start, min(end or now(), now())), MOST_RUNS + 1))
     if len(times) > MOST_RUNS:

@@ -1,0 +1,48 @@
+"""`sandbox`: the local shop and fetch API, until Ctrl-C."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from contextlib import suppress
+
+from metered_fetch.cli.console import Console, facts
+from metered_fetch.cli.session import Stopped
+from metered_fetch.errors import SetupError
+from metered_fetch.sandbox import Sandbox
+
+# So that plans and bills show money.
+_PRICE = "0.002"
+
+
+def serve(console: Console, pages: int, port: int, api_port: int, settings: list[str]) -> None:
+    box = Sandbox(pages, port, api_port)
+    box.set(**dict(map(_setting, settings)))
+    with suppress(Stopped), box:
+        connection = {
+            "conn_type": "metered_fetch",
+            "host": box.api_url,
+            "password": box.key,
+            "extra": {"vendor": "roamingproxy", "price": _PRICE},
+        }
+        lines = [
+            "The sandbox is serving. Ctrl-C stops it.",
+            *facts([("Shop", box.site_url), ("API", box.api_url), ("Bill", f"{box.api_url}/_sandbox/bill")]),
+            "\nFor jobs with `connection: sandbox`:",
+            f"export AIRFLOW_CONN_SANDBOX={shlex.quote(json.dumps(connection))}",
+        ]
+        data = {"site_url": box.site_url, "api_url": box.api_url, "key": box.key, "connection": connection}
+        # On one line, so that a script can read it while the sandbox goes on.
+        console.write([json.dumps(data)] if console.as_json else lines)
+        box.serve_forever()
+
+
+def _setting(text: str) -> tuple[str, object]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise SetupError(f"--set {text} gives no value. Write it like --set latency=0.2.")
+    is_json = value == "null" or value.startswith(("[", "{"))
+    try:
+        return name.strip().replace("-", "_"), json.loads(value) if is_json else value
+    except ValueError as error:
+        raise SetupError(f"--set {name}: a list or mapping is written as JSON ({error}).") from None

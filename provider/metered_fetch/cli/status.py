@@ -1,0 +1,120 @@
+"""`status` and `dead-letters`: a job's runs, its gaps, and the commands that fill them."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator
+from datetime import datetime
+from importlib.metadata import version
+from typing import Any
+
+from metered_fetch.cli.console import Console, counted, indented, iso, table
+from metered_fetch.cli.surroundings import deployed, existing_run, open_job
+from metered_fetch.dataset import Dataset
+from metered_fetch.job.model import Job
+from metered_fetch.stages.gaps import Gaps, find_gaps, state_of
+from metered_fetch.stages.ranges import read_range, stamps_within
+from metered_fetch.store.documents import Summary
+from metered_fetch.store.tables import DEAD_LETTERS_FILE
+
+_MOST_DATES_SHOWN = 20
+_FIGURES = {
+    "logical_date", "stage", "reason", "coverage", "planned", "good", "records", "dead_letters", "units", "cost",
+}  # fmt: skip
+
+
+def status(console: Console, name: str, start: str | None, end: str | None, last: int | None) -> None:
+    job = open_job(name)
+    with deployed() as deployment:
+        files, ends = deployment.files(job), read_range(job.timezone, start, end)
+        stamps = stamps_within(files.run_stamps(), *ends)
+        shown = (files.run(stamp) for stamp in (stamps[-last:] if last else stamps))
+        runs = [
+            summary.model_dump(include=_FIGURES)
+            | {"state": state_of(job, deployment, summary), "is_published": each.is_published}
+            for each in shown
+            if (summary := Summary.load(each))
+        ]
+        gaps = find_gaps(job, deployment, *ends)
+    data = {
+        "job": job.id,
+        "folder": str(files.folder),
+        "run_count": len(stamps),
+        "runs": runs,
+        "missing": gaps.missing,
+        "failed": gaps.failed,
+        "due": gaps.due,
+        "backfill_commands": [backfill_command(job.id, *span) for span in gaps.spans],
+        "run_commands": list(_run_commands(job, gaps)),
+    }
+    console.report(data, _lines(data))
+
+
+def dead_letters(console: Console, name: str, date: str) -> None:
+    job = open_job(name)
+    with deployed() as deployment:
+        run, summary = existing_run(job, deployment, date)
+        letters = Dataset(run.files.job.output, job.id).dead_letters(run.logical_date).to_pylist()
+        is_judged = run.files.folder.exists(DEAD_LETTERS_FILE)
+    columns = "url", "check", "attempts", "expected", "actual"
+    lines = [
+        *table(
+            ([letter[name] for name in columns] for letter in letters), ("URL", *map(str.title, columns[1:]))
+        ),
+        f"\nTo fetch them again: metered-fetch replay {run.date_option}",
+    ]
+    unjudged = f"That run has not been verified, so it has no dead letters yet. It is {summary.state} at {summary.stage}."
+    console.report(letters, lines if letters else ["No dead letters." if is_judged else unjudged])
+
+
+def backfill_command(dag_id: str, first: datetime, last: datetime) -> str:
+    """With whole times, as Airflow takes a bare day for its midnight and would leave out the last run."""
+    if version("apache-airflow").startswith("2."):
+        return f"airflow dags backfill {dag_id} --start-date {iso(first)} --end-date {iso(last)} --reset-dagruns --yes"
+    return (
+        f"airflow backfill create --dag-id {dag_id} --from-date {iso(first)} --to-date {iso(last)} "
+        "--reprocess-behavior completed"
+    )
+
+
+def _run_commands(job: Job, gaps: Gaps) -> Iterator[str]:
+    command = f"metered-fetch run {shlex.quote(str(job.path))}"
+    for first, last in sorted([*gaps.spans, *((each, each) for each in gaps.unscheduled)]):
+        yield (
+            f"{command} --date {iso(first)}"
+            if first == last
+            else f"{command} --from {iso(first)} --to {iso(last)}"
+        )
+
+
+def _lines(data: dict[str, Any]) -> Iterator[str]:
+    runs = data["runs"]
+    some = f"; the last {len(runs):,} are shown" if len(runs) < data["run_count"] else ""
+    yield f"{data['job']}: {counted(data['run_count'], 'run')} in {data['folder']}{some}"
+    if runs:
+        figures = "coverage", "planned", "good", "records", "dead_letters", "units"
+        rows = ([run["logical_date"], _state(run), *(run[name] for name in figures)] for run in runs)
+        yield ""
+        yield from table(rows, ("Run", "State", *(name.replace("_", " ").capitalize() for name in figures)))
+    for run in runs:
+        if run["reason"]:
+            yield f"\n{iso(run['logical_date'])} {run['state']}: {run['reason']}"
+    yield ""
+    for title, dates in (("Missing", data["missing"]), ("Failed", data["failed"])):
+        if dates:
+            more = ["..."] * (len(dates) > _MOST_DATES_SHOWN)
+            yield f"{title} ({len(dates):,}): {', '.join([*more, *map(iso, dates[-_MOST_DATES_SHOWN:])])}"
+    if not data["missing"] and not data["failed"]:
+        yield "No missing or failed dates."
+    if data["due"]:
+        yield f"Due, and not yet started: {iso(data['due'])}"
+    for title, key in (("through Airflow", "backfill_commands"), ("from here", "run_commands")):
+        if data[key]:
+            yield f"\nTo fill them {title}:"
+            yield from indented(data[key])
+
+
+def _state(run: dict[str, Any]) -> str:
+    if run["state"] in ("published", "skipped"):
+        return str(run["state"])
+    return f"{run['state']} at {run['stage']}" + " (earlier records stand)" * bool(run["is_published"])
