@@ -1,4 +1,4 @@
-"""The Airflow plugin."""
+"""The Airflow plugin. It has an entry point, as Airflow by default ignores those in a provider's info."""
 
 from __future__ import annotations
 

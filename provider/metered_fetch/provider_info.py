@@ -53,7 +53,6 @@ def get_provider_info() -> dict[str, Any]:
         "operators": _modules("operators.fetch", "operators.stages"),
         "sensors": _modules("sensors.sitemap"),
         "triggers": _modules("triggers.sitemap"),
-        "plugins": [{"name": "metered_fetch", "plugin-class": "metered_fetch.plugin.MeteredFetchPlugin"}],
         "connection-types": [_connection_type()],
         "config": {
             SECTION: {
