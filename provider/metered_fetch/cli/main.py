@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -16,6 +18,9 @@ from metered_fetch.errors import Interrupted, MeteredFetchError
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    # A run makes short-lived objects by the million; at Python's default, collecting takes 7% of its CPU.
+    gc.set_threshold(10_000, 20, 50)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -60,10 +60,11 @@ def post(
     board.post_run(run.deployment.database, summary)
     if state in ("published", "failed", "skipped"):
         _leave_report(run, summary)
+        run.runner.observer.ended(summary)
 
 
 def count_spend(run: Run, summary: Summary) -> None:
-    tally = Tally(run.files.log.rows())
+    tally = Tally.of(run.files.log)
     summary.requests, summary.replays, summary.units = tally.requests, tally.replays, tally.units
     plan = Plan.load(run.files)
     try:

@@ -80,8 +80,8 @@ def parse_lane(run: Run, lane: int) -> int:
             results.add(result)
             if not results.count % 256:
                 run.runner.check_stop()
-                run.runner.observer.progress("parse", results.count, parser.total)
-    run.runner.observer.progress("parse", results.count, parser.total)
+                run.runner.observer.lane_progress("parse", lane, results.count, parser.total)
+    run.runner.observer.lane_progress("parse", lane, results.count, parser.total)
     parsed.problems = parser.problems.sorted()
     parsed.save(run.files, str(lane))
     for stale in (earlier.records, earlier.results) if earlier else ():
@@ -108,7 +108,7 @@ class _LaneParser:
 
     def results(self) -> Iterator[Result]:
         """Yield a result for each of the lane's URLs, in the order the pages are stored."""
-        chosen, last_answers = self._choose_rows()
+        chosen, last_answers = self._choose_rows(), self._last_answers()
         lastmods: list[float | None] = [None] * self._plan.planned
         carried: dict[int, list[str]] = {}
         for planned in read_planned(self._run.files, self._shards):
@@ -127,22 +127,21 @@ class _LaneParser:
                 check = "status" if row.check == "attempts" and last.status else row.check
                 yield self._result(last, Miss(check or "refused", "a page", row.detail or "none"))
 
-    def _choose_rows(self) -> tuple[array[int], dict[int, Attempt]]:
+    def _choose_rows(self) -> array[int]:
         """Pick the row that decides each URL: the latest round's, and there a page before a failure."""
         chosen, ranks = array("q", bytes(8 * self._plan.planned)), array("i", bytes(4 * self._plan.planned))
-        last_answers: dict[int, Attempt] = {}
-        for row in self._run.files.log.rows(self._mine):
+        columns = "position", "round", "settled", "check", "status", "sent_at"
+        for row in self._run.files.log.rows(self._mine, only=columns):
             self._attempts[row.position] += row.sent_at is not None
-            if not row.settled:
-                if row.status and (
-                    row.position not in last_answers or row.at > last_answers[row.position].at
-                ):
-                    last_answers[row.position] = row
-            elif (rank := 4 * row.round + 1 + (row.status is not None) + (row.check is None)) > ranks[
-                row.position
-            ]:
+            rank = 4 * row.round + 1 + (row.status is not None) + (row.check is None)
+            if row.settled and rank > ranks[row.position]:
                 chosen[row.position], ranks[row.position] = hash(row.attempt_id), rank
-        return chosen, last_answers
+        return chosen
+
+    def _last_answers(self) -> dict[int, Attempt]:
+        """Return the last passing error of each URL that had any, for those that were then given up."""
+        errors = self._run.files.log.rows(self._mine & ~pc.field("settled") & pc.field("status").is_valid())
+        return {row.position: row for row in sorted(errors, key=lambda row: row.at)}
 
     def _read(self, row: Attempt, lastmod: float | None, carried: list[str] | None) -> Result:
         page, key = self._page(row), self._run.job.host_key(host_of(row.url))

@@ -6,13 +6,14 @@ import builtins
 import time
 import uuid
 from collections.abc import Iterator, Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from metered_fetch.policy.envelope import Envelope
-from metered_fetch.store.folder import Folder, to_batch, to_rows
+from metered_fetch.store.folder import Folder, to_batch
 from metered_fetch.store.rows import schema_of
 
 DISCOVERY_LANE = -1
@@ -143,12 +144,17 @@ class AttemptLog:
                     continue
                 yield from batches
 
-    def rows(self, where: pc.Expression | None = None) -> Iterator[Attempt]:
-        """Yield each row once."""
+    def rows(
+        self, where: pc.Expression | None = None, *, only: Sequence[str] | None = None
+    ) -> Iterator[Attempt]:
+        """Yield each row once. With `only`, which must cover the filter, the other columns are left None."""
         seen: dict[str, bytearray] = {}
-        for batch in self.batches():
+        for batch in self.batches(None if only is None else ["attempt_id", *only]):
             table = pa.Table.from_batches([batch])
-            for attempt in map(Attempt._make, to_rows(table if where is None else table.filter(where))):
+            table = table if where is None else table.filter(where)
+            names = set(table.column_names)
+            columns = (table[name].to_pylist() if name in names else repeat(None) for name in Attempt._fields)
+            for attempt in map(Attempt._make, zip(*columns, strict=False)):
                 segment, row = _locate(attempt.attempt_id)
                 marks = seen.setdefault(segment, bytearray())
                 marks.extend(bytes(max(0, row + 1 - len(marks))))

@@ -71,4 +71,4 @@ def tallies(files: JobFiles, *, since: float) -> Iterator[tuple[str, Tally]]:
     for name, attempts in files.logs():
         # A segment is named for its beginning, so allow for its length.
         if any(segment_time(segment) >= since - 3600 for segment in attempts.attempts.names()):
-            yield name, Tally(attempts.rows())
+            yield name, Tally.of(attempts)

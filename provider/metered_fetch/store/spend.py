@@ -5,12 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from datetime import date, timedelta
+from functools import cache
 from typing import NamedTuple
 
 from metered_fetch.policy.envelope import Outcome
-from metered_fetch.store.attempts import LOST, Attempt
+from metered_fetch.store.attempts import LOST, Attempt, AttemptLog
 
 _EPOCH = date(1970, 1, 1)
+_COLUMNS = (
+    "at", "lane", "account", "outcome", "check", "key", "keyed", "units", "is_retry", "replayed", "sent_at", "latency",
+)  # fmt: skip
 
 
 class Item(NamedTuple):
@@ -24,7 +28,12 @@ class Item(NamedTuple):
 
 
 def day_of(moment: float) -> date:
-    return _EPOCH + timedelta(days=moment // 86400)
+    return _day(moment // 86400)
+
+
+@cache
+def _day(number: float) -> date:
+    return _EPOCH + timedelta(days=number)
 
 
 class Tally:
@@ -40,6 +49,10 @@ class Tally:
         self._shared: dict[tuple[bool, Item, int], tuple[bool, Item, int]] = {}
         for attempt in attempts:
             self.add(attempt)
+
+    @classmethod
+    def of(cls, log: AttemptLog) -> Tally:
+        return cls(log.rows(only=_COLUMNS))
 
     def add(self, attempt: Attempt) -> None:
         self.requests += attempt.sent_at is not None

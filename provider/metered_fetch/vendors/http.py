@@ -10,19 +10,26 @@ import asyncio
 import enum
 import json
 import re
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import aiohttp
 import httpx
 from aiohttp.abc import AbstractResolver
 from aiohttp.connector import Connection
-from httpx_aiohttp import AiohttpTransport
+from httpx_aiohttp.transport import AiohttpResponseStream, AiohttpTransport
 
 from metered_fetch.vendors.addresses import ForbiddenAddress
 from metered_fetch.vendors.base import Call
 from metered_fetch.vendors.body import Body, TooLarge, UnknownEncoding
+
+if sys.version_info >= (3, 11):
+    from asyncio import timeout as _deadline
+else:
+    from async_timeout import timeout as _deadline
 
 _CONNECT_TIMEOUT = 20.0
 _IDLE_TIMEOUT = 4.0
@@ -83,7 +90,8 @@ class Client:
         request = self._request(call, timeout)
         transport = self._transports.get(proxy) or self._open(proxy)
         try:
-            return await asyncio.wait_for(_exchange(transport, request, max_bytes), timeout)
+            async with _deadline(timeout):
+                return await _exchange(transport, request, max_bytes)
         except Exception as error:
             failure = _explain(error, timeout)
         # Raised out here so that it is not chained to errors that hold the request's headers.
@@ -103,18 +111,11 @@ class Client:
                 )
             headers[name.lower()] = value
         try:
-            request = httpx.Request(
-                call.method,
-                call.url,
-                headers=httpx.Headers(headers, encoding="utf-8"),
-                content=call.body,
-                # Shorter than the whole, so that a failure to connect is known as one.
-                extensions={"timeout": {"connect": min(_CONNECT_TIMEOUT, 0.9 * timeout)}},
-            )
+            url = _VerbatimURL(wire_form(call.url))
         except (httpx.InvalidURL, ValueError) as error:
             raise Failure(Trouble.UNSENDABLE, f"the request is malformed: {error}") from None
-        request.url = _VerbatimURL(request.url, wire_form(call.url))
-        return request
+        # Shorter than the whole, so that a failure to connect is known as one.
+        return _PlainRequest(call.method, url, headers, call.body, min(_CONNECT_TIMEOUT, 0.9 * timeout))
 
     def _open(self, proxy: httpx.Proxy | None) -> AiohttpTransport:
         if self._session is None:
@@ -147,12 +148,27 @@ def wire_form(url: str) -> str:
 class _VerbatimURL(httpx.URL):
     """httpx re-quotes a URL and resolves its dots, which can change what a site answers."""
 
-    def __init__(self, parsed: httpx.URL, text: str) -> None:
-        super().__init__(parsed)
+    def __init__(self, text: str) -> None:
+        super().__init__(_parsed_origin("/".join(text.split("/", 3)[:3])))
         self._text = text
 
     def __str__(self) -> str:
         return self._text
+
+
+_parsed_origin = lru_cache(maxsize=4096)(httpx.URL)
+
+
+class _PlainRequest(httpx.Request):
+    """Holds just what the transport reads. Building httpx's own costs a third of a whole exchange."""
+
+    def __init__(self, method: str, url: httpx.URL, headers: Any, body: bytes | None, connect: float) -> None:
+        self.method, self.url, self.headers, self._body = method, url, headers, body or b""
+        self.extensions = {"timeout": {"connect": connect}}
+
+    @property
+    def content(self) -> bytes:
+        return self._body
 
 
 class _ResponseWithoutReason(aiohttp.ClientResponse):
@@ -167,7 +183,8 @@ class _ResponseWithoutReason(aiohttp.ClientResponse):
 async def _exchange(transport: AiohttpTransport, request: httpx.Request, max_bytes: int) -> Response:
     response = await transport.handle_async_request(request)
     stream = response.stream
-    assert isinstance(stream, httpx.AsyncByteStream)
+    assert isinstance(stream, AiohttpResponseStream)
+    stream.CHUNK_SIZE = 2**18
     try:
         headers = dict(response.headers.multi_items())
         body = Body(headers.get("content-encoding", ""), max_bytes)
