@@ -1,0 +1,47 @@
+PYTHON ?= python3
+AIRFLOW3 := .venv
+AIRFLOW2 := .venv-airflow2
+PEERS := .venv-bench
+
+.PHONY: demo ui test test-all lint bench docs
+
+demo: $(AIRFLOW3)/.installed  ## Collect the sandbox's shop through a real Airflow 3
+	$(AIRFLOW3)/bin/python -m scripts.demo
+
+ui: $(AIRFLOW3)/.installed  ## Start Airflow with the sandbox and the template jobs
+	$(AIRFLOW3)/bin/python -m scripts.ui
+
+test: $(AIRFLOW3)/.installed  ## The tests that need only Python
+	$(AIRFLOW3)/bin/pytest -n 3 --dist worksteal -m "not slow"
+
+test-all: $(AIRFLOW3)/.installed $(AIRFLOW2)/.installed  ## The rest: schedulers, Airflow 2.11, servers, a browser
+	$(AIRFLOW3)/bin/pytest -m slow
+	$(AIRFLOW2)/bin/pytest -m airflow
+
+lint: $(AIRFLOW3)/.installed
+	$(AIRFLOW3)/bin/ruff check .
+	$(AIRFLOW3)/bin/ruff format --check .
+	$(AIRFLOW3)/bin/mypy
+	$(AIRFLOW3)/bin/lint-imports
+
+bench: $(PEERS)/.installed  ## All benchmarks, or ONLY="throughput plan"
+	$(PEERS)/bin/python -m benchmarks $(ONLY)
+
+docs: $(AIRFLOW3)/.installed  ## Regenerate the job reference from the models
+	$(AIRFLOW3)/bin/python -m metered_fetch.job.reference
+
+# $(call install,FOLDER,CONSTRAINTS,REQUIREMENTS)
+define install
+	$(PYTHON) -m venv $(1)
+	$(1)/bin/python -m pip install --quiet --disable-pip-version-check -c $(2) -r $(3) -e .
+	touch $(1)/.installed
+endef
+
+$(AIRFLOW3)/.installed: pyproject.toml requirements-dev.txt constraints/airflow3.txt
+	$(call install,$(AIRFLOW3),constraints/airflow3.txt,requirements-dev.txt)
+
+$(AIRFLOW2)/.installed: pyproject.toml requirements-dev.txt constraints/airflow2.txt
+	$(call install,$(AIRFLOW2),constraints/airflow2.txt,requirements-dev.txt)
+
+$(PEERS)/.installed: pyproject.toml benchmarks/requirements.txt constraints/airflow3.txt
+	$(call install,$(PEERS),constraints/airflow3.txt,benchmarks/requirements.txt)

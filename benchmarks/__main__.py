@@ -1,0 +1,33 @@
+"""Runs the benchmarks named, or all, and prints their figures as Markdown. Fails if a target is missed."""
+
+import os
+import pkgutil
+import platform
+import sys
+
+BENCHMARKS = {
+    "throughput": "throughput:run",
+    "scheduler": "scheduler:run",
+    "plan": "scale:plan",
+    "large-run": "scale:run",
+    "dag-parsing": "dag_parsing:run",
+    "shared-pace": "shared_pace:run",
+    "hidden-limit": "hidden_limit:run",
+    "freshness": "freshness:run",
+}
+
+names = sys.argv[1:] or list(BENCHMARKS)
+if unknown := set(names) - set(BENCHMARKS):
+    sys.exit(f"No benchmark is called {', '.join(unknown)}. There are: {', '.join(BENCHMARKS)}.")
+
+print(f"Python {platform.python_version()} on {os.cpu_count()} {platform.machine()} cores\n")
+print("| Benchmark | Of | Measured | Target |\n|---|---|---|---|")
+missed = 0
+for name in names:
+    for figure in pkgutil.resolve_name(f"benchmarks.{BENCHMARKS[name]}")():
+        missed += figure.holds is False
+        print(
+            f"| {name} | {figure.name} | {figure.value} | {figure.target}{' MISSED' * (figure.holds is False)} |",
+            flush=True,
+        )
+sys.exit(1 if missed else 0)
