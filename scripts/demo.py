@@ -11,6 +11,7 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
 
@@ -66,18 +67,18 @@ def main() -> None:
         print(f"\nThe run's report: {next(HOME.glob('metered_fetch/output/*/runs/*/report.html'))}")
 
 
-def prepare(box: Sandbox) -> dict[str, str]:
+def prepare(box: Sandbox, home: Path = HOME, files: Iterable[str] = (f"{JOB}.yaml",)) -> dict[str, str]:
     """Lay out a new Airflow home, and return an environment that points at nothing else."""
-    shutil.rmtree(HOME, ignore_errors=True)
-    (dags := HOME / "dags").mkdir(parents=True)
-    for name in (*LOADER_FILES, "defaults.yaml", f"{JOB}.yaml"):
+    shutil.rmtree(home, ignore_errors=True)
+    (dags := home / "dags").mkdir(parents=True)
+    for name in (*LOADER_FILES, "defaults.yaml", *files):
         text = (ROOT / "dags" / name).read_text(encoding="utf-8")
         (dags / name).write_text(text.replace(TEMPLATE_SHOP, box.site_url), encoding="utf-8")
     extra = {"vendor": "roamingproxy", "price": "0.002"}
     connection = {"conn_type": "metered_fetch", "host": box.api_url, "password": box.key, "extra": extra}
     return {
         **{name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")},
-        "AIRFLOW_HOME": str(HOME),
+        "AIRFLOW_HOME": str(home),
         "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
         "AIRFLOW_CONN_SANDBOX": json.dumps(connection),
     }
@@ -98,9 +99,10 @@ def command(env: dict[str, str], *arguments: str) -> str:
 
 def airflow(env: dict[str, str], *arguments: str) -> None:
     print(f"$ airflow {' '.join(arguments)}", flush=True)
-    with (HOME / "airflow.log").open("ab") as log:
+    home = Path(env["AIRFLOW_HOME"])
+    with (home / "airflow.log").open("ab") as log:
         done = subprocess.run(
-            [sys.executable, "-m", "airflow", *arguments], env=env, cwd=HOME, stdout=log, stderr=log
+            [sys.executable, "-m", "airflow", *arguments], env=env, cwd=home, stdout=log, stderr=log
         )
     if done.returncode:
         sys.exit(f"That failed. See {log.name}.")

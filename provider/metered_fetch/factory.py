@@ -27,6 +27,7 @@ from metered_fetch.operators.parameters import dag_params
 from metered_fetch.operators.source import JobLike, JobSource
 from metered_fetch.pools import default_pool_problem
 from metered_fetch.settings import seconds
+from metered_fetch.ui.watchdog import watchdog_for
 from metered_fetch.version_compat import is_backfill_command, timetables
 
 __all__ = ["LOADER_FILES", "add_stages", "build_dag", "load_dags", "records_asset", "report_broken_jobs"]
@@ -114,7 +115,7 @@ def _build_folder(
             dags[job.id] = _dag(job, JobSource(path), assets)
         except JobError as error:
             loaded.errors[path] = error
-    return dags, loaded.errors
+    return dags | (watchdog_for(folder, loaded.jobs) if only_id is None else {}), loaded.errors
 
 
 def _dag(job: Job, source: JobSource, assets: Collection[Any]) -> Any:

@@ -9,6 +9,7 @@ from functools import cache
 from airflow.listeners import hookimpl
 from airflow.plugins_manager import AirflowPlugin
 
+from metered_fetch import ui
 from metered_fetch.version_compat import is_backfill_command
 
 log = logging.getLogger(__name__)
@@ -38,3 +39,4 @@ def _create_default_pool() -> None:
 class MeteredFetchPlugin(AirflowPlugin):
     name = "metered_fetch"
     listeners = [PoolListener()]  # noqa: RUF012
+    vars().update(ui.plugin_attributes())

@@ -20,6 +20,7 @@ from metered_fetch.job.model import Job
 from metered_fetch.job.values import format_duration
 from metered_fetch.operators.identity import is_last_try, task_name
 from metered_fetch.settings import seconds
+from metered_fetch.ui.links import ReportLink
 from metered_fetch.version_compat import AIRFLOW_V_3_0_PLUS
 
 if TYPE_CHECKING:
@@ -75,6 +76,7 @@ class RunOperator(BaseOperator):
     """A task that works on a run. It stops when killed, and is rescheduled instead of waiting long."""
 
     ui_color = "#d9ecf2"
+    operator_extra_links = (ReportLink(),)
     _runner: Runner | None = None
 
     if not AIRFLOW_V_3_0_PLUS:
@@ -112,7 +114,7 @@ class RunOperator(BaseOperator):
                     slice=seconds("fetch_slice"),
                     last_try=is_last_try(context),
                 )
-                return self.work(self.make_run(job, self._runner, context), context)
+                return self.work(observer.follow(self.make_run(job, self._runner, context)), context)
 
     def on_kill(self) -> None:
         if self._runner is not None:

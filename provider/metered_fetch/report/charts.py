@@ -50,6 +50,14 @@ class Timeline:
         slots = [slot for span in spans for slot in (None, *span)][1:]
         self.width, self._traffic, self._slots = traffic.width, traffic, slots
         self._step = (RIGHT - LEFT) / max(len(slots), _FEWEST_SLOTS)
+        # An outage lasts until the next request after its last sign, which found it over.
+        self._outages = [
+            (
+                since // self.width,
+                min((n for n in traffic.buckets if n * self.width > until), default=math.inf),
+            )
+            for since, until in traffic.outages.items()
+        ]
         self._busy = [
             (self._x(slot), number, traffic.buckets[number])
             for slot, number in enumerate(slots)
@@ -113,10 +121,7 @@ class Timeline:
     def _mark(self, number: int | None) -> str | None:
         if number is None:
             return "idle"
-        start = number * self.width
-        if any(
-            since < start + self.width and start <= until for since, until in self._traffic.outages.items()
-        ):
+        if any(first <= number < after for first, after in self._outages):
             return "outage"
         return THROTTLED if self._traffic.buckets.get(number, Bucket()).kinds[THROTTLED] else None
 

@@ -13,7 +13,7 @@ from importlib.resources import files
 import jinja2
 from markupsafe import Markup
 
-from metered_fetch.job.values import format_duration
+from metered_fetch.job.values import format_duration, format_rate
 
 _STYLE = (files(__package__) / "templates" / "style.css").read_text(encoding="utf-8")
 _STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
@@ -38,6 +38,7 @@ def environment(*packages: str) -> jinja2.Environment:
     made.filters.update(
         number="{:,}".format,
         duration=format_duration,
+        rate=format_rate,
         when=_when,
         ago=ago,
         share=_share,

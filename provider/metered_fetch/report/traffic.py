@@ -19,7 +19,7 @@ MOST_BUCKETS = 120
 WIDTHS = (0.05, 0.25, 0.5, 1, 5, 15, 30, 60, 300, 900, 1800, 3600, *(3600 * 2**n for n in range(1, 24)))
 
 _COLUMNS = (
-    "attempt_id", "sent_at", "latency", "outcome", "status", "check", "settled", "is_retry", "backoff",
+    "attempt_id", "at", "sent_at", "latency", "outcome", "status", "check", "settled", "is_retry", "backoff",
     "down_since",
 )  # fmt: skip
 # Latencies are counted in bins 4% wide, from a millisecond to over an hour.
@@ -56,14 +56,15 @@ class Traffic:
     recovered: int = 0
     """URLs that were good on a later try."""
     backoff: float = 0.0
-    outages: dict[int, float] = field(default_factory=dict)
-    """The second in which each began, and its last failed probe."""
+    outages: dict[float, float] = field(default_factory=dict)
+    """When each began, and its last sign."""
 
     @classmethod
     def of(cls, log: AttemptLog) -> Traffic:
         traffic = cls()
         for batch in _each_row_once(log):
             sent = batch.filter(pc.and_(pc.is_valid(batch["sent_at"]), pc.is_valid(batch["latency"])))
+            traffic._note_outages(batch)
             if sent.num_rows:
                 traffic._count_over_time(sent)
                 traffic._count_retries(sent)
@@ -103,9 +104,11 @@ class Traffic:
         recovered = pc.and_(pc.and_(sent["settled"], sent["is_retry"]), pc.is_null(sent["check"]))
         self.recovered += recovered.true_count
         self.backoff += pc.sum(sent["backoff"]).as_py() or 0.0
-        probes = sent.filter(in_outage)
-        for since, at in zip(probes["down_since"].to_pylist(), probes["sent_at"].to_pylist(), strict=True):
-            self.outages[int(since)] = max(at, self.outages.get(int(since), at))
+
+    def _note_outages(self, batch: pa.RecordBatch) -> None:
+        signs = batch.filter(pc.is_valid(batch["down_since"]))
+        for since, at in zip(signs["down_since"].to_pylist(), signs["at"].to_pylist(), strict=True):
+            self.outages[round(since, 1)] = max(at, self.outages.get(round(since, 1), at))
 
 
 def _kinds(sent: pa.RecordBatch) -> pa.Array:

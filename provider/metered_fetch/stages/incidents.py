@@ -16,7 +16,7 @@ from metered_fetch.stages.deployment import Deployment
 from metered_fetch.stages.run import Run, now
 from metered_fetch.store import board
 from metered_fetch.store.documents import Summary
-from metered_fetch.store.layout import moment_of
+from metered_fetch.store.layout import moment_of, stamp_at
 from metered_fetch.store.ledger import Ledger
 from metered_fetch.traffic.runner import Incident, Observer
 from metered_fetch.traffic.session import Session
@@ -98,6 +98,7 @@ def check_budgets(run: Run, ledger: Ledger) -> None:
 def stale_from(job: Job, last_published: datetime) -> datetime | None:
     """Return when a feed whose newest run has this date counts as stale."""
     schedule = Schedule.of(job)
+    last_published = max(last_published, schedule.start or last_published)
     if job.alerts.stale_after is not None:
         return datetime.fromtimestamp(
             last_published.timestamp() + job.alerts.stale_after, last_published.tzinfo
@@ -110,14 +111,15 @@ def stale_from(job: Job, last_published: datetime) -> datetime | None:
 
 
 def check_freshness(job: Job, deployment: Deployment, observer: Observer) -> bool:
-    """Say whether the feed is stale, announcing it if so. A job that has never run is not."""
+    """Say whether the feed is stale, announcing it if so. A job that has never run ages from the first look."""
     files = deployment.files(job)
     published = next(files.published_newest_first(), None)
-    since = published or next(iter(files.run_stamps()), None)
-    stale = stale_from(job, moment_of(since)) if since else None
-    if since is None or stale is None or now() < stale:
+    stamp = published or next(iter(files.run_stamps()), None)
+    since = moment_of(stamp or stamp_at(board.watched_since(deployment.database, job.id)))
+    stale = stale_from(job, since)
+    if stale is None or now() < stale:
         return False
-    age = format_duration((now() - moment_of(since)).total_seconds())
+    age = format_duration((now() - since).total_seconds())
     text = f"Its newest published run is {published}." if published else "It has never been published."
     text += f" Check that the DAG is not paused, then see `metered-fetch status {job.path or job.id}`."
     announce(

@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from metered_fetch.store.database import INCIDENTS, JOBS, PROGRESS, RUNS, Database, Transaction
+from metered_fetch.store.database import INCIDENTS, JOBS, META, PROGRESS, RUNS, Database, Transaction
 from metered_fetch.store.documents import Summary
 from metered_fetch.store.layout import stamp_of
 
@@ -43,6 +43,17 @@ def post_progress(
             PROGRESS, job=job, run=run, lane=lane, done=done, total=total, rate=rate, updated=each.now
         ),
     )
+
+
+def watched_since(database: Database, job: str) -> float:
+    """Return when this was first asked about a job, from which one that never runs counts as late."""
+
+    def decide(transaction: Transaction) -> float:
+        if transaction.get(META, name=f"watched {job}") is None:
+            transaction.put(META, name=f"watched {job}", value=str(transaction.now))
+        return float(transaction.get(META, name=f"watched {job}").value)
+
+    return database.write([f"board {job}"], decide)
 
 
 def open_incident(database: Database, job: str, name: str) -> bool:

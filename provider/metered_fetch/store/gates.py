@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import asdict, replace
 
 from metered_fetch.policy.breaker import Breaker
@@ -45,12 +45,16 @@ def withdraw(database: Database, owner: str, hosts: Iterable[str], account: str)
         database.write([name], drop)
 
 
-def recent_gates(database: Database, *, within: float) -> tuple[dict[str, Gate], float]:
+def recent_gates(
+    database: Database, *, within: float, among: Container[str] | None = None
+) -> tuple[dict[str, Gate], float]:
     """Return the gates used lately, by `host NAME` or `account NAME`, and the store's time."""
 
     def read(transaction: Transaction) -> tuple[dict[str, Gate], float]:
         rows = transaction.rows(GATES.select().where(GATES.c.updated > transaction.now - within))
-        return {row.name: _decode(row.state) for row in rows}, transaction.now
+        return {
+            row.name: _decode(row.state) for row in rows if among is None or row.name in among
+        }, transaction.now
 
     return database.read(read)
 

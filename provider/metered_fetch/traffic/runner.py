@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from metered_fetch.errors import Interrupted, Wait
 from metered_fetch.store.attempts import Attempt
+from metered_fetch.store.documents import Summary
 
 T = TypeVar("T")
 
@@ -34,6 +35,10 @@ class Observer:
     def progress(self, stage: str, done: int, total: int | None) -> None:
         """Called often; an observer that prints should thin the calls out."""
 
+    def lane_progress(self, stage: str, lane: int, done: int, total: int | None) -> None:
+        """For an observer of several lanes, which must tell them apart."""
+        self.progress(stage, done, total)
+
     def attempt(self, attempt: Attempt) -> None:
         """Called for each attempt row, on the path of the requests, so it must be quick."""
 
@@ -42,6 +47,9 @@ class Observer:
 
     def incident(self, incident: Incident) -> None:
         """Called once for each incident. May be slow."""
+
+    def ended(self, summary: Summary) -> None:
+        """Called when the run has been published, has failed or was skipped."""
 
 
 @dataclass
