@@ -32,11 +32,13 @@ class Watcher(Observer):
         self._waiting_for = ""
 
     def progress(self, stage: str, done: int, total: int | None) -> None:
+        self.lane_progress(stage, 0, done, total)
+
+    def lane_progress(self, stage: str, lane: int, done: int, total: int | None) -> None:
         with self._lock:
             if stage != self._stage:
                 self._stage, self._lanes = stage, {}
-            # Lanes fetch side by side, each on a thread of its own.
-            self._lanes[threading.get_ident() if stage == "fetch" else 0] = done, total
+            self._lanes[lane] = done, total
             dones, totals = zip(*self._lanes.values(), strict=True)
             self._show(stage, sum(dones), None if total is None else sum(totals))
 

@@ -21,8 +21,8 @@ from metered_fetch.stages.ranges import read_range
 from metered_fetch.stages.run import now
 from metered_fetch.stages.spending import IN_DOUBT, KINDS, Heading, spending
 from metered_fetch.stages.terms import vendor_for
+from metered_fetch.store.board_reader import card_of, job_ids
 from metered_fetch.store.cards import JobCard
-from metered_fetch.store.database import JOBS
 from metered_fetch.store.governance import jobs_in
 from metered_fetch.store.layout import JobFiles
 
@@ -79,8 +79,7 @@ def _of_jobs(deployment: Deployment, jobs: list[Job]) -> _Sources:
 
 
 def _of_everything(deployment: Deployment) -> _Sources:
-    rows = deployment.database.read(lambda transaction: transaction.rows(JOBS.select()))
-    jobs = [JobCard.model_validate_json(row.card).as_job(row.job) for row in rows]
+    jobs = deployment.database.read(lambda each: [card_of(each, job).as_job(job) for job in job_ids(each)])
     outputs = {deployment.default_output: JobCard().as_job("any")}
     outputs |= {f"{job.output} of {job.path or job.id}": job for job in jobs if job.output}
     folders: dict[str, list[JobFiles]] = {}
