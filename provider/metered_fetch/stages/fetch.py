@@ -124,7 +124,7 @@ class _Lane:
                 session.pages(itertools.islice(rest, len(first)))
                 dates.require_honoured(self._first)
             session.pages(rest, suspect=lambda work: not work.weight or self._was_tried(work))
-        self._run.runner.observer.progress("fetch", self.done, self.total)
+        self._run.runner.observer.lane_progress("fetch", self._books.lane, self.done, self.total)
 
     def _was_tried(self, work: Work) -> bool:
         return work.position in self._replayed and self._session.recall.was_sent(work.position)
@@ -170,7 +170,7 @@ class _Lane:
             self._session.dispatcher.halt(stop)
 
     def _on_tick(self) -> None:
-        self._run.runner.observer.progress("fetch", self.done, self.total)
+        self._run.runner.observer.lane_progress("fetch", self._books.lane, self.done, self.total)
         moment = time.monotonic()
         if moment - self._reported > PROGRESS_EVERY and (self._report is None or self._report.done()):
             self._reported, run = moment, self._run
