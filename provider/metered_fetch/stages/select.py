@@ -163,7 +163,7 @@ class Selection:
         self._now, self._since = run.logical_date.timestamp(), run.window_start.timestamp()
         if self._extract.tiers:
             self._last_run = next((each.logical_date.timestamp() for each in baseline(run)), self._since)
-        interval = run.schedule.interval(run.logical_date)
+        self._interval = interval = run.schedule.interval(run.logical_date)
         turn = max(1.0, len(self._kept) / (limit or math.inf))
         # A partial list, or one that differs by date, says nothing about the pages that it lacks.
         is_whole = self._is_live and not (self._found.skipped or self._found.notes or run.carries_date)
@@ -207,9 +207,9 @@ class Selection:
         )
         if tier is not None and not (known and known.state == "failed"):
             last = known.tried if known else self._last_run
-            if not selection.is_due(
-                entry.order, tier.every, last=last, now=self._now, window=self._now - self._since
-            ):
+            # A run by hand may have a window of minutes, and still owes the new URLs of the hot set.
+            window = max(self._now - self._since, 0 if known else self._interval)
+            if not selection.is_due(entry.order, tier.every, last=last, now=self._now, window=window):
                 return "not_due"
         if (
             self._extract.select == "changed"
