@@ -20,7 +20,7 @@ started = time.process_time()
 {}
 print(time.process_time() - started, sum(isinstance(each, DAG) for each in list(globals().values())))
 """
-OURS = "from metered_fetch import load_dags; load_dags(globals(), 'ours')"
+OURS = "from metered_fetch import load_dags; import os; load_dags(globals(), os.path.abspath('ours'))"
 THEIRS = "from dagfactory import load_yaml_dags; load_yaml_dags(globals_dict=globals(), dags_folder='theirs')"
 
 

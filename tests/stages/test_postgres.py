@@ -24,7 +24,8 @@ def test_processes_share_a_budget_and_a_pace(project, box, postgres):
     box.set(pages=200)
     project.connect("api", budget={"per_day": 500})
     processes = [project.spawn(project.job(f"job{number}", fetch={"rate": "60/s"})) for number in range(4)]
-    assert sorted(process.wait() for process in processes) == [0, 0, 1, 1]
+    errors = sorted(process.communicate()[1] for process in processes)
+    assert [error.partition(":")[0] for error in errors] == ["", "", "BudgetExceeded", "BudgetExceeded"], errors
     assert box.bill().pages == 400
     assert busiest([visit.at for visit in box.log()], 2) <= 126
 

@@ -128,5 +128,6 @@ class Project:
     def close(self):
         for process in self._processes:
             process.kill()
-            process.communicate()
+            process.wait()
+            process.stderr.close()
         self.deployment.database.close()

@@ -130,7 +130,7 @@ class Database:
         if self._backend == "postgresql":
             # A worker frozen inside a transaction must not hold everyone's locks for long.
             options = {"connect_timeout": 10, "tcp_user_timeout": 20_000}
-            settings = ["SET idle_in_transaction_session_timeout = '15s'", "COMMIT"]
+            settings = ["SET idle_in_transaction_session_timeout = '15s'"]
         else:
             Path(str(self._url.database)).parent.mkdir(parents=True, exist_ok=True)
             options = {"timeout": 30, "check_same_thread": False}
@@ -145,6 +145,7 @@ class Database:
             for setting in settings:
                 cursor.execute(setting)
             cursor.close()
+            raw.commit()
 
         return engine
 
