@@ -5,6 +5,8 @@ import socket
 from collections import defaultdict
 
 import pytest
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from statsd import StatsClient
 
 from metered_fetch.operators import observer as observer_module
@@ -16,8 +18,10 @@ from tests.support.airflow import AIRFLOW_3
 pytestmark = pytest.mark.airflow
 
 if AIRFLOW_3:
+    from airflow.sdk._shared.observability.metrics.otel_logger import SafeOtelLogger
     from airflow.sdk._shared.observability.metrics.statsd_logger import SafeStatsdLogger
 else:
+    from airflow.metrics.otel_logger import SafeOtelLogger
     from airflow.metrics.statsd_logger import SafeStatsdLogger
 
 
@@ -68,6 +72,32 @@ def test_metrics_agree_with_the_bill_in_far_fewer_datagrams_than_requests(
         [1],
     )
     assert sum(map(len, heard.values())) < bill.calls / 2
+
+
+def test_opentelemetry_gets_tags_and_sees_the_breaker_open_and_close(project, box, monkeypatch):
+    reader, states = InMemoryMetricReader(), []
+    monkeypatch.setenv("AIRFLOW__METRICS__OTEL_ON", "True")
+    monkeypatch.setattr(metrics, "Stats", SafeOtelLogger(MeterProvider([reader]), prefix="airflow"))
+    monkeypatch.setattr(observer_module, "METRICS_EVERY", 0)
+
+    def point(name):
+        (scope,) = reader.get_metrics_data().resource_metrics[0].scope_metrics
+        (metric,) = (each for each in scope.metrics if each.name == f"airflow.metered_fetch.{name}")
+        return metric.data.data_points[0]
+
+    class EndsTheOutage(TaskObserver):
+        def attempt(self, attempt):
+            super().attempt(attempt)
+            if attempt.down_since or (attempt.purpose == "page" and attempt.settled):
+                states.append(point("breaker_open").value)
+                box.set(outage=None)
+
+    job = project.job(discover={"urls": [f"{box.site_url}/product/{n}" for n in range(1, 21)]})
+    box.set(outage="503", outage_spares_robots=True)
+    project.run(job, runner=Runner(observer=EndsTheOutage(job, {})))
+
+    assert (states[0], states[-1]) == (1, 0)
+    assert (point("units").value, point("units").attributes) == (box.bill().total, {"job_id": "shop"})
 
 
 def test_the_log_has_progress_and_a_summary_but_no_line_per_url(project, box, monkeypatch):

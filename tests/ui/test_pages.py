@@ -77,7 +77,7 @@ def test_the_unwell_come_first_with_why_what_it_cost_and_what_to_do(project, box
     assert words(page, "#jobs .badge") == ["broken", "failed", "stale", "budget", "healthy", "no run yet"]
     _, failed, stale, budget = words(page, ".verdict")
     assert "at a cost of 6.00 USD" in failed and "expected the text 'Sold out'" in failed
-    assert "metered-fetch replay" in failed
+    assert "metered-fetch replay d_failed --date" in failed
     assert "from 2d ago" in stale and "Unpause it" in stale
     assert "12 of the 13 units" in budget
     assert f"Spent today {box.bill().total / 2:.2f} USD" in words(page, ".tile")[2]
@@ -132,6 +132,15 @@ def test_a_run_whose_worker_died_is_not_shown_as_running(project):
     dead = Summary(job="shop", logical_date=NOW, stage="fetch", updated_at=time.time() - 86400)
     board.post_run(project.deployment.database, dead)
     assert words(visit(project), "#jobs .badge") == ["stalled"]
+
+
+def test_a_published_run_that_fails_when_rerun_still_counts_as_data(project, box):
+    box.set(pages=3)
+    project.run(project.job())
+    fail(project)
+    _, status, newest, *_ = words(visit(project), "#jobs td")
+    assert status == "failed" and newest != "none"
+    assert "published earlier for this run are still in place" in words(visit(project, RUN), ".verdict")[0]
 
 
 def test_dead_letters_are_searched_and_paged(project, box):

@@ -70,6 +70,7 @@ def start(airflow):
     if AIRFLOW_3:
         airflow.env["AIRFLOW__CORE__AUTH_MANAGER"] = "tests.support.auth_manager.OneDagForOutsiders"
         airflow.env["PYTHONPATH"] = str(ROOT)
+        airflow.env["AIRFLOW__CORE__EXECUTION_API_SERVER_URL"] = f"{airflow.url}/execution/"
     airflow.start().wait_for_dag("public")
     if AIRFLOW_3:
         return

@@ -58,8 +58,8 @@ def _when(moment: datetime | float) -> str:
 
 
 def _share(part: int, whole: int) -> str:
-    # Rounded down, so that a run with a failure never reads 100%.
-    return f"{part * 1000 // whole / 10:g}%" if whole else ""
+    # A run with a failure never reads 100%.
+    return f"{min(round(100 * part / whole, 1), 100 if part == whole else 99.9):g}%" if whole else ""
 
 
 def _with_code(text: str) -> Markup:

@@ -23,7 +23,7 @@ class Step(NamedTuple):
     """One bar of the funnel."""
 
     name: str
-    count: int
+    urls: int
     lost: dict[str, int]
     """What fell away on the way to it, by reason."""
 

@@ -25,6 +25,8 @@ def post_job(database: Database, job: str, card: Mapping[str, Any]) -> None:
 def post_run(database: Database, summary: Summary) -> None:
     key = {"job": summary.job, "run": stamp_of(summary.logical_date)}
     figures = summary.model_dump(include={column.name for column in RUNS.columns} - set(key))
+    if summary.state == "published":
+        figures["has_records"] = True  # They stay in place through a rerun or a replay, however that ends.
 
     def post(transaction: Transaction) -> None:
         transaction.put(RUNS, **key, **figures, updated=summary.updated_at)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -12,6 +11,9 @@ from metered_fetch.store.cards import JobCard
 from metered_fetch.store.database import JOBS, PROGRESS, RUNS, Transaction
 from metered_fetch.store.documents import RunState
 from metered_fetch.store.layout import moment_of
+
+WITH_RECORDS = RUNS.c.has_records.is_(True)
+JUDGED = RUNS.c.state.in_(["published", "failed"])
 
 
 class RunRow(NamedTuple):
@@ -51,12 +53,12 @@ def card_of(transaction: Transaction, job: str) -> JobCard:
 
 
 def newest_runs(
-    transaction: Transaction, job: str, limit: int, *, states: Iterable[str] = (), prefix: str = ""
+    transaction: Transaction, job: str, limit: int, where: Any = None, *, prefix: str = ""
 ) -> list[RunRow]:
-    """Return runs in one of `states` whose stamp starts with `prefix`."""
+    """Return the runs that meet `where` and whose stamp starts with `prefix`."""
     query = sa.select(*(RUNS.c[name] for name in RunRow._fields)).where(RUNS.c.job == job)
-    if states:
-        query = query.where(RUNS.c.state.in_(list(states)))
+    if where is not None:
+        query = query.where(where)
     if prefix:
         query = query.where(RUNS.c.run >= prefix, RUNS.c.run.startswith(prefix, autoescape=True))
     return list(map(RunRow._make, transaction.rows(query.order_by(RUNS.c.run.desc()).limit(limit))))

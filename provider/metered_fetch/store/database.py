@@ -42,7 +42,8 @@ DEBITS = _table(
 )
 RESERVATIONS = _table("reservations", _LANE, account=sa.Text, units=sa.BigInteger, expires=_TIME)
 RUNS = _table("runs", _RUN, state=sa.Text, stage=sa.Text, reason=sa.Text, planned=sa.BigInteger,
-              good=sa.BigInteger, dead_letters=sa.BigInteger, units=sa.BigInteger, updated=_TIME)  # fmt: skip
+              good=sa.BigInteger, dead_letters=sa.BigInteger, units=sa.BigInteger, updated=_TIME,
+              has_records=sa.Boolean)  # fmt: skip
 PROGRESS = _table("progress", _LANE, done=sa.BigInteger, total=sa.BigInteger, rate=_TIME, updated=_TIME)
 JOBS = _table("jobs", {"job": sa.Text}, card=sa.Text)
 INCIDENTS = _table("incidents", {"job": sa.Text, "name": sa.Text}, opened=_TIME)

@@ -58,8 +58,14 @@ class AirflowViewer(ABC):
             tags = {tuple(row) for row in session.execute(ours)}
         self._built = {dag for dag, tag in tags if tag == TAG}
         readable = self.readable_dags()
+
+        def state(job: str) -> DagState:
+            if (job, BROKEN_TAG) in tags:
+                return "broken"
+            return "absent" if job not in paused else "paused" if paused[job] else "on"
+
         return {
-            job: "broken" if (job, BROKEN_TAG) in tags else "paused" if paused.get(job) else "on"
+            job: state(job)
             for job in {*on_board, *self._built}
             if (job in readable if job in paused else self.may_read(job))
         }

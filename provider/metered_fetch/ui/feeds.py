@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date, timedelta
+from decimal import Decimal
 from functools import cached_property
 from typing import NamedTuple
 
@@ -105,7 +107,11 @@ class Feed:
                 "broken", Explanation("Its job file is wrong, so no run starts.", ways_out=[way_out])
             )
         if self.failed:
-            yield Trouble("failed", explain(self.failed.reason), self.failed)
+            reason = self.failed.reason or ""
+            if self.dag != "absent":
+                # The command finds a DAG's job by its id, and a worker's path may mean nothing elsewhere.
+                reason = reason.replace(f" {shlex.quote(self.card.path)} --date ", f" {self.id} --date ")
+            yield Trouble("failed", explain(reason), self.failed)
 
     def _staleness(self) -> Iterator[Trouble]:
         since = self.published.run if self.published else self.first
@@ -183,16 +189,15 @@ class Overview:
         currencies = {account.currency for account, _ in spent}
         if len(currencies) != 1 or any(account.price is None for account, _ in spent):
             return None
-        total = sum(account.price * units for account, units in spent)
+        total = sum((account.price * units for account, units in spent), Decimal())
         return AccountCard(price=total, currency=currencies.pop()).money(1)
 
 
 def _feed(transaction: Transaction, job: str, dag: DagState, progress: list[Progress]) -> Feed:
     recent = board_reader.newest_runs(transaction, job, RECENT_RUNS)
 
-    def newest(*states: str) -> RunRow | None:
-        runs = [run for run in recent if run.state in states]
-        return next(iter(runs or board_reader.newest_runs(transaction, job, 1, states=states)), None)
+    def newest(where: object) -> RunRow | None:
+        return next(iter(board_reader.newest_runs(transaction, job, 1, where)), None)
 
     fetching = {each.run: each for each in progress if transaction.now - each.updated < PROGRESS_LIFE}
     # A backfill's runs have old dates, so they are found by their progress.
@@ -200,7 +205,7 @@ def _feed(transaction: Transaction, job: str, dag: DagState, progress: list[Prog
     runs = recent + [
         run for stamp in older for run in board_reader.newest_runs(transaction, job, 1, prefix=stamp)
     ]
-    published, judged = newest("published"), newest("published", "failed")
+    published, judged = newest(board_reader.WITH_RECORDS), newest(board_reader.JUDGED)
     return Feed(
         job,
         board_reader.card_of(transaction, job),

@@ -109,7 +109,7 @@ class _Pages:
 class _RunPages:
     def __init__(self, pages: _Pages, run: RunRow) -> None:
         self._pages, self._visit, self._run = pages, pages.visit, run
-        self._place = {"job": run.job, "run": run}
+        self._place: dict[str, Any] = {"job": run.job, "run": run}
 
     def route(self, rest: str) -> Answer:
         if rest == "replay":

@@ -8,7 +8,7 @@ from typing import Literal, Protocol
 
 from metered_fetch.report.rendering import POLICY
 
-DagState = Literal["on", "paused", "broken"]
+DagState = Literal["on", "paused", "broken", "absent"]
 
 
 class Viewer(Protocol):
