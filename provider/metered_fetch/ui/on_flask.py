@@ -9,8 +9,13 @@ from flask import Blueprint, current_app, redirect, request
 from metered_fetch.ui import PREFIX
 
 blueprint = Blueprint("metered_fetch", __name__, url_prefix=PREFIX)
-# The pages sign and check their one form themselves, the same way on both versions.
-blueprint.record_once(lambda state: state.app.extensions["csrf"].exempt(blueprint))
+
+
+def _leave_forms_to_the_pages(state: Any) -> None:
+    """They sign and check their one form themselves, the same way on both versions."""
+    # The app that `airflow users` builds has no such extension.
+    if csrf := state.app.extensions.get("csrf"):
+        csrf.exempt(blueprint)
 
 
 def serve(path: str = "") -> Any:
@@ -30,5 +35,6 @@ def serve(path: str = "") -> Any:
     return current_app.response_class(page.html, page.status, page.headers)
 
 
+blueprint.record_once(_leave_forms_to_the_pages)
 blueprint.add_url_rule("/", view_func=serve)
 blueprint.add_url_rule("/<path:path>", view_func=serve, methods=["GET", "POST"])
