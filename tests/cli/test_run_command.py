@@ -75,6 +75,15 @@ def test_a_range_takes_existing_runs_and_no_time_that_is_still_to_come(cli, proj
     assert "no scheduled time that has come" in cli("run", job, "--from", later(days=2), code=1).err
 
 
+def test_a_range_adds_no_second_run_to_an_interval_that_has_one(cli, project):
+    job = archive(project, schedule="36h")
+    cli("run", job, "--date", f"{DAYS[0]}T07:00")
+
+    runs = cli("plan", job, *RANGE, "--json").json["runs"]
+
+    assert [run["logical_date"][:13] for run in runs] == [f"{DAYS[0]}T07", f"{DAYS[1]}T12"]
+
+
 def test_reparse_fills_a_new_field_with_no_request_and_no_new_run(cli, project, box):
     for day in DAYS[::2]:
         cli("run", archive(project), "--date", day)
@@ -151,6 +160,13 @@ def test_a_parser_beside_the_job_and_a_backoff_among_the_plugins_are_imported(cl
     assert all(record["size"] == record["bytes"] for record in project.records(job))
 
 
+def test_a_missing_connection_leaves_no_failed_run(cli, project):
+    project.env["AIRFLOW_CONN_API"] = '{"conn_type": "metered_fetch"}'
+
+    assert "names no vendor" in cli("run", project.job(), code=1).err
+    assert not project.output.exists()
+
+
 def test_an_unwritable_output_is_named_before_anything_is_paid(cli, project, box):
     (project.folder / "taken").write_text("a file")
 
@@ -158,6 +174,38 @@ def test_an_unwritable_output_is_named_before_anything_is_paid(cli, project, box
 
     assert "taken" in done.err
     assert not box.log()
+
+
+@pytest.mark.slow
+def test_a_replay_that_was_stopped_goes_on_without_paying_twice(cli, project, box):
+    box.set(pages=12)
+    job = project.job(fetch={"concurrency": 2})
+    for number in range(1, 9):
+        box.fail(f"/product/{number}", 403)
+    cli("run", job, "--date", NOW, code=1)
+    box.reset_books()
+    box.set(latency=0.4)
+    process = cli.spawn("replay", job, "--date", NOW)
+    wait_for(lambda: len(project.page_visits()) > 2)
+    process.terminate()
+    cli.finish(process, code=143)
+
+    assert "published 12 records" in cli("replay", job, "--date", NOW).out
+    assert box.bill().pages == 8
+
+
+@pytest.mark.slow
+def test_usage_is_not_below_the_bill_after_a_kill(cli, project, box):
+    box.set(pages=200, latency=0.05)
+    project.connect("api", vendor="zyte")
+    process = cli.spawn("run", project.job())
+    wait_for(lambda: len(project.page_visits()) > 20)
+    process.kill()
+    cli.finish(process, code=-9)
+
+    total = cli("usage", "--json").json["total"]
+
+    assert total["units"] >= box.bill().total and total["in_doubt"]
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)])

@@ -78,6 +78,5 @@ def _words(arguments):
 
 def _checked(done, code):
     assert done.code == code, f"{done.out}\n{done.err}"
-    assert "Traceback" not in done.err
-    assert "An unexpected" not in done.err
+    assert "Traceback" not in done.err and "An unexpected" not in done.err, done.err
     return done

@@ -312,6 +312,9 @@ def sandbox(
     pages: Annotated[int, typer.Option(help="Products in the shop.")] = 300,
     port: Annotated[int, typer.Option(help="The shop's port; 0 for any.")] = SANDBOX_PORT,
     api_port: Annotated[int, typer.Option(help="The API's port; 0 for any.")] = SANDBOX_API_PORT,
+    bind: Annotated[
+        str, typer.Option(help="The address to listen on. Whoever can reach it controls the sandbox.")
+    ] = "127.0.0.1",
     settings: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="NAME=VALUE", help="A setting, such as latency=0.2. May be repeated."),
@@ -322,4 +325,4 @@ def sandbox(
     with session(as_json) as console:
         from metered_fetch.cli import serving
 
-        serving.serve(console, pages, port, api_port, settings or [])
+        serving.serve(console, pages, port, api_port, bind, settings or [])

@@ -62,12 +62,17 @@ def _file(path: Path) -> Iterator[TextIO]:
         with path.open("w", encoding="utf-8", newline="") as file:
             yield file
         return
-    path = path.resolve()
-    with (
-        Folder.local(path.parent).writing(path.name) as draft,
-        draft.open("w", encoding="utf-8", newline="") as file,
-    ):
-        yield file
+    target = path.resolve()
+    try:
+        with (
+            Folder.local(target.parent).writing(target.name) as draft,
+            draft.open("w", encoding="utf-8", newline="") as file,
+        ):
+            yield file
+    except OSError as error:
+        if str(error.filename).endswith(".draft"):
+            error.filename = str(path)
+        raise
 
 
 @contextmanager

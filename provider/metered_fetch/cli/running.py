@@ -21,7 +21,7 @@ from metered_fetch.stages.pipeline import interrupted_run, run_all
 from metered_fetch.stages.ranges import existing_runs, range_dates, read_range
 from metered_fetch.stages.reparse import reparse
 from metered_fetch.stages.run import Run, now
-from metered_fetch.stages.terms import check_job
+from metered_fetch.stages.terms import check_job, vendor_for
 from metered_fetch.store.documents import Discovery, Replay, Summary
 from metered_fetch.store.layout import RECORDS
 from metered_fetch.store.patience import PATIENCE
@@ -68,7 +68,7 @@ def run_range(console: Console, name: str, start: str, end: str | None) -> None:
 
 
 def reparse_runs(console: Console, name: str, date: str | None, start: str | None, end: str | None) -> None:
-    with _opened(name) as (job, deployment):
+    with _opened(name, sends=False) as (job, deployment):
         if date is not None:
             _report_one(console, _carry_out(existing_run(job, deployment, date)[0], reparse))
         elif dates := existing_runs(deployment.files(job), *read_range(job.timezone, start, end)):
@@ -105,11 +105,11 @@ def accept(console: Console, name: str, date: str) -> None:
 
 
 @contextmanager
-def _opened(name: str) -> Iterator[tuple[Job, Deployment]]:
-    """Fail quickly if the job or a store is unusable now. Work under way then waits an outage out."""
+def _opened(name: str, *, sends: bool = True) -> Iterator[tuple[Job, Deployment]]:
+    """Fail quickly and with no failed run on record if something is unusable now. Work under way waits outages out."""
     job = open_job(name)
-    check_job(job, None)
     with deployed() as impatient:
+        check_job(job, vendor_for(impatient, impatient.account(job.connection)) if sends else None)
         impatient.governed_files(job)
     with deployed(PATIENCE) as deployment:
         yield job, deployment

@@ -15,8 +15,8 @@ from metered_fetch.sandbox import Sandbox
 _PRICE = "0.002"
 
 
-def serve(console: Console, pages: int, port: int, api_port: int, settings: list[str]) -> None:
-    box = Sandbox(pages, port, api_port)
+def serve(console: Console, pages: int, port: int, api_port: int, bind: str, settings: list[str]) -> None:
+    box = Sandbox(pages, port, api_port, bind=bind)
     box.set(**dict(map(_setting, settings)))
     with suppress(Stopped), box:
         connection = {

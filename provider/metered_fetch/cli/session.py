@@ -55,13 +55,14 @@ def _only_our_warnings() -> Iterator[None]:
     ours.addHandler(handler)
     ours.setLevel(logging.WARNING)
     ours.propagate = False
+    # As `python -W ignore` would. Without it, importing Airflow switches its own warnings back on.
+    sys.warnoptions.append("ignore")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            # Airflow puts filters of its own in front when it is imported.
-            warnings.showwarning = lambda *args, **kwargs: None
             yield
     finally:
+        sys.warnoptions.pop()
         ours.removeHandler(handler)
         ours.setLevel(level)
         ours.propagate = propagate

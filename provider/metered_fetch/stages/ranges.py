@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from datetime import datetime, time
 from itertools import islice
 
@@ -52,6 +53,9 @@ def range_dates(job: Job, files: JobFiles, first: str, last: str | None) -> list
     if not schedule.is_timed:
         days = {to_wall_clock(moment, job.timezone).date() for moment in runs}
         times = [moment for moment in times if to_wall_clock(moment, job.timezone).date() not in days]
+    elif every := schedule.every:
+        # Airflow counts such a schedule from its last run, so those runs lie between our times.
+        times = [each for each in times if bisect_left(runs, each) == bisect_left(runs, each + every)]
     if not runs and not times:
         raise MeteredFetchError(
             f"{job.id} has no run in that range, and no scheduled time that has come. Give other dates."
