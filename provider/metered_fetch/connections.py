@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 import os
 import sys
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -80,6 +80,25 @@ def find_connection(conn_id: str) -> Connection:
         f"There is no connection {conn_id!r}. Add it in Airflow, or set {variable} to "
         '{"conn_type": "metered_fetch", "password": "KEY", "extra": {"vendor": "roamingproxy"}}.'
     )
+
+
+@contextmanager
+def lent_to_providers(conn_id: str) -> Iterator[None]:
+    """Make sure that another provider's hook finds the connection, or it would use the machine's own credentials.
+
+    Outside its own processes Airflow 3 gives hooks no connection from its database.
+    """
+    values, variable = asdict(find_connection(conn_id)), f"AIRFLOW_CONN_{conn_id.upper()}"
+    if variable in os.environ:
+        yield
+        return
+    del values["conn_id"]
+    values["extra"] = values.pop("extra_dejson")
+    os.environ[variable] = json.dumps(values)
+    try:
+        yield
+    finally:
+        os.environ.pop(variable, None)
 
 
 def _connection(conn_id: str, value_of: Callable[[str], Any]) -> Connection:

@@ -28,7 +28,7 @@ from metered_fetch.operators.source import JobLike, JobSource
 from metered_fetch.pools import default_pool_problem
 from metered_fetch.settings import seconds
 from metered_fetch.ui.watchdog import watchdog_for
-from metered_fetch.version_compat import is_backfill_command, timetables
+from metered_fetch.version_compat import AIRFLOW_V_3_0_PLUS, is_backfill_command, timetables
 
 __all__ = ["LOADER_FILES", "add_stages", "build_dag", "load_dags", "records_asset", "report_broken_jobs"]
 
@@ -57,7 +57,7 @@ def load_dags(
     :param folder: A relative path counts from the loader's file.
     :param assets: Assets, with watchers for example, to use wherever a job's `schedule` names their URI.
     """
-    folder, assets = Path(namespace.get("__file__", "")).absolute().parent / folder, list(assets)
+    folder, assets = Path(namespace.get("__file__", "loader.py")).absolute().parent / folder, list(assets)
     running = get_parsing_context().dag_id
     dags, errors = _build_folder(folder, running, assets)
     if running not in dags:
@@ -186,13 +186,14 @@ def _carries_date(job: Job) -> bool:
 
 def _add_stages(job: Job, source: JobSource, dag: Any, *, is_broken: bool = False) -> dict[str, Any]:
     stated = {"owner": job.owner, "queue": job.queue, "dag": dag}
-    common = {
+    common: dict[str, Any] = {
         **{name: value for name, value in stated.items() if value is not None},
         "job": source,
         "retries": job.task_retries,
         "retry_delay": timedelta(seconds=seconds("shortest_reschedule")),
         "priority_weight": job.priority,
-        "weight_rule": "absolute",
+        # Airflow 2's backfill does not queue behind the scheduler's tasks, so it has no use for a lower weight.
+        "weight_rule": "metered_fetch.plugin.LiveFirst" if AIRFLOW_V_3_0_PLUS else "absolute",
     }
     slots = {} if is_broken else {"pool": job.fetch.pool, "pool_slots": job.fetch.lane_concurrency}
     lanes = list(range(job.fetch.workers))

@@ -5,9 +5,11 @@ from __future__ import annotations
 import logging
 import sys
 from functools import cache
+from typing import Any
 
 from airflow.listeners import hookimpl
 from airflow.plugins_manager import AirflowPlugin
+from airflow.task.priority_strategy import PriorityWeightStrategy
 
 from metered_fetch import ui
 from metered_fetch.version_compat import is_backfill_command
@@ -36,7 +38,15 @@ def _create_default_pool() -> None:
         log.error("The default pool of metered-fetch was not created: %s", error)
 
 
+class LiveFirst(PriorityWeightStrategy):
+    """The task's own weight, and one less in a backfill. Among equals Airflow starts the oldest date first."""
+
+    def get_weight(self, ti: Any) -> int:
+        return int(ti.task.priority_weight) - int((ti.run_id or "").startswith("backfill__"))
+
+
 class MeteredFetchPlugin(AirflowPlugin):
     name = "metered_fetch"
+    priority_weight_strategies = [LiveFirst]  # noqa: RUF012
     listeners = [PoolListener()]  # noqa: RUF012
     vars().update(ui.plugin_attributes())

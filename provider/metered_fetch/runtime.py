@@ -5,16 +5,19 @@ from __future__ import annotations
 import os
 import time
 import uuid
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from datetime import datetime, timedelta
-from functools import cache, partial
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from random import random
 from types import SimpleNamespace
 from typing import Any
+from urllib.parse import urlsplit
 
-from metered_fetch.connections import Connection, find_account, find_connection, hide
+from metered_fetch.connections import Connection, find_account, find_connection, hide, lent_to_providers
 from metered_fetch.errors import SetupError
 from metered_fetch.job.model import Job
 from metered_fetch.settings import airflow_home, airflow_setting, setting, using_airflow
@@ -96,15 +99,13 @@ def _require_shared_stores(job: Job) -> None:
 def _open_folder(url: str, conn_id: str | None) -> Folder:
     if "://" not in url or url.startswith("file://"):
         return Folder.local(url.removeprefix("file://"))
-    scheme = url.partition("://")[0]
-    if conn_id:
-        find_connection(conn_id)  # A provider would fall back on whatever credentials the machine has.
-    with using_airflow():
+    scheme, conn_id = urlsplit(url).scheme, conn_id or urlsplit(url).netloc.rpartition("@")[0]
+    with lent_to_providers(conn_id) if conn_id else nullcontext(), using_airflow():
         from airflow.providers.common.compat.sdk import ObjectStoragePath
 
         try:
             path = ObjectStoragePath(url, **({"conn_id": conn_id} if conn_id else {}))
-            return Folder(path.fs, path.path.rstrip("/"))
+            return Folder.remote(path.fs, path.path)
         except (ImportError, ValueError) as error:
             package = _FILESYSTEM_PACKAGES.get(scheme, "the Airflow provider that has it")
             raise SetupError(
@@ -134,7 +135,7 @@ class _Macros:
 def _macros() -> dict[str, object]:
     functions = ("ds_add", "ds_format", "ds_format_locale", "datetime_diff_for_humans")
     return {
-        **{name: partial(_call_macro, name) for name in functions},
+        **{name: _airflow_macro(name) for name in functions},
         "datetime": datetime,
         "timedelta": timedelta,
         "random": random,
@@ -163,8 +164,11 @@ def _some_of(module: object, *names: str) -> SimpleNamespace:
     return SimpleNamespace(**{name: getattr(module, name) for name in names})
 
 
-def _call_macro(name: str, *args: object, **kwargs: object) -> object:
-    with using_airflow():
-        from metered_fetch.version_compat import macros
+def _airflow_macro(name: str) -> Callable[..., object]:
+    def call(*args: object, **kwargs: object) -> object:
+        with using_airflow():
+            from metered_fetch.version_compat import macros
 
-        return getattr(macros(), name)(*args, **kwargs)
+            return getattr(macros(), name)(*args, **kwargs)
+
+    return call

@@ -38,7 +38,9 @@ def using_airflow() -> Iterator[None]:
     handlers, level, disabled = root.handlers[:], root.level, root.manager.disable
     logging.disable()
     try:
-        with redirect_stdout(sys.stderr), warnings.catch_warnings(record=True):
+        with redirect_stdout(sys.stderr), warnings.catch_warnings():
+            # Recording them would not do, as Airflow 2 installs a printer of its own.
+            warnings.simplefilter("ignore")
             yield
     finally:
         root.handlers[:] = handlers

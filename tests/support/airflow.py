@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import secrets
 import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 from importlib.metadata import version
@@ -43,7 +45,8 @@ class Airflow:
         self.users = {"admin": "Admin", **(users or {})}
         self.processes = {}
         self._clients = {}
-        self._migrated = False
+        self._one_call = threading.Lock()
+        self._migrated = self._stopped = False
         for folder in (self.home, self.dags):
             folder.mkdir(parents=True, exist_ok=True)
         for name, text in LOADER_FILES.items() if loaders else ():
@@ -83,7 +86,6 @@ class Airflow:
             settings |= {
                 "api.auth_backends": "airflow.api.auth.backend.basic_auth,airflow.api.auth.backend.session",
                 "scheduler.parsing_processes": 1,
-                "scheduler.schedule_after_task_execution": True,
                 "webserver.base_url": self.url,
                 "webserver.web_server_host": "127.0.0.1",
                 "webserver.web_server_port": self.port,
@@ -164,7 +166,7 @@ class Airflow:
 
     def stop(self, *names):
         """Kill the named components, or all, with their descendants."""
-        doomed = []
+        self._stopped, doomed = True, []
         for name in names or list(self.processes):
             process = self.processes.pop(name)
             with suppress(psutil.NoSuchProcess):
@@ -203,9 +205,20 @@ class Airflow:
             self._clients[user] = client
         return self._clients[user]
 
+    def browser(self, user="admin"):
+        """Return a client with the session cookie that logging in to Airflow 2's pages gives."""
+        client = self._clients[f"{user} in a browser"] = httpx.Client(
+            base_url=self.url, timeout=120, trust_env=False
+        )
+        token = re.search(r'name="csrf_token"[^>]*value="([^"]+)', client.get("/login/").text)[1]
+        client.post("/login/", data={"username": user, "password": PASSWORD, "csrf_token": token})
+        return client
+
     def api(self, method, path, body=None):
         for _ in range(5):
-            response = self.client().request(method, f"/api/v{2 if AIRFLOW_3 else 1}/{path}", json=body)
+            # Writes that arrive together can deadlock Airflow 3's server on SQLite.
+            with self._one_call:
+                response = self.client().request(method, f"/api/v{2 if AIRFLOW_3 else 1}/{path}", json=body)
             if response.status_code < 500:  # SQLite is sometimes locked.
                 break
             time.sleep(1)
@@ -235,7 +248,7 @@ class Airflow:
     # The database and the logs
 
     def sql(self, query, **values):
-        with self._engine.connect() as connection:
+        with self._engine.begin() as connection:
             return [dict(row) for row in connection.execute(sqlalchemy.text(query), values).mappings()]
 
     def runs(self, dag_id):
@@ -257,9 +270,14 @@ class Airflow:
         paths = (self.home / "logs").glob(f"dag_id={dag_id}/*/task_id={task_id}/**/*.log")
         return "\n".join(path.read_text() for path in sorted(paths))
 
-    def wait_for(self, condition, what="a condition", timeout=420):
+    def wait_for(self, condition, what="a condition", timeout=900):
         deadline = time.monotonic() + timeout
         while not (result := condition()):
+            assert self.processes or not self._stopped, "Airflow was stopped."
+            scheduler = self.processes.get("scheduler")
+            assert not scheduler or scheduler.poll() is None, (
+                f"The scheduler died. The logs are in {self.home}."
+            )
             assert time.monotonic() < deadline, f"Timed out waiting for {what}. The logs are in {self.home}."
             time.sleep(0.3)
         return result

@@ -75,7 +75,7 @@ class MeteredFetchHook(HttpHook):
         :param fresh: Pay for a new answer, even if this task has asked for the URL before.
         :param settings: Laid over the hook's own, key by key.
         """
-        return self.fetch_many([url], fresh=fresh, **settings)[0]
+        return self.fetch_many([url], fresh=fresh, return_failures=False, **settings)[0]
 
     @overload
     def fetch_many(
@@ -203,8 +203,8 @@ class MeteredFetchHook(HttpHook):
 
     @classmethod
     def get_connection_form_widgets(cls) -> dict[str, Any]:
-        from flask_appbuilder.fieldwidgets import BS3TextFieldWidget
-        from wtforms import StringField
+        from flask_appbuilder.fieldwidgets import BS3TextFieldWidget  # type: ignore[import-not-found]
+        from wtforms import StringField  # type: ignore[import-untyped]
 
         return {
             name: StringField(label, description=description, widget=BS3TextFieldWidget())

@@ -38,7 +38,8 @@ def as_task_outcome(log: Any) -> Iterator[None]:
         # Airflow 3 fails a task that comes back before its executor has heard that it left.
         delay = max(wait.seconds, seconds("shortest_reschedule"))
         log.info("Giving the worker and pool slots back for %s: %s.", format_duration(delay), wait)
-        raise AirflowRescheduleException(datetime.now(timezone.utc) + timedelta(seconds=delay)) from None
+        due = datetime.now(timezone.utc) + timedelta(seconds=delay)
+        raise AirflowRescheduleException(due) from None  # type: ignore[no-untyped-call]
     except Skip as skip:
         raise AirflowSkipException(str(skip)) from None
     except (Interrupted, StoreUnavailable) as error:
@@ -83,12 +84,12 @@ class RunOperator(BaseOperator):
         # Without these, Airflow 2 ignores the time that a plain operator asks to be rescheduled for.
         from airflow.ti_deps.deps.ready_to_reschedule import ReadyToRescheduleDep
 
-        deps = BaseOperator.deps | {ReadyToRescheduleDep()}
+        deps = BaseOperator.deps | {ReadyToRescheduleDep()}  # type: ignore[attr-defined]
         reschedule = True
 
         @classmethod
         def get_serialized_fields(cls) -> Any:
-            return super().get_serialized_fields() | {"reschedule"}
+            return super().get_serialized_fields() | {"reschedule"}  # type: ignore[no-untyped-call]
 
     def load_job(self, context: Any) -> Job:
         raise NotImplementedError

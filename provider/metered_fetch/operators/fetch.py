@@ -60,16 +60,12 @@ class MeteredFetchOperator(RunOperator):
         job_id: str | None = None,
         output_path: str | None = None,
         output_conn_id: str | None = None,
-        pool: str | None = None,
-        pool_slots: int | None = None,
         **kwargs: Any,
     ) -> None:
-        stated = fetch or {}
-        super().__init__(
-            pool=pool or stated.get("pool", _DEFAULTS.pool),
-            pool_slots=pool_slots or int(stated.get("concurrency", _DEFAULTS.concurrency)),
-            **kwargs,
-        )
+        stated, inherited = fetch or {}, kwargs.get("default_args") or {}
+        for argument, key in (("pool", "pool"), ("pool_slots", "concurrency")):
+            kwargs.setdefault(argument, stated.get(key, inherited.get(argument, getattr(_DEFAULTS, key))))
+        super().__init__(**kwargs)
         self.urls = urls
         self.conn_id = conn_id
         self.output_path = output_path

@@ -37,7 +37,7 @@ class SitemapChangedTrigger(BaseEventTrigger):
     def __init__(
         self, job: str | os.PathLike[str], poll_interval: float = 900, name: str = "watcher"
     ) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.job = str(Path(sys._getframe(1).f_code.co_filename).parent / job)
         self.poll_interval = poll_interval
         self.name = name
@@ -53,7 +53,8 @@ class SitemapChangedTrigger(BaseEventTrigger):
                 try:
                     watch, sighting = await sync_to_async(self._poll, thread_sensitive=False)()
                     if sighting is not None:
-                        yield TriggerEvent({"listed": sighting.urls, "digest": sighting.digest})
+                        payload = {"listed": sighting.urls, "digest": sighting.digest}
+                        yield TriggerEvent(payload)  # type: ignore[no-untyped-call]
                         # Only afterwards, so that a crash in between repeats the event instead of losing it.
                         await sync_to_async(watch.remember, thread_sensitive=False)(sighting)
                 except MeteredFetchError as error:
