@@ -92,7 +92,8 @@ def simulate(workers, seconds, site=lambda now: 200, *, latency=0.05, account_co
         if status == 200:
             worker.feedback.answered += 1
             worker.good_at = max(worker.good_at, sent_at)
-            worker.streak.succeed(sent_at)
+            if worker.streak.is_ended_by(sent_at):
+                worker.streak.end()
         else:
             worker.feedback.too_many += status == 429
             worker.feedback.unavailable += status == 503

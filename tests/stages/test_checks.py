@@ -99,7 +99,8 @@ def test_small_runs_tolerate_one_failure_and_two_gone(project, box, failing, gon
     if published:
         project.run(job)
     else:
-        pytest.raises(ChecksFailed, project.run, job)
+        with pytest.raises(ChecksFailed):
+            project.run(job)
     assert bool(project.published(job)) == published
     assert box.bill().pages == 6
 

@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -93,8 +94,11 @@ def test_a_long_outage_gives_the_worker_back_and_keeps_its_attempts(project, box
     extract(run)
     box.set(outage="503")
     for _ in range(3):
-        while "has been down" not in str(pytest.raises(Wait, fetch, run).value):
-            pass
+        reason = ""
+        while "has been down" not in reason:
+            with pytest.raises(Wait) as wait:
+                fetch(run)
+            reason = str(wait.value)
         assert project.summary(job).state == "waiting"
     box.set(outage=None)
     assert project.run(job).good == 50
@@ -185,3 +189,18 @@ def test_one_dead_host_among_300_does_not_hold_up_the_run(project, box, robots_u
 
     box.set(outage=None)
     assert project.run(job, replay="now").good == 300
+
+
+def test_a_dead_site_that_the_vendor_reports_as_its_own_failure_is_an_outage_of_that_site(project, box):
+    """RoamingProxy answers 503 when no node can reach a site, while other jobs on the account go on."""
+    box.set(aliases=["flaky.example"])
+    urls = [f"http://flaky.example/product/{number}" for number in range(1, 101)]
+    job = project.job(discover={"urls": urls}, expect={"min_success": "100%"})
+    discover(project.a_run(job))
+    box.set(aliases=[])
+    with ThreadPoolExecutor() as pool:
+        stranded = pool.submit(project.run, job)
+        project.run(project.job("busy", fetch={"rate": "70/s"}))
+        box.set(aliases=["flaky.example"])
+        assert stranded.result().good == 100
+    assert len(project.attempts(job)) <= 100 + 50

@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import sqlalchemy
 
 from metered_fetch.errors import PlanRefused, Skip, Wait
 from metered_fetch.sandbox.messages import Page
@@ -215,3 +216,10 @@ def test_proxies_rotate_rest_and_are_recorded_without_credentials(project, box):
     assert project.run(job).good == 40
     working = {proxy.rpartition("@")[2] for proxy in proxies[1:]}
     assert {visit.via for visit in box.log()} == {row.exit for row in project.attempts(job)} == working
+
+
+def test_a_distant_database_slows_a_run_but_does_not_stop_it(project, box):
+    box.set(pages=8)
+    sqlalchemy.event.listen(project.deployment.database._engine, "commit", lambda connection: time.sleep(0.1))
+    assert project.run(project.job(fetch={"rate": "20/s"})).good == 8
+    assert busiest([visit.at for visit in box.log()], 0.5) <= 12

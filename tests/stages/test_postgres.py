@@ -25,7 +25,9 @@ def test_processes_share_a_budget_and_a_pace(project, box, postgres):
     project.connect("api", budget={"per_day": 500})
     processes = [project.spawn(project.job(f"job{number}", fetch={"rate": "60/s"})) for number in range(4)]
     errors = sorted(process.communicate()[1] for process in processes)
-    assert [error.partition(":")[0] for error in errors] == ["", "", "BudgetExceeded", "BudgetExceeded"], errors
+    assert [error.partition(":")[0] for error in errors] == ["", "", "BudgetExceeded", "BudgetExceeded"], (
+        errors
+    )
     assert box.bill().pages == 400
     assert busiest([visit.at for visit in box.log()], 2) <= 126
 

@@ -68,12 +68,9 @@ class Streak(Generic[T]):
         self.evidence += is_evidence
         self.asserted |= self.evidence >= EVIDENCE_NEEDED
 
-    def succeed(self, sent_at: float) -> bool:
-        """Say whether this success ends the streak. A straggler from before it began does not."""
-        if self.since is None or sent_at < self.since:
-            return False
-        self.end()
-        return True
+    def is_ended_by(self, success_sent_at: float) -> bool:
+        """A straggler that was sent before the streak began says nothing about it."""
+        return self.since is not None and success_sent_at >= self.since
 
     def end(self) -> None:
         self.suspects.update(self.failures)

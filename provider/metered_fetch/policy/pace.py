@@ -94,6 +94,8 @@ class Ask:
     """The account's limit."""
     leaving: bool = False
     """The worker has no more work for this host."""
+    lead: float = 0.0
+    """How long an answer takes to reach the worker. A slot sooner than that would be missed."""
     draw: float = 0.0
 
 
@@ -194,14 +196,14 @@ def _book(host: Gate, account: Gate, ask: Ask, now: float, permits: Permits) -> 
     probing = permits.host_down or permits.account_down
     gap = max(host.gap, account.gap)
     if gap == 0 and room is None and not probing:
-        permits.unpaced_for, host.last_slot, account.last_slot = UNPACED_PASS, now, now
+        permits.unpaced_for, host.last_slot, account.last_slot = UNPACED_PASS + ask.lead, now, now
         return
 
     count = min(ask.wanted, room or ask.wanted, max(1, int(BATCH / gap)) if gap else ask.wanted)
     # A batch at a slow host's gap would waste the account's slots in between.
     if probing or 0 < account.gap < host.gap:
         count = 1
-    first = max(now, host.last_slot + host.gap, account.last_slot + account.gap)
+    first = max(now + ask.lead, host.last_slot + host.gap, account.last_slot + account.gap)
     permits.slots = [first - now + number * gap for number in range(count)]
     account.claims[ask.owner].held += count
     last = now + permits.slots[-1]
@@ -230,7 +232,7 @@ def _too_early_by(gate: Gate, ask: Ask, now: float) -> float:
     rivals = [claim.priority for owner, claim in gate.claims.items() if owner != ask.owner]
     outranked = any(priority > ask.priority for priority in rivals)
     horizon = 0.0 if outranked else CONTESTED_HORIZON if rivals else HORIZON
-    early = gate.last_slot + gate.gap - horizon - now
+    early = gate.last_slot + gate.gap - horizon - ask.lead - now
     return early + 0.002 + ask.draw * horizon * 0.6 if early > 0 else 0.0
 
 

@@ -28,6 +28,7 @@ from metered_fetch.traffic.work import PAGE, ROBOTS, SITEMAP, Terms, Work
 
 # A permit used later than this would bunch up with the next, so it is dropped.
 LATENESS = 0.06
+LONGEST_LEAD = 5.0
 TICK = 0.2
 HEARTBEAT = 3.0
 # Airflow 3 kills a task five seconds after asking it to stop.
@@ -81,6 +82,8 @@ class Dispatcher:
         self._account_ask_at = 0.0
         self._last_asked: tuple[Host, float, int] | None = None
         self._announced = 0.0
+        self._lead = 0.0
+        self._answered_at = 0.0
 
     def halt(self, error: BaseException) -> None:
         """Send nothing more, and raise this once the requests in flight are in."""
@@ -187,10 +190,14 @@ class Dispatcher:
         self._clearance.fill(host, wanted)
         wanted = min(wanted, len(host.ready))
         epoch = self._epoch(host)
-        slots = [now] * wanted if now < host.unpaced_until or not wanted else await self._ask(host, wanted)
+        is_asking = wanted and now >= host.unpaced_until
+        slots = await self._ask(host, wanted) if is_asking else [now] * wanted
         for slot in slots:
             if host.ready:
                 await self._launch(host, host.ready.pop(0), slot, epoch)
+        if is_asking and slots:
+            # A distant database, or a busy machine, would otherwise make every permit arrive too late.
+            self._lead = min((self._lead + time.monotonic() - self._answered_at) / 2, LONGEST_LEAD)
         self._hosts.schedule(host, now)
 
     async def _ask(self, host: Host, wanted: int) -> list[float]:
@@ -205,12 +212,14 @@ class Dispatcher:
             in_flight=self._busy,
             concurrency=self._terms.account.concurrency,
             leaving=not (host.has_work or host.in_flight),
+            lead=self._lead,
             draw=random.random(),
         )
         epoch = self._epoch(host)
         permits, base = await asyncio.to_thread(
             ask_for_permits, self._database, host.name, self._terms.account.name, ask
         )
+        self._answered_at = base
         self._last_asked = host, now, ask.in_flight + len(permits.slots)
         host.claimed, host.pace = not ask.leaving, permits.pace
         host.unpaced_until = base + permits.unpaced_for if epoch == self._epoch(host) else 0.0

@@ -34,6 +34,8 @@ class Host:
         self.ask_at = 0.0
         self.unpaced_until = 0.0
         self.claimed = False
+        self.fails_the_vendor = False
+        """The vendor has failed on this host while it worked for others, so its errors here are the host's."""
         self.scheduled_for: float | None = None
 
     @property

@@ -141,7 +141,6 @@ class Outcomes:
     def hear_breaker(self, health: Health, *, is_open: bool) -> None:
         """Take the shared breaker's answer to this worker's claim of an outage."""
         if not is_open:
-            health.streak.end()
             self._close_streak(health)
             return
         if not health.down and health.streak.since is not None:
@@ -171,7 +170,7 @@ class Outcomes:
             self._succeed(self.account, host, sent_at)
         if reply.replayed:
             return
-        health = self.account if fault and fault.of_account else host.health
+        health = self._health_for(fault, host)
         status = reply.envelope.status if reply.envelope else None
         if fault is None:
             # robots.txt often stays up while the site is down, so it speaks only for itself.
@@ -180,6 +179,7 @@ class Outcomes:
             ):
                 self._succeed(health, host, sent_at)
                 self._time(exchange)
+                host.fails_the_vendor = False
             return
         if status == 429 or reply.outcome is Outcome.VENDOR_BUSY:
             health.feedback.too_many += 1
@@ -198,8 +198,12 @@ class Outcomes:
         if health.blocked_until:
             health.blocked_until = host.ask_at = 0.0
             self.to_report[host] = None
-        if health.streak.succeed(sent_at):
+        if health.streak.is_ended_by(sent_at):
             self._close_streak(health)
+
+    def _health_for(self, fault: Fault | None, host: Host) -> Health:
+        is_the_vendors = fault is not None and fault.of_account and (fault.free or not host.fails_the_vendor)
+        return self.account if is_the_vendors else host.health
 
     def _time(self, exchange: Exchange) -> None:
         host, latency = exchange.host, exchange.received_at - exchange.sent_at
@@ -213,12 +217,17 @@ class Outcomes:
         self.to_report[host] = None
 
     def _close_streak(self, health: Health) -> None:
+        if health is self.account:
+            # The account works after all, and a vendor may report a dead site as its own failure.
+            for work in health.streak.failures:
+                self._hosts.of(work.target).fails_the_vendor = True
+        health.streak.end()
         health.down, health.last_failure, health.charged = False, None, []
         self.give_up_held(health)
 
     def _fail(self, exchange: Exchange, fault: Fault) -> None:
         host, work, reply = exchange.host, exchange.work, exchange.reply
-        health = self.account if fault.of_account else host.health
+        health = self._health_for(fault, host)
         what = reply.detail or fault.reason.replace("_", " ")
         if not reply.replayed:
             was_asserted = health.streak.asserted and health.last_failure
