@@ -193,7 +193,7 @@ def test_one_dead_host_among_300_does_not_hold_up_the_run(project, box, robots_u
 
 def test_a_dead_site_that_the_vendor_reports_as_its_own_failure_is_an_outage_of_that_site(project, box):
     """RoamingProxy answers 503 when no node can reach a site, while other jobs on the account go on."""
-    box.set(aliases=["flaky.example"])
+    box.set(aliases=["flaky.example"], dead_site_status=503)
     urls = [f"http://flaky.example/product/{number}" for number in range(1, 101)]
     job = project.job(discover={"urls": urls}, expect={"min_success": "100%"})
     discover(project.a_run(job))

@@ -70,5 +70,6 @@ class Settings(BaseModel):
     api_concurrency: PositiveInt | None = None
     api_error_share: Share = 0
     api_error_status: int = 503
+    dead_site_status: int = 502
     api_drop_share: Share = 0
     store_api_errors: bool = False

@@ -94,7 +94,13 @@ class Database:
         except (sa.exc.ArgumentError, ImportError) as error:
             cause = error if isinstance(error, ImportError) else "it is not a database URL"
             raise SetupError(f"[metered_fetch] state_url cannot be used: {cause}.") from None
-        self.id = self.write(["schema"], _prepare)
+        try:
+            self.id = self.write(["schema"], _prepare)
+        except sa.exc.DatabaseError as error:
+            raise SetupError(
+                f"The shared state ({self.location}) cannot be used: {str(error.orig).strip()}. "
+                "Check [metered_fetch] state_url. A damaged SQLite file can be deleted, and is then rebuilt."
+            ) from None
 
     @property
     def location(self) -> str:

@@ -149,7 +149,7 @@ class Dialect(ABC):
 
     async def whole_download(self, url: str, headers: Mapping[str, str]) -> Download:
         if not (download := await self.download(url, headers)):
-            raise Refusal(502, "The target could not be reached")
+            raise Refusal(self.settings.dead_site_status, "The target could not be reached")
         if download.too_large:
             raise Refusal(413, "The target's answer is too large")
         return download
