@@ -20,7 +20,6 @@ from pathlib import Path
 
 import httpx
 import psutil
-from demo import ROOT, airflow, heading, prepare
 
 from metered_fetch.errors import ChecksFailed
 from metered_fetch.job.loader import load_folder
@@ -29,6 +28,7 @@ from metered_fetch.runtime import current_deployment
 from metered_fetch.sandbox import Sandbox
 from metered_fetch.stages.pipeline import run_all
 from metered_fetch.stages.run import Run
+from scripts.demo import ROOT, airflow, heading, prepare
 
 HOME = ROOT / ".demo-ui"
 USUAL_PORT = 8080

@@ -51,7 +51,7 @@ def world(tmp_path_factory):
             "AIRFLOW__METRICS__METRICS_ALLOW_LIST": "^metered_fetch",
             "AIRFLOW__METRICS__METRICS_USE_PATTERN_MATCH": "True",
         }
-        users = {"viewer": "Viewer", **({"outsider": "Viewer"} if AIRFLOW_3 else {})}
+        users = {"viewer": "Viewer", "outsider": "Viewer"} if AIRFLOW_3 else {}
         with Airflow(project.folder / "airflow", env, dags=project.folder / "dags", users=users) as airflow:
             start(airflow)
             run_id = airflow.trigger("secret")
@@ -79,9 +79,10 @@ def start(airflow):
         {"action": {"name": "can_read"}, "resource": {"name": name}} for name in ("Website", "DAG:public")
     ]
     airflow.api("POST", "roles", {"name": "OneDag", "actions": actions})
-    names = dict.fromkeys(("username", "first_name", "last_name"), "outsider")
-    person = {**names, "email": "outsider@example.com", "password": PASSWORD, "roles": [{"name": "OneDag"}]}
-    airflow.api("POST", "users", person)
+    for name, role in (("outsider", "OneDag"), ("viewer", "Viewer")):
+        names = dict.fromkeys(("username", "first_name", "last_name"), name)
+        person = {**names, "email": f"{name}@example.com", "password": PASSWORD, "roles": [{"name": role}]}
+        airflow.api("POST", "users", person)
 
 
 def logged_in(airflow, user):
