@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 from benchmarks.harness import (
     PEERS,
     Figure,
+    Site,
     count_lines,
     measure,
     metered_fetch,
@@ -22,23 +23,35 @@ PAGES = 10_000
 FIELDS = {"name": {"css": "h1"}, "price": {"css": ".price"}, "stock": {"css": ".stock"}}
 
 
+def _our_cpu(shop: Site, fields: dict[str, dict[str, str]]) -> float:
+    samples = []
+    for _ in range(3):
+        with scratch() as folder:
+            samples.append(measure(metered_fetch("run", write_job(folder, shop, fields=fields)), folder).cpu)
+            records = pq.read_table(next(folder.rglob("records/*/records.parquet")), columns=list(fields))
+            require(records.drop_null().num_rows, PAGES, "Full records")
+    return median(samples)
+
+
+def _peer_cpu(shop: Site, script: str, *arguments: str) -> float:
+    with scratch() as folder:
+        cpu = measure([sys.executable, str(PEERS / script), shop.url, *arguments], folder).cpu
+        require(count_lines(folder / "items.jsonl"), PAGES, f"The items of {script}")
+        return cpu
+
+
 def run() -> Iterator[Figure]:
     with site(pages=PAGES, page_bytes=47_000, keep_log=False) as shop:
-        ours = []
-        for _ in range(3):
-            with scratch() as folder:
-                ours.append(measure(metered_fetch("run", write_job(folder, shop, fields=FIELDS)), folder).cpu)
-                records = pq.read_table(next(folder.rglob("records/*/records.parquet")), columns=list(FIELDS))
-                require(records.drop_null().num_rows, PAGES, "Full records")
-        yield Figure("metered-fetch", f"{PAGES / median(ours):,.0f} pages per CPU second")
-        for name, arguments in (("Scrapy", ["{}"]), ("Crawlee", [])):
-            with scratch() as folder:
-                script = PEERS / f"{name.lower()}_sitemap.py"
-                cpu = measure([sys.executable, str(script), shop.url, *arguments], folder).cpu
-                require(count_lines(folder / "items.jsonl"), PAGES, f"{name}'s items")
-            value = f"{PAGES / cpu:,.0f} pages per CPU second; ours is {cpu / median(ours):.1f}x"
-            yield (
-                Figure(name, value, "4x", cpu >= 4 * median(ours))
-                if name == "Scrapy"
-                else Figure(name, value)
-            )
+        scrapy, crawlee = _peer_cpu(shop, "scrapy_sitemap.py", "{}"), _peer_cpu(shop, "crawlee_sitemap.py")
+        ours, whole = (
+            _our_cpu(shop, FIELDS),
+            _our_cpu(shop, FIELDS | {"stock": {"css": "aside:last-of-type h3"}}),
+        )
+
+    def speed(cpu: float) -> str:
+        return f"{PAGES / cpu:,.0f} pages per CPU second, {scrapy / cpu:.1f}x Scrapy"
+
+    yield Figure("metered-fetch", speed(ours), "4x", scrapy >= 4 * ours)
+    yield Figure("metered-fetch, a field at the page's end", speed(whole))
+    yield Figure("Scrapy", speed(scrapy))
+    yield Figure("Crawlee", speed(crawlee))

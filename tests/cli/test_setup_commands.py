@@ -71,6 +71,13 @@ def test_check_tells_every_file_s_problem_and_sends_nothing(cli, project, box):
     assert not project.output.exists()
 
 
+@pytest.mark.airflow
+def test_check_names_a_notifier_that_cannot_be_imported(cli, project):
+    job = project.job(alerts={"notify": {"notifier": "no_such_package.Notifier"}})
+
+    assert "no_such_package" in cli("check", job, code=1).err
+
+
 def test_check_refuses_a_path_with_no_job(cli, project):
     (project.folder / "empty").mkdir()
 

@@ -74,6 +74,11 @@ class _Checks:
     def _settings(self) -> Iterator[str]:
         conn_id = self._job.connection or DIRECT
         check_job(self._job, None)
+        if self._job.alerts.notify:
+            with using_airflow():
+                from metered_fetch.ui.alerts import check_notifiers
+
+                check_notifiers(self._job)
         if self._live or conn_id == DIRECT or f"AIRFLOW_CONN_{conn_id.upper()}" in os.environ:
             check_job(self._job, vendor_for(self._deployment, self._deployment.account(conn_id)))
         else:
