@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import json
 import os
 import posixpath
@@ -18,7 +19,9 @@ import pyarrow.parquet as pq
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
+from metered_fetch.errors import SetupError
 from metered_fetch.store.patience import PATIENCE, patiently
+from metered_fetch.store.refusals import may_pass, refusal
 
 T = TypeVar("T")
 
@@ -34,6 +37,19 @@ class Folder:
     @classmethod
     def local(cls, path: str | os.PathLike[str]) -> Folder:
         return cls(LocalFileSystem(), os.path.abspath(os.path.expanduser(path)))
+
+    @classmethod
+    def remote(cls, fs: AbstractFileSystem, path: str) -> Folder:
+        # Airflow hands a forked task its parent's filesystem, whose event loop did not come along.
+        if getattr(fs, "_pid", os.getpid()) != os.getpid():
+            fs = copy.copy(fs)
+        # Other workers and threads write here too, so a remembered listing is never to be trusted.
+        fs.dircache.use_listings_cache = False
+        fs.dircache.clear()
+        # Or s3fs asks for the size before each read, and reads a large file in parts that a writer can come between.
+        if hasattr(fs, "max_concurrency"):
+            fs.max_concurrency = 1
+        return cls(fs, path.rstrip("/"))
 
     def __truediv__(self, name: str) -> Folder:
         return replace(self, path=self._at(name))
@@ -71,6 +87,10 @@ class Folder:
             return json.loads(self.read_bytes(name))
         except FileNotFoundError:
             return None
+        except json.JSONDecodeError as error:
+            raise SetupError(
+                f"{self}/{name} is damaged ({error}). Restore it, or delete it and run again."
+            ) from None
 
     def write_text(self, name: str, text: str) -> None:
         with self.writing(name) as draft:
@@ -117,7 +137,8 @@ class Folder:
         target = self._at(name)
         home = (drafts or self).path if self.is_local else tempfile.gettempdir()
         os.makedirs(home, exist_ok=True)
-        draft = Path(home, f".{uuid.uuid4().hex}.draft")
+        # An upload takes its content type from the draft's name.
+        draft = Path(home, f".{uuid.uuid4().hex}{'.draft' if self.is_local else Path(name).suffix}")
         try:
             yield draft
             if self.is_local:
@@ -136,15 +157,13 @@ class Folder:
     def _call(self, action: Callable[[], T]) -> T:
         if self.is_local:
             return action()
-        # Other workers write here too, so a remembered listing is never to be trusted.
-        self.fs.invalidate_cache()
-        return patiently(action, what=f"The object store at {self}", seconds=self.patience, passing=_may_pass)
-
-
-def _may_pass(error: Exception) -> bool:
-    # Each store's library has errors of its own for an outage, so name the lasting ones instead.
-    lasting = isinstance(error, FileNotFoundError | PermissionError | ValueError | TypeError)
-    return not lasting and "Credential" not in type(error).__name__
+        what = f"The object store at {self}"
+        try:
+            return patiently(action, what=what, seconds=self.patience, passing=may_pass)
+        except Exception as error:
+            if may_pass(error) or (explained := refusal(error, str(self))) is None:
+                raise
+            raise explained from error
 
 
 class RowWriter:
