@@ -9,6 +9,8 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
 
 import psutil
 
@@ -25,10 +27,20 @@ def this_process() -> str:
     return f"{socket.gethostname()}:{os.getpid()}"
 
 
+@cache
+def _process_table() -> str:
+    """Name the space that this process's id belongs to. Containers and machines can share a host name."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{socket.gethostname()} {boot} {os.readlink('/proc/self/ns/pid')}"
+    except OSError:
+        return f"{socket.gethostname()} {psutil.boot_time()}"
+
+
 def _has_died(process: str | None) -> bool:
     """Say whether a holder on this machine is gone, which spares a rerun the wait for its lease."""
-    host, _, pid = (process or "").rpartition(":")
-    if host != socket.gethostname():
+    table, _, pid = (process or "").rpartition(":")
+    if table != _process_table():
         return False
     try:
         return bool(psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE)
@@ -51,7 +63,9 @@ class Lease:
         def decide(transaction: Transaction) -> str | None:
             if (holder := self._holder(transaction)) not in (None, self.owner):
                 return holder
-            process, life = (this_process(), LIFE) if keep_for is None else (None, keep_for)
+            process, life = (
+                (f"{_process_table()}:{os.getpid()}", LIFE) if keep_for is None else (None, keep_for)
+            )
             transaction.put(
                 LEASES, name=self._name, owner=self.owner, process=process, expires=transaction.now + life
             )
