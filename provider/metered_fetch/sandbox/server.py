@@ -38,15 +38,18 @@ class Sandbox:
     """A shop and a fetch API on loopback, served by a background thread inside a `with` block.
 
     Further keyword arguments are settings, as for `set`. A `host` argument takes `address:port` or a URL.
+    `bind` is another address to listen on, for a container.
     """
 
     site_url: str
     api_url: str
 
-    def __init__(self, pages: int = 300, port: int = 0, api_port: int = 0, **settings: Any) -> None:
+    def __init__(
+        self, pages: int = 300, port: int = 0, api_port: int = 0, *, bind: str = LOOPBACK, **settings: Any
+    ) -> None:
         self.settings = Settings()
         self.set(pages=pages, **settings)
-        self._ports = port, api_port
+        self._bind, self._ports = bind, (port, api_port)
         self._books = Books()
         self._shop = Shop(self.settings, self._books)
         self._backend = Backend(self.settings, self._books, self._shop, Script(LOST_ANSWERS), Dice())
@@ -73,8 +76,8 @@ class Sandbox:
         self._running = Listeners()
         self._stopped.clear()
         try:
-            self.site_url = self._open_shop(LOOPBACK, self._ports[0])
-            self.api_url = f"http://{self._running.open(self._serve(self._api), port=self._ports[1])}"
+            self.site_url = self._open_shop(self._bind, self._ports[0])
+            self.api_url = _url(self._running.open(self._serve(self._api), self._bind, self._ports[1]))
         except SetupError:
             self.stop()
             raise
@@ -215,8 +218,9 @@ class Sandbox:
 
     def _open_shop(self, address: str, port: int) -> str:
         host = self._listeners.open(self._serve(self._site), address, port)
-        self._shop.hosts.update({host, host.replace(f"{LOOPBACK}:", "localhost:")})
-        return f"http://{host}"
+        names = (address, LOOPBACK, "localhost") if address in (LOOPBACK, self._bind) else (address,)
+        self._shop.hosts.update(f"{name}:{host.rpartition(':')[2]}" for name in names)
+        return _url(host)
 
     def _serve(self, answer: Handler) -> listeners.Handler:
         reads = {"bill": self.bill, "log": self.log, "settings": self.settings.model_dump}
@@ -239,6 +243,11 @@ class Sandbox:
             return json_page({"detail": "Not Found"}, 404)
         dialect, handler = route
         return await dialect.answer(handler, request)
+
+
+def _url(host: str) -> str:
+    """Return where a client on this machine finds a server."""
+    return f"http://{host}".replace("//0.0.0.0:", f"//{LOOPBACK}:")
 
 
 def _numbers(pages: int | Iterable[int]) -> Iterable[int]:
