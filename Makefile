@@ -1,6 +1,7 @@
 PYTHON ?= python3
 AIRFLOW3 := .venv
 AIRFLOW2 := .venv-airflow2
+CLUSTER := .venv-cluster
 PEERS := .venv-bench
 
 .PHONY: demo ui test test-all lint bench docs
@@ -12,11 +13,12 @@ ui: $(AIRFLOW3)/.installed  ## Start Airflow with the sandbox and the template j
 	$(AIRFLOW3)/bin/python -m scripts.ui
 
 test: $(AIRFLOW3)/.installed  ## The tests that need only Python
-	$(AIRFLOW3)/bin/pytest -n 3 --dist worksteal -m "not slow"
+	$(AIRFLOW3)/bin/pytest -n 3 --dist worksteal -m "not slow and not cluster"
 
-test-all: $(AIRFLOW3)/.installed $(AIRFLOW2)/.installed  ## The rest: schedulers, Airflow 2.11, servers, a browser
+test-all: $(AIRFLOW3)/.installed $(AIRFLOW2)/.installed $(CLUSTER)/.installed  ## The rest: schedulers, Airflow 2.11, servers, a browser
 	$(AIRFLOW3)/bin/pytest -m slow
 	$(AIRFLOW2)/bin/pytest -m airflow
+	$(CLUSTER)/bin/pytest tests/cluster
 
 lint: $(AIRFLOW3)/.installed
 	$(AIRFLOW3)/bin/ruff check .
@@ -42,6 +44,9 @@ $(AIRFLOW3)/.installed: pyproject.toml requirements-dev.txt constraints/airflow3
 
 $(AIRFLOW2)/.installed: pyproject.toml requirements-dev.txt constraints/airflow2.txt
 	$(call install,$(AIRFLOW2),constraints/airflow2.txt,requirements-dev.txt)
+
+$(CLUSTER)/.installed: pyproject.toml requirements-cluster.txt constraints/airflow3.txt
+	$(call install,$(CLUSTER),constraints/airflow3.txt,requirements-cluster.txt)
 
 $(PEERS)/.installed: pyproject.toml benchmarks/requirements.txt constraints/airflow3.txt
 	$(call install,$(PEERS),constraints/airflow3.txt,benchmarks/requirements.txt)

@@ -284,7 +284,10 @@ class Airflow:
 
     def wait_for_dag(self, dag_id):
         self.wait_for(
-            lambda: self.sql("select 1 from serialized_dag where dag_id = :dag", dag=dag_id), dag_id
+            lambda: self.sql(
+                "select 1 from serialized_dag join dag using (dag_id) where dag_id = :dag", dag=dag_id
+            ),
+            dag_id,
         )
 
     def wait_for_run(self, dag_id, run_id):
