@@ -195,7 +195,9 @@ def _add_stages(job: Job, source: JobSource, dag: Any, *, is_broken: bool = Fals
         # Airflow 2's backfill does not queue behind the scheduler's tasks, so it has no use for a lower weight.
         "weight_rule": "metered_fetch.plugin.LiveFirst" if AIRFLOW_V_3_0_PLUS else "absolute",
     }
-    slots = {} if is_broken else {"pool": job.fetch.pool, "pool_slots": job.fetch.lane_concurrency}
+    slots: dict[str, Any] = (
+        {} if is_broken else {"pool": job.fetch.pool, "pool_slots": job.fetch.lane_concurrency}
+    )
     lanes = list(range(job.fetch.workers))
     tasks = {
         "discover": stages.DiscoverOperator(task_id="discover", **common, **slots),

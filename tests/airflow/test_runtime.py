@@ -1,15 +1,18 @@
 import json
 from dataclasses import replace
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 
 import pytest
 from airflow.providers.common.compat.sdk import redact
+from hypothesis import given
+from hypothesis import strategies as st
 
 from metered_fetch.connections import Connection, find_account
 from metered_fetch.errors import JobError, MeteredFetchError, SetupError
 from metered_fetch.job.templates import render
 from metered_fetch.runtime import current_deployment
-from metered_fetch.stages.dates import resolve_date
+from metered_fetch.stages.dates import read_date, resolve_date
+from metered_fetch.store.layout import stamp_of
 
 pytestmark = pytest.mark.airflow
 
@@ -106,6 +109,12 @@ def test_several_machines_need_shared_stores(project, monkeypatch, name, executo
     monkeypatch.delenv(f"AIRFLOW__METERED_FETCH__{name.upper()}")
     with pytest.raises(SetupError, match=rf"several machines.*\[metered_fetch\] {name}"):
         current_deployment().governed_files(project.job())
+
+
+@given(st.integers(0, 2**32), st.integers(-12 * 60, 14 * 60))
+def test_a_time_with_an_offset_means_the_same_in_any_jobs_timezone(seconds, offset):
+    moment = datetime.fromtimestamp(seconds + 86400, timezone(timedelta(minutes=offset)))
+    assert read_date(moment.isoformat(), "Asia/Tokyo") == read_date(stamp_of(moment), "UTC") == moment
 
 
 def test_a_day_means_its_one_run_or_scheduled_time(project):

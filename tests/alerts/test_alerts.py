@@ -121,7 +121,7 @@ def test_the_watchdog_tells_once_of_a_stale_feed_and_of_one_that_never_ran(proje
     load_dags(namespace, folder)
     assert len(namespace) == 1
 
-    run(project, project.job("fresh", schedule="@daily", alerts={"notify": MAIL}))
+    run(project, project.job("fresh", schedule="@daily", backfill="live", alerts={"notify": MAIL}))
     run(
         project,
         project.job("old", schedule="@daily", backfill="live", alerts={"notify": MAIL}),

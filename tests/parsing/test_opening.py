@@ -10,7 +10,10 @@ from metered_fetch.parsing.page import Page, text_of
 from metered_fetch.parsing.reader import PageReader
 from metered_fetch.policy.envelope import Envelope
 
-TAGS = ["a", "b", "div", "p", "h1", "span", "table", "tr", "td", "caption", "li", "select", "option", "form", "template", "title", "svg", "nobr", "button", "textarea", "script"]
+TAGS = [
+    "a", "b", "div", "p", "h1", "span", "table", "tr", "td", "caption", "li", "select", "option", "form", "template",
+    "title", "svg", "nobr", "button", "textarea", "script",
+]  # fmt: skip
 OTHERS = [
     "<!--",
     "-->",

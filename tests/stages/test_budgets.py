@@ -167,3 +167,15 @@ def test_another_state_is_refused_until_it_is_adopted(project, box):
     assert adopt(project.deployment.files(job).output, project.deployment.database) == 102
     with pytest.raises(BudgetExceeded):
         project.run(job, later(hours=1))
+
+
+def test_fewer_workers_after_a_kill_still_fit_the_budget(project, box):
+    box.set(pages=200)
+    process = project.spawn(project.job(fetch={"workers": 2, "rate": "50/s"}, budget={"per_run": 210}))
+    wait_for(lambda: box.bill().pages > 20)
+    process.kill()
+    process.wait()
+    with pytest.raises(BudgetExceeded):
+        project.run(project.job(budget={"per_run": 100}))
+    assert debited(project) >= box.bill().total
+    assert project.run(project.job(budget={"per_run": 240})).good == box.bill().pages == 200

@@ -266,3 +266,24 @@ def test_retention_prunes_old_bodies_and_never_records(project, box):
     with pytest.raises(MeteredFetchError, match="keep_pages"):
         project.run(job)
     assert (len(project.records(job)), box.bill().calls) == (20, 0)
+
+
+def test_a_login_that_robots_txt_forbids_fails_the_pages_behind_it(project, box):
+    box.set(pages=40)
+    for number in range(1, 31):
+        redirect(box, f"/product/{number}", "/private/login")
+    with pytest.raises(ChecksFailed, match="robots_on_redirect on 30 URLs"):
+        project.run(project.job(connection="direct"))
+    assert not [visit for visit in box.log() if "private" in visit.path]
+
+
+def test_a_wall_with_a_session_id_is_caught_in_a_small_incremental_run(project, box):
+    box.set(pages=100)
+    job = project.job(extract={"select": "changed"})
+    project.run(job)
+    box.change(range(1, 9), lastmod="2026-02-01")
+    for number in range(1, 9):
+        redirect(box, f"/product/{number}", f"/wall?id={random.Random(number).getrandbits(96):x}")
+    box.route("/wall", lambda hit: f"<h1>Consent</h1>{hit.target}")
+    with pytest.raises(ChecksFailed, match="8 URLs landing on"):
+        project.run(job, later(hours=1))

@@ -6,8 +6,11 @@ from datetime import timedelta
 import pyarrow.parquet as pq
 import pytest
 
-from metered_fetch.errors import FetchStopped, Skip, Wait
+from metered_fetch.errors import ChecksFailed, FetchStopped, PlanRefused, Skip, Wait
+from metered_fetch.stages import lifecycle
+from metered_fetch.stages import run as run_module
 from metered_fetch.stages.discover import discover
+from metered_fetch.stages.extract import extract
 from metered_fetch.traffic.runner import Runner
 from tests.support.project import NOW, later
 
@@ -147,7 +150,7 @@ def test_tiers_poll_the_hot_set_and_spread_the_tail_even_over_a_missed_run(proje
     box.set(pages=249)
     tiers = [{"match": r"/product/\d$", "every": "1h"}, {"every": "6h"}]
     job = project.job(schedule="@hourly", extract={"tiers": tiers})
-    hours = [MIDNIGHT + timedelta(days=1, hours=hour) for hour in range(12) if hour != 8]
+    hours = [MIDNIGHT + timedelta(days=2, hours=hour) for hour in range(12) if hour != 8]
     sizes = [project.run(job, hour).planned for hour in hours]
     bills = {int(url.split("/")[-1]): units for url, units in box.bill().by_url.items() if "product" in url}
     assert Counter(bills.values()) == {11: 9, 2: 240}
@@ -166,7 +169,7 @@ def test_adaptive_learns_from_fields_and_abandons_no_page(project, box):
     )
     for hour in range(30):
         box.change([1, 2, 3])
-        assert project.run(job, MIDNIGHT + timedelta(days=1, hours=hour)).planned == 10
+        assert project.run(job, MIDNIGHT + timedelta(days=2, hours=hour)).planned == 10
     bills = {int(url.split("/")[-1]): units for url, units in box.bill().by_url.items() if "product" in url}
     assert min(bills.pop(number) for number in (1, 2, 3)) > 1.5 * max(bills.values())
     assert len(bills) == 37
@@ -205,3 +208,56 @@ def test_a_start_is_jittered_the_same_way_each_time(project, box):
     assert abs(wait_of("a") - wait_of("b")) > 60
     assert max(wait_of("a"), wait_of("b")) <= 36_000
     assert box.log() == []
+
+
+@pytest.mark.parametrize("fields", [{}, {"rate": {"css": "h1"}}])
+def test_a_token_in_the_markup_does_not_pass_for_a_date_being_honoured(project, box, fields):
+    url = box.route("/rates", lambda hit: f"<h1>1.08</h1><input name=csrf value={len(box.log())}>")
+    job = project.job(discover={"urls": url}, fetch={"params": {"date": "{{ ds }}"}}, fields=fields)
+    with pytest.raises(FetchStopped, match="ignore the date"):
+        project.run(job, PAST[0])
+
+
+def test_a_redirect_may_respell_the_date_but_not_lose_it(project, box):
+    box.route(f"/day/{PAST[0]:%F}", "", 302, {"Location": box.route(f"/{PAST[0]:%Y/%m/%d}/", "that day")})
+    box.route(f"/day/{PAST[1]:%F}", "", 302, {"Location": box.route("/latest", "today")})
+    job = project.job(discover={"urls": f"{box.site_url}/day/{{{{ ds }}}}"})
+    assert project.run(job, PAST[0]).good == 1
+    with pytest.raises(ChecksFailed, match=r"final_url.*/latest"):
+        project.run(job, PAST[1])
+
+
+def test_a_run_by_hand_stays_live_when_the_next_falls_due_before_it_is_planned_or_accepted(
+    project, box, monkeypatch
+):
+    box.set(pages=60)
+    job = project.job(schedule="@hourly")
+    project.run(job, later(hours=1))
+    box.set(pages=30)
+    run = project.a_run(job, later(hours=2))
+    discover(run)
+    for module in (run_module, lifecycle):
+        monkeypatch.setattr(module, "now", lambda: later(hours=4))
+    with pytest.raises(PlanRefused, match="url_count"):
+        extract(run)
+    assert project.run(job, later(hours=2), accept=True).coverage == "full"
+    assert project.run(job, later(hours=4)).good == 30
+
+
+def test_two_broken_pages_do_not_block_an_incremental_job_for_good(project, box):
+    box.set(pages=100)
+    job = project.job(extract={"select": "changed"})
+    project.run(job)
+    box.change(range(1, 6), lastmod="2026-02-01")
+    for number in (1, 2):
+        box.fail(f"/product/{number}", 403, times=None)
+    with pytest.raises(ChecksFailed):
+        project.run(job, later(hours=1))
+    assert project.run(job, later(hours=2)).good == 3
+
+    box.change(range(1, 41), lastmod="2026-03-01")
+    for number in range(3, 31):
+        box.fail(f"/product/{number}", 403, times=None)
+    for hour in (3, 4):
+        with pytest.raises(ChecksFailed):
+            project.run(job, later(hours=hour))

@@ -10,7 +10,12 @@ from types import SimpleNamespace
 import pytest
 
 from metered_fetch.errors import ChecksFailed, DiscoveryError
+from metered_fetch.job.account import Account
+from metered_fetch.policy.scope import Scope
 from metered_fetch.stages.preview import preview
+from metered_fetch.stages.terms import make_terms
+from metered_fetch.traffic.headers import headers_for
+from metered_fetch.traffic.work import Work
 from tests.support.project import NOW, ROOT
 
 
@@ -106,7 +111,7 @@ def test_robots_4xx_allows_all(project, box, status):
 
 
 def test_robots_5xx_fetches_nothing(project, box):
-    box.fail("/robots.txt", 500, times=None)
+    box.fail("/robots.txt", 501, times=None)
     for discover in ({"site": box.site_url}, {"urls": f"{box.site_url}/product/1"}):
         with pytest.raises(DiscoveryError, match=r"robots\.txt could not be read"):
             project.run(direct(project, discover=discover))
@@ -125,7 +130,7 @@ def test_a_redirect_obeys_the_targets_robots_and_leaves_headers_behind(project, 
         extract={"allow_hosts": "127.0.0.2"},
         fetch={"headers": {"Authorization": "Bearer {{ conn.shop.password }}"}},
     )
-    assert project.run(job).unpublished == {"robots": 1}
+    assert project.run(job).unpublished == {"robots_on_redirect": 1}
     sent = {(visit.host[:9], visit.path): visit.headers.get("Authorization") for visit in box.log()}
     assert sent["127.0.0.1", "/product/2"] == "Bearer s3cret-token"
     assert {path: header for (host, path), header in sent.items() if host == "127.0.0.2"} == {
@@ -208,3 +213,25 @@ def test_bombs_and_endless_bodies_are_refused_under_a_memory_cap(project, box, t
         process.stderr
     )
     assert "MB" in process.stderr or "max_bytes" in process.stderr
+
+
+@pytest.mark.parametrize(
+    ("url", "hop", "gets_secret"),
+    [
+        ("https://shop.example/a", None, True),
+        ("https://www.shop.example/a", "https://www.shop.example/b", True),
+        ("https://users.shop.example/a", None, False),
+        ("http://shop.example/a", None, False),
+        ("https://shop.example/a", "http://shop.example/b", False),
+        ("https://shop.example/a", "https://www.shop.example/a", False),
+    ],
+)
+def test_a_sitemap_cannot_draw_a_secret_header_to_another_subdomain_or_plain_http(
+    project, url, hop, gets_secret
+):
+    job = direct(project, fetch={"headers": {"X-Token": "s3cret", "Accept-Language": "de"}})
+    terms = make_terms(
+        project.a_run(job), Account(), Scope(["shop.example"], []), occasion="", https_only=True
+    )
+    headers = headers_for(terms, terms.profiles[None], Work(url, hop=hop))
+    assert ("X-Token" in headers, headers["Accept-Language"]) == (gets_secret, "de")

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from metered_fetch.errors import ChecksFailed, DiscoveryError, FetchStopped, Wait
+from metered_fetch.sandbox.messages import Page
 from metered_fetch.stages.discover import discover
 from metered_fetch.stages.extract import extract
 from metered_fetch.stages.fetch import fetch
@@ -203,4 +204,71 @@ def test_a_dead_site_that_the_vendor_reports_as_its_own_failure_is_an_outage_of_
         project.run(project.job("busy", fetch={"rate": "70/s"}))
         box.set(aliases=["flaky.example"])
         assert stranded.result().good == 100
-    assert len(project.attempts(job)) <= 100 + 50
+    assert sum(not row.replayed for row in project.attempts(job)) <= 100 + 50
+
+
+def test_redirects_that_keep_coming_do_not_hide_an_outage_behind_them(project, box):
+    box.set(pages=120)
+    is_down = threading.Event()
+    for number in range(1, 121):
+        box.route(f"/product/{number}", "", 301, {"Location": f"/product/{number}/"})
+        box.route(f"/product/{number}/", lambda hit: Page("", 502) if is_down.is_set() else hit.path)
+    job = project.job(connection="direct", fetch={"rate": "200/s"}, expect={"min_success": "100%"})
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(project.run, job)
+        wait_for(lambda: len(box.log()) > 60)
+        is_down.set()
+        threading.Event().wait(3)
+        is_down.clear()
+        assert running.result().requests == len(box.log())
+    assert sum(visit.status == 502 for visit in box.log()) <= 30
+
+
+def test_two_broken_pages_that_come_last_are_no_outage(project, box):
+    box.set(pages=10)
+    job = project.job(fetch={"concurrency": 1})
+    for row in list(preview(project.a_run(job)).urls())[-2:]:
+        box.fail(row.url.removeprefix(box.site_url), 503, times=None)
+    with pytest.raises(ChecksFailed, match="status on 2 URLs"):
+        project.run(job)
+
+
+def test_a_site_that_answers_500_at_discovery_is_waited_for(project, box):
+    box.set(pages=5)
+    box.fail("/robots.txt", 500, times=5)
+    assert project.run(project.job()).good == 5
+
+
+def lose_every_page(project, job):
+    """Leave a run as a crash does that took all its paid pages with it."""
+    run = project.a_run(job)
+    discover(run)
+    extract(run)
+    before = set(project.output.rglob("*.parquet"))
+    fetch(run)
+    for segment in set(project.output.rglob("*.parquet")) - before:
+        segment.unlink()
+
+
+def test_lost_answers_among_replays_do_not_add_up_to_an_outage(project, box):
+    box.set(pages=200)
+    job = project.job(fetch={"concurrency": 1}, retry={"budget": "100%", "attempts": 9, "base_delay": "1ms"})
+    lose_every_page(project, job)
+    box.set(api_drop_share=0.08)
+    assert project.run(job).good == box.bill().pages == 200
+    outcomes = Counter(row.outcome for row in project.attempts(job))
+    assert outcomes["unclear"] > 8 and not outcomes["outage"]
+
+
+@pytest.mark.timeout(120)
+def test_replays_do_not_use_up_the_probes_of_an_outage(project, box):
+    box.set(pages=200)
+    job = project.job()
+    lose_every_page(project, job)
+    box.set(outage="503", outage_spares_robots=True)
+    urls = [f"{box.site_url}/news/{number}" for number in range(1, 20)]
+    with pytest.raises(FetchStopped, match="has been down"):
+        project.run(project.job("other", discover={"urls": urls}, retry={"give_up_after": "1s"}))
+    box.reset_books()
+    assert project.run(job).good == 200
+    assert (box.bill().pages, box.bill().replays) == (0, 200)

@@ -174,9 +174,9 @@ def test_a_plan_longer_than_the_interval_is_refused_unless_overrun_is_stated(pro
     settings = {"schedule": "*/5 * * * *", "hosts": {"127.0.0.1": {"fetch": {"rate": "30/s"}}}}
     box.set(pages=10_000)
     with pytest.raises(PlanRefused, match=r"fetch.rate of 30/s.*every 5m.*overrun: queue"):
-        project.run(project.job(**settings), later(minutes=10))
+        project.run(project.job(**settings), later(hours=1))
     assert box.bill().pages == 0
-    run = project.a_run(project.job(overrun="queue", **settings), later(minutes=10))
+    run = project.a_run(project.job(overrun="queue", **settings), later(hours=1))
     discover(run)
     assert extract(run) == {"planned": 10_000}
 

@@ -4,10 +4,12 @@ import threading
 
 import pytest
 
-from metered_fetch.errors import AccountError, FetchStopped, Interrupted, Wait
+from metered_fetch.errors import AccountError, ChecksFailed, FetchStopped, Interrupted, Wait
 from metered_fetch.stages.discover import discover
 from metered_fetch.stages.extract import extract
 from metered_fetch.stages.fetch import fetch
+from metered_fetch.stages.pipeline import interrupted_run
+from metered_fetch.stages.turns import turn_of
 from metered_fetch.traffic.runner import Runner
 from tests.support.project import later, wait_for
 
@@ -103,6 +105,7 @@ def test_a_refused_account_stops_at_once_and_resumes(project, box, trouble):
     [
         ({"consent_wall": True}, {}, "final_url"),
         ({"challenge": True}, {"expect": {"contains": "basket"}}, "contains"),
+        ({"challenge": True}, {}, "identical_bodies"),
     ],
 )
 def test_a_doomed_run_stops_after_its_sample_and_can_be_finished(project, box, trouble, settings, check):
@@ -188,3 +191,44 @@ def test_the_key_is_in_no_file_and_never_reaches_the_site(project, box):
     seen = [repr(project.attempts(job)), repr(project.records(job)), repr(box.log())]
     assert not any(b"s3cret" in data for data in stored)
     assert not any("s3cret" in text for text in seen)
+
+
+def test_a_required_field_that_no_page_has_dooms_a_run(project, box):
+    box.set(pages=600)
+    with pytest.raises(FetchStopped, match="price on 200 URLs"):
+        project.run(project.job(fields={"price": {"css": ".cost", "required": True}}))
+    assert box.bill().pages <= 210
+
+
+def test_a_replay_of_a_run_with_no_good_page_takes_the_mended_requests(project, box, caplog):
+    box.set(pages=30, failover_region="asia")
+    with pytest.raises(ChecksFailed):
+        project.run(project.job(fetch={"region": "europe"}))
+    mended = project.job(fetch={"region": "asia"})
+    with pytest.raises(ChecksFailed):
+        project.run(mended)
+    assert "keeps the plan that it began with" in caplog.text
+    assert project.run(mended, replay="mended").good == 30
+
+
+def test_an_interrupted_run_is_not_taken_up_for_a_job_that_asks_for_something_else(project, box):
+    box.set(pages=20)
+    job = project.job(fetch={"workers": 2, "params": {"currency": "USD"}})
+    run = project.a_run(job, runner=Runner(longest_wait=30))
+    discover(run)
+    extract(run)
+    fetch(run, 0)
+    turn_of(project.deployment.database, job.id, run.stamp).release()
+    assert interrupted_run(job, project.deployment) is not None
+    assert interrupted_run(project.job(fetch={"params": {"currency": "EUR"}}), project.deployment) is None
+
+
+def test_a_failed_replay_does_not_hide_pages_that_pass_a_mended_expectation(project, box):
+    box.set(pages=30)
+    typo = project.job(expect={"contains": "Add to baskte"})
+    with pytest.raises(ChecksFailed):
+        project.run(typo)
+    box.set(failure_share=1, failure_status=403)
+    with pytest.raises(ChecksFailed):
+        project.run(typo, replay="in vain")
+    assert project.run(project.job(expect={"contains": "Add to basket"})).good == 30

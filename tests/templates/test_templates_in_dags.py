@@ -12,7 +12,7 @@ from metered_fetch import Dataset
 from metered_fetch.cli.app import SANDBOX_PORT
 from tests.support.airflow import AIRFLOW_3, Airflow
 from tests.support.command import Command
-from tests.support.project import NOW, ROOT, later
+from tests.support.project import ROOT, later
 
 
 @pytest.fixture
@@ -47,9 +47,9 @@ def test_daily_prices(cli, project, box):
 
 
 def test_hourly_news(cli, project, box):
-    cli("run", "hourly_news", "--date", NOW)
-    box.set(news=6)
     cli("run", "hourly_news", "--date", later(hours=1))
+    box.set(news=6)
+    cli("run", "hourly_news", "--date", later(hours=2))
 
     stories = rows(Dataset(project.output, "hourly_news").current(keep_unlisted=True), "headline")
     assert len(stories) == box.bill().pages == 6
@@ -68,7 +68,7 @@ def test_dated_archive(cli, project, box):
 def test_hot_and_tail(cli, project, box):
     box.set(pages=57)
 
-    for hours in (0, 1, 2):
+    for hours in (1, 2, 3):
         cli("run", "hot_and_tail", "--date", later(hours=hours))
 
     by_product = {

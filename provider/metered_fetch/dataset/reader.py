@@ -59,7 +59,7 @@ class Dataset:
     ) -> None:
         if not isinstance(output, Folder):
             fs, path = fsspec.url_to_fs(os.fspath(output), **(storage_options or {}))
-            output = Folder(fs, path.rstrip("/"))
+            output = Folder.remote(fs, path)
         self._files, self._timezone = JobFiles(output, job_id), timezone
         self._segment: tuple[str, str] | None = None
         self._segment_rows: dict[str, Attempt] = {}

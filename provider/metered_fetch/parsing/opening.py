@@ -74,7 +74,7 @@ class Opening(Page):
     def _needs_whole_page(self) -> NoReturn:
         raise NeedsWholePage
 
-    text = element = base_url = property(_needs_whole_page)  # type: ignore[assignment]
+    text = element = base_url = property(_needs_whole_page)
 
     @cached_property
     def _unfinished(self) -> tuple[set[int], int | None]:

@@ -165,6 +165,11 @@ class Item(Scope):
         return Graph(self.element, self.page.graph if self._query.engine == "jsonld" else None)
 
 
+def visible_text(envelope: Envelope) -> str:
+    page = Page(envelope)
+    return text_of(page.element) if "html" in (envelope.content_type or "") else page.text
+
+
 def is_element(match: object) -> bool:
     return isinstance(match, LexborNode) or etree.iselement(match)
 

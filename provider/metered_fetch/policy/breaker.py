@@ -25,7 +25,12 @@ class Breaker:
     down_since: float | None = None
     probed_at: float = -math.inf
 
-    def hear(self, *, good_at: float, failing_since: float | None, now: float) -> None:
+    def hear(
+        self, *, good_at: float, failing_since: float | None, now: float, replayed: bool = False
+    ) -> None:
+        if replayed:
+            # A probe that the vendor answered from its memory never reached the host, so another may go.
+            self.probed_at = -math.inf
         self.last_good = max(self.last_good, good_at)
         if self.down_since is not None and self.last_good > self.down_since:
             self.down_since = None
@@ -68,6 +73,12 @@ class Streak(Generic[T]):
         self.evidence += is_evidence
         self.asserted |= self.evidence >= EVIDENCE_NEEDED
 
+    def acquit(self, work: T) -> None:
+        """Forget the failures of work that had been answered all along, as its replay has shown."""
+        if not self.asserted and work in self.failures:
+            self.evidence -= sum(failure.is_evidence for failure in self.failures.pop(work))
+            self.since = min((each[0].sent_at for each in self.failures.values()), default=None)
+
     def is_ended_by(self, success_sent_at: float) -> bool:
         """A straggler that was sent before the streak began says nothing about it."""
         return self.since is not None and success_sent_at >= self.since
@@ -75,14 +86,6 @@ class Streak(Generic[T]):
     def end(self) -> None:
         self.suspects.update(self.failures)
         self.failures, self.since, self.evidence, self.asserted = {}, None, 0, False
-
-    def looks_down(self, *, any_status: bool) -> bool:
-        """Say whether the few failures there are would fit an outage."""
-        return any(
-            failure.is_evidence and (any_status or failure.fault.unavailable)
-            for failures in self.failures.values()
-            for failure in failures
-        )
 
 
 @dataclass(slots=True)

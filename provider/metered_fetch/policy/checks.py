@@ -5,20 +5,26 @@ from __future__ import annotations
 import html
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from datetime import date
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 from urllib.parse import unquote
 
 from metered_fetch.job.sections import Expect, PageExpect
 from metered_fetch.policy.envelope import Envelope
-from metered_fetch.policy.urls import hostname_of, path_of
+from metered_fetch.policy.urls import hostname_of, origin_of, path_of
 
 GONE = "gone"
 RUN_CHECKS_FROM = 20
 DOOM_SAMPLE = 200
 DOOM_SHARE = 0.95
+
+# A query parameter that is named like a session's, or holds a long run of letters and digits.
+_is_token = re.compile(
+    r"(?i)[^=]*(sess|token|nonce|state|sid)[^=]*=.*|[^=]*=(?=.*\d)(?=.*[a-z])[\w%.~-]{16,}"
+).fullmatch
 
 
 class Miss(NamedTuple):
@@ -79,19 +85,37 @@ def _check_text(text: str, expect: PageExpect) -> Miss | None:
 
 
 def landing(url: str, final_url: str | None) -> str | None:
-    """Return the page that a redirected URL ended on, without a query that only points back at the URL."""
+    """Return the page that a redirected URL ended on, without what a wall adds to tell its visitors apart."""
     if final_url is None or final_url == url:
         return None
     page, _, query = final_url.partition("?")
     own_path = unquote(path_of(url))
-    return page if own_path != "/" and own_path in unquote(unquote(query)) else final_url
+    if own_path != "/" and own_path in unquote(unquote(query)):
+        return page
+    kept = [pair for pair in query.split("&") if not _is_token(pair) or pair.partition("=")[2] in url]
+    return f"{page}?{'&'.join(kept)}" if any(kept) else page
 
 
-def most_alike(expect: Expect, urls: int) -> int:
-    """Return how many URLs may land on one page, or share one body."""
+def lost_date(asked: str, final_url: str | None, day: date) -> Miss | None:
+    """Fail a page that was asked for by date and redirected to one without it, such as /latest."""
+
+    def has_date(url: str) -> bool:
+        return {day.year, day.day} <= set(map(int, re.findall(r"\d{1,9}", url))) or f"{day:%Y%m%d}" in url
+
+    if final_url is None or has_date(_path_and_query(final_url)) or not has_date(_path_and_query(asked)):
+        return None
+    return Miss("final_url", f"a page of {day} (state expect.final_url if this is one)", final_url)
+
+
+def _path_and_query(url: str) -> str:
+    return url[len(origin_of(url)) :]
+
+
+def most_alike(expect: Expect, urls: int, site_urls: int) -> int:
+    """Return how many of a run's URLs may land on one page, or share one body."""
     if expect.max_same is not None:
         return expect.max_same
-    return urls if urls < RUN_CHECKS_FROM else 4 if urls < 40 else 9
+    return urls if max(urls, site_urls) < RUN_CHECKS_FROM else 4 if urls < 40 else 9
 
 
 def tolerated_failures(expect: Expect, urls: int) -> int:
@@ -105,31 +129,54 @@ def tolerated_gone(expect: Expect, urls: int, good: int) -> int:
     return max(by_share, 2) if good and expect.max_gone else by_share
 
 
+def crowded_landing(count: int, landed: str | None) -> Miss:
+    expected = "a page of its own, not a wall in front of the site"
+    return Miss("final_url", expected, f"{count:,} URLs landing on {landed}")
+
+
+def crowded_body(count: int) -> Miss:
+    expected = "a body of its own, not a challenge or error page"
+    return Miss("identical_bodies", expected, f"{count:,} URLs with one body")
+
+
+class Sampled(NamedTuple):
+    url: str
+    miss: Miss | None
+    landing: str | None = None
+    body_hash: int | None = None
+
+
 @dataclass
 class DoomWatch:
     """Judges the first pages of a shuffled plan, so that a hopeless run stops paying."""
 
     expect: Expect
     sample: int = DOOM_SAMPLE
-    results: list[tuple[str, Miss | None, str | None]] = field(default_factory=list)
+    pages: list[Sampled] = field(default_factory=list)
 
     @property
     def is_decided(self) -> bool:
-        return len(self.results) >= self.sample
+        return len(self.pages) >= self.sample
 
-    def add(self, url: str, miss: Miss | None, landed: str | None) -> list[tuple[str, Miss]] | None:
-        """Take one URL's result. Return the sample's failures if it is now complete and nearly all failed."""
-        self.results.append((url, miss, landed))
-        if len(self.results) != self.sample:
+    def add(self, page: Sampled) -> list[tuple[str, Miss]] | None:
+        """Return the sample's failures if it is now complete and nearly all failed."""
+        self.pages.append(page)
+        if len(self.pages) != self.sample:
             return None
-        crowds = Counter(landed for _, _, landed in self.results if landed)
-        failures = [
-            (url, miss or Miss("final_url", "a page of its own", str(landed)))
-            for url, miss, landed in self.results
-            if miss or (landed and crowds[landed] > most_alike(self.expect, self.sample))
-        ]
+        failures = list(self._failures())
         gone = sum(miss.check == GONE for _, miss in failures)
-        hopeless = gone > self.expect.max_gone * self.sample or len(failures) - gone > tolerated_failures(
-            self.expect, self.sample - gone
-        )
+        too_many_gone = gone > self.expect.max_gone * self.sample
+        hopeless = too_many_gone or len(failures) - gone > tolerated_failures(self.expect, self.sample - gone)
         return failures if hopeless and len(failures) >= DOOM_SHARE * self.sample else None
+
+    def _failures(self) -> Iterator[tuple[str, Miss]]:
+        limit = most_alike(self.expect, self.sample, self.sample)
+        landings = Counter(page.landing for page in self.pages if page.landing)
+        bodies = Counter(page.body_hash for page in self.pages if page.body_hash)
+        for url, miss, landed, body_hash in self.pages:
+            if landed and landings[landed] > limit:
+                yield url, crowded_landing(landings[landed], landed)
+            elif miss:
+                yield url, miss
+            elif body_hash and bodies[body_hash] > limit:
+                yield url, crowded_body(bodies[body_hash])

@@ -163,7 +163,9 @@ def _hear(gate: Gate, ask: Ask, news: News, now: float) -> None:
 
     was_down = gate.breaker.down_since is not None
     failing_since = news.failing_since if news.asserts_outage else None
-    gate.breaker.hear(good_at=news.good_at, failing_since=failing_since, now=now)
+    gate.breaker.hear(
+        good_at=news.good_at, failing_since=failing_since, now=now, replayed=news.feedback.replayed
+    )
     gate.paused_until = max(gate.paused_until, news.paused_until)
     if gate.breaker.down_since is not None:
         return

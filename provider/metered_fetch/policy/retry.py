@@ -16,8 +16,8 @@ from metered_fetch.policy.envelope import Outcome, Reply
 Backoff = Callable[[int, float, float, float], float]
 """(retry number from 1, base delay, longest delay, a uniform draw from [0, 1)) -> seconds."""
 
-_UNAVAILABLE = frozenset({429, 502, 503, 504, 520, 521, 522, 523, 524})
-_TRANSIENT = _UNAVAILABLE | {408, 425, 500, 507, 509, 529, 530}
+_UNAVAILABLE = frozenset({429, 502, 503, 504, 520, 521, 522, 523, 524, 530})
+_TRANSIENT = _UNAVAILABLE | {408, 425, 500, 507, 509, 529}
 
 
 @dataclass(frozen=True, slots=True)

@@ -27,6 +27,7 @@ class Feedback:
     """Replies of 429."""
     unavailable: int = 0
     """Replies of 503."""
+    replayed: bool = False
     slow_floor: float | None = None
     """Set when latency is too high: the pace below which we are not the cause of it."""
     refused_at: float = -math.inf

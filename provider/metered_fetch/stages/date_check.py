@@ -8,6 +8,9 @@ from dataclasses import replace
 import pyarrow.compute as pc
 
 from metered_fetch.errors import FetchStopped
+from metered_fetch.parsing.page import visible_text
+from metered_fetch.parsing.reader import PageReader
+from metered_fetch.policy.envelope import Envelope
 from metered_fetch.policy.findings import Finding, listed
 from metered_fetch.policy.urls import host_of, with_params
 from metered_fetch.stages.run import Run, digest, now
@@ -49,7 +52,7 @@ class DateCheck:
             control = Work(with_params(row.url, today[key].params), purpose=CONTROL, weight=0)
             if (answer := self._session.documents([control])[0].envelope) is None:
                 continue
-            if answer.body != pages.envelope(row).body:
+            if self._differs(pages.envelope(row), answer, key):
                 run.job_files.history.write_json(self._memo, {"shown_by": row.url, "run": run.stamp})
                 return
             same.append(row.url)
@@ -62,3 +65,13 @@ class DateCheck:
                 f"or, if these pages really have not changed: metered-fetch accept {run.date_option}",
                 [finding],
             )
+
+    def _differs(self, past: Envelope, today: Envelope, key: str) -> bool:
+        """Compare what the pages say. Their markup differs anyway, by tokens and the like."""
+        past_text, today_text = visible_text(past), visible_text(today)
+        if past.status != today.status or not self._run.job.rules(key or None).fields:
+            return (past.status, past_text) != (today.status, today_text)
+        dates = self._plan.options.get(key, self._plan.options[""]).params.values()
+        shows_its_date = any(value in past_text and value not in today_text for value in dates)
+        reader = PageReader(self._run.job)
+        return shows_its_date or reader.read(past, key or None).rows != reader.read(today, key or None).rows

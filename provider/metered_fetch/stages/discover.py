@@ -19,7 +19,7 @@ from metered_fetch.stages.crawl import Crawl, TooManyUrls
 from metered_fetch.stages.lifecycle import stage
 from metered_fetch.stages.replay import begin_replay
 from metered_fetch.stages.run import Run, digest
-from metered_fetch.stages.sources import listed_entries, start_hosts
+from metered_fetch.stages.sources import listed_entries, start_urls
 from metered_fetch.stages.terms import check_job, discovery_account, make_terms, vendor_for
 from metered_fetch.store.attempts import AttemptLog
 from metered_fetch.store.documents import Discovery, Opening
@@ -161,10 +161,17 @@ def collect(
     robots = RobotsCache(run.deployment.user_agent)
     with folder.row_writer(ENTRIES_FILE, FOUND) as writer:
         entries = _Entries(run, found, writer)
-        found.named_hosts = sorted(_read_named(run, entries))
+        named = _read_named(run, entries)
+        found.named_hosts = sorted(set(map(hostname_of, named)))
+        found.https_only = all(origin.startswith("https:") for origin in named)
         scope = Scope(found.named_hosts, run.job.extract.allow_hosts)
         terms = make_terms(
-            run, books.ledger.account, scope, occasion=occasion, waits_out_outages=waits_out_outages
+            run,
+            books.ledger.account,
+            scope,
+            occasion=occasion,
+            https_only=found.https_only,
+            waits_out_outages=waits_out_outages,
         )
         with (
             open_session(terms, books, run.runner, robots) as session,
@@ -187,10 +194,10 @@ def collect(
 
 
 def _read_named(run: Run, entries: _Entries) -> set[str]:
-    """Add the URLs that need no request, and return the hosts that the user named."""
-    hosts = start_hosts(run)
+    """Add the URLs that need no request, and return the origins that the user named."""
+    origins = set(map(origin_of, start_urls(run)))
     for entry, dated in listed_entries(run):
-        hosts.add(hostname_of(entry.url))
+        origins.add(origin_of(entry.url))
         if run.urls is None:
             entries.add(entry, dated)
     for text in run.urls or ():
@@ -198,9 +205,9 @@ def _read_named(run: Run, entries: _Entries) -> set[str]:
         if run.urls_are_trusted:
             if url is None:
                 raise DiscoveryError(f"{text!r} is not an http or https URL.")
-            hosts.add(hostname_of(url))
+            origins.add(origin_of(url))
         entries.add(Entry(url) if url else Invalid(text), False)
-    return hosts
+    return origins
 
 
 def _read_robots(run: Run, session: Session, origins: Counter[str]) -> None:

@@ -24,7 +24,7 @@ from metered_fetch.stages.history import baseline
 from metered_fetch.stages.lifecycle import post, stage, summary_of
 from metered_fetch.stages.run import Run, digest
 from metered_fetch.stages.select import Selection
-from metered_fetch.stages.terms import vendor_for
+from metered_fetch.stages.terms import request_options, vendor_for
 from metered_fetch.store.documents import Discovery, Plan, Summary
 from metered_fetch.store.tables import LEFT_FILE, PLANNED, shard_name
 
@@ -97,9 +97,7 @@ def draft_plan(run: Run, selection: Selection, found: Discovery) -> Draft:
         shards=shards,
         units=sum(shard_units),
         is_baseline=not selection.past and run.urls is None,
-        scope=digest(
-            job.discover, job.extract.model_dump(include={"include", "exclude", "allow_hosts", "drop_params"})
-        ),
+        scope=_scope(run),
         left_sitemap=len(selection.left_sitemap),
         left_sitemap_examples=selection.left_sitemap_examples,
     )
@@ -111,6 +109,21 @@ def draft_plan(run: Run, selection: Selection, found: Discovery) -> Draft:
         shard_units,
         origins,
     )
+
+
+def _scope(run: Run) -> str:
+    filters = run.job.extract.model_dump(include={"include", "exclude", "allow_hosts", "drop_params"})
+    return digest(run.job.discover, filters)
+
+
+def changed_since(run: Run, plan: Plan) -> str:
+    """Name the settings frozen in the plan that the job has since changed, if any."""
+    differences = {
+        "connection": plan.connection != (run.job.connection or DIRECT),
+        "region, render, params or headers": plan.options != request_options(run),
+        "sources or filters": plan.scope != _scope(run),
+    }
+    return "; ".join(name for name, differs in differences.items() if differs)
 
 
 def _loads(run: Run, selection: Selection, origins: Counter[str]) -> list[HostLoad]:

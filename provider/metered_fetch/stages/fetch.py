@@ -3,31 +3,24 @@
 from __future__ import annotations
 
 import itertools
+import logging
 import time
 from collections import Counter
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from metered_fetch.errors import FetchStopped
-from metered_fetch.policy.checks import (
-    DOOM_SAMPLE,
-    RUN_CHECKS_FROM,
-    DoomWatch,
-    Miss,
-    check_page,
-    landing,
-    tolerated_failures,
-)
-from metered_fetch.policy.findings import Findings, listed
+from metered_fetch.job.account import Account
+from metered_fetch.policy.checks import tolerated_failures
 from metered_fetch.policy.scope import Scope
-from metered_fetch.policy.urls import host_of, origin_of
+from metered_fetch.policy.urls import origin_of
 from metered_fetch.stages import incidents
 from metered_fetch.stages.date_check import DateCheck
+from metered_fetch.stages.doom import Doom
+from metered_fetch.stages.extract import changed_since
 from metered_fetch.stages.lifecycle import stage
 from metered_fetch.stages.replay_round import replayed_positions
 from metered_fetch.stages.run import Run, now
 from metered_fetch.stages.terms import make_terms
 from metered_fetch.store import board
-from metered_fetch.store.attempts import Attempt, PageStore
 from metered_fetch.store.documents import Discovery, Fetching, Plan
 from metered_fetch.store.tables import lane_shards, read_planned, read_robots
 from metered_fetch.traffic.dispatcher import Spread
@@ -36,24 +29,32 @@ from metered_fetch.traffic.robots_cache import RobotsCache
 from metered_fetch.traffic.session import Books, Session, open_session
 from metered_fetch.traffic.work import Work
 
+log = logging.getLogger(__name__)
+
 PROGRESS_EVERY = 3.0
 
 
 def fetch(run: Run, lane: int = 0) -> dict[str, int]:
     with stage(run, "fetch", lane):
         plan = Plan.require(run.files)
-        if (fetching := Fetching.load(run.files)) is None:
-            (fetching := Fetching(started_at=time.time())).save(run.files)
+        fetching, found = _begin(run), Discovery.require(run.files)
+        if lane == 0 and (changed := changed_since(run, plan)):
+            log.warning(
+                "Run %s keeps the plan that it began with. The new %s will hold from the next run.",
+                run.stamp,
+                changed,
+            )
         round_number, replayed = replayed_positions(run)
         account = run.deployment.account(plan.connection)
         terms = make_terms(
             run,
             account,
-            Scope(Discovery.require(run.files).named_hosts, run.job.extract.allow_hosts),
+            Scope(found.named_hosts, run.job.extract.allow_hosts),
             occasion=run.stamp,
             # A robots.txt is good for a day, and each lane keeps its own books.
             document_occasion=f"{run.stamp} {lane} {round_number} {now():%F}",
             options=plan.options,
+            https_only=found.https_only,
         )
         books = Books(
             run.files.log,
@@ -74,6 +75,17 @@ def fetch(run: Run, lane: int = 0) -> dict[str, int]:
         return {"pages": work.total, "fetched": work.done - work.done_before}
 
 
+def _begin(run: Run) -> Fetching:
+    earlier, lanes = Fetching.load(run.files), run.job.fetch.workers
+    fetching = Fetching(started_at=earlier.started_at if earlier else time.time(), lanes=lanes)
+    if fetching != earlier:
+        if earlier is not None:
+            # The lanes' reservations no longer match their shares of the plan.
+            run.ledger(Account()).release()
+        fetching.save(run.files)
+    return fetching
+
+
 class _Lane:
     def __init__(
         self, run: Run, plan: Plan, books: Books, session: Session, replayed: frozenset[int]
@@ -85,7 +97,6 @@ class _Lane:
             session,
             replayed,
         )
-        self._pages = PageStore(books.log)
         self._pending: list[Work] = []
         self._first: list[Work] = []
         lanes, origins = run.job.fetch.workers, Counter[str]()
@@ -103,8 +114,7 @@ class _Lane:
         self.done = self.done_before = self.total - len(self._pending)
         tolerated = tolerated_failures(run.job.expect, plan.planned) * self.total // max(plan.planned, 1)
         session.expect_pages(origins, tolerated=tolerated, share_of_run=1 / lanes)
-        self._doom = DoomWatch(run.job.expect, max(DOOM_SAMPLE // lanes, RUN_CHECKS_FROM))
-        self._accepts_crowds = run.accepts("final_url")
+        self._doom = Doom(run, session.terms, session.recall.sample() if self._pending else [])
         self._reporter = ThreadPoolExecutor(1, thread_name_prefix="metered-fetch-progress")
         self._report: Future[None] | None = None
         self._started = self._reported = time.monotonic()
@@ -113,8 +123,6 @@ class _Lane:
         session = self._session
         session.on_page = self._on_page
         session.on_tick.append(self._on_tick)
-        for row in session.recall.sample() if self._pending else ():
-            self._watch_for_doom(row, self._recheck(row))
         session.reserve(self._pending)
         session.dispatcher.spread = self._spread(run_started_at)
         with self._reporter:
@@ -138,35 +146,10 @@ class _Lane:
         next_at = last + gap if last else run_started_at + gap * self._books.lane / fetch.workers
         return Spread(gap, run_started_at + fetch.spread + offset, len(self._pending), next_at + offset)
 
-    def _recheck(self, row: Attempt) -> Miss | None:
-        """Judge an earlier task's page afresh if it failed, as `expect` may have been mended since."""
-        if row.check is None or row.status is None:
-            return Miss(row.check, "a page", row.detail or "none") if row.check else None
-        terms = self._session.terms
-        profile = terms.profile(host_of(row.url))
-        return check_page(
-            self._pages.envelope(row), profile.rules.expect, region=profile.region, owns=terms.scope.owns
-        )
-
     def _on_page(self, settled: Settled) -> None:
         self.done += 1
-        if settled.work.weight:
-            self._watch_for_doom(settled.attempt, settled.miss)
-
-    def _watch_for_doom(self, row: Attempt, miss: Miss | None) -> None:
-        # A URL given up without a request of its own says nothing about the pages still to come.
-        if self._doom.is_decided or (row.sent_at is None and row.check != "attempts"):
-            return
-        landed = None if self._accepts_crowds else landing(row.url, row.final_url)
-        failures = self._doom.add(row.url, miss, landed)
-        if failures and self.done < self.total:
-            findings = Findings(failures).sorted()
-            stop = FetchStopped(
-                f"Fetching stopped, as {len(failures)} of the first {self._doom.sample} pages failed:{listed(findings)}\n"
-                f"Mend the cause. Then `metered-fetch run {self._run.date_option}` goes on with the rest, and "
-                "`replay` in place of `run` also fetches these again.",
-                findings,
-            )
+        stop = self._doom.hear(settled.attempt, settled.envelope) if settled.work.weight else None
+        if stop is not None and self.done < self.total:
             self._session.dispatcher.halt(stop)
 
     def _on_tick(self) -> None:

@@ -9,8 +9,8 @@ from typing import TypeVar
 from metered_fetch.policy.drift import BASELINE_RUNS
 from metered_fetch.policy.selection import Known
 from metered_fetch.stages.run import Run
-from metered_fetch.store.documents import Published
-from metered_fetch.store.tables import read_history
+from metered_fetch.store.documents import Published, Summary
+from metered_fetch.store.tables import read_dead_letters, read_history
 
 T = TypeVar("T")
 
@@ -29,6 +29,23 @@ def baseline(run: Run) -> list[Published]:
             if published.accepted or len(runs) == BASELINE_RUNS:
                 break
     return runs
+
+
+def failures_of_refused_run(run: Run) -> frozenset[str]:
+    """Return the dead letters of the run before, if it was refused although other pages were good.
+
+    Only a publish updates the history, so two broken pages would otherwise block an incremental job for good.
+    """
+    stamp = max((each for each in run.job_files.run_stamps() if each < run.stamp), default=None)
+    summary = Summary.load(run.job_files.run(stamp)) if stamp else None
+    if (
+        stamp is None
+        or summary is None
+        or (summary.state, summary.stage) != ("failed", "verify")
+        or not summary.good
+    ):
+        return frozenset()
+    return frozenset(letter.url for letter in read_dead_letters(run.job_files.run(stamp)))
 
 
 def with_history(

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 from metered_fetch.errors import MeteredFetchError, Refusal, Skip, StoreUnavailable, Wait
 from metered_fetch.job.account import Account
+from metered_fetch.job.values import HOUR
 from metered_fetch.stages import incidents
 from metered_fetch.stages.card import post_card
 from metered_fetch.stages.run import Run, now
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 @contextmanager
 def stage(run: Run, name: str, lane: int = 0) -> Iterator[None]:
     opening = _open(run) if name == "discover" else Opening.require(run.files)
+    run.began_on_time = opening.live and run.kind == "manual"
     if run.accept:
         _note_acceptance(run)
     summary = summary_of(run)
@@ -87,12 +89,20 @@ def _leave_report(run: Run, summary: Summary) -> None:
 def _open(run: Run) -> Opening:
     opening = Opening.load(run.files)
     if opening is None or not run.is_frozen:
-        on_time = not run.schedule.is_past(run.logical_date, now())
+        on_time = not run.schedule.is_past(run.logical_date, now()) or _goes_on_live(run, opening)
         live = run.kind != "backfill" and (on_time or (run.kind == "scheduled" and not run.job.catchup))
         opening = Opening(started_at=opening.started_at if opening else time.time(), live=live)
         opening.save(run.files)
     post_card(run)
     return opening
+
+
+def _goes_on_live(run: Run, opening: Opening | None) -> bool:
+    """A run that began on time does not turn into a backfill by waiting its turn, or by being accepted."""
+    if opening is None or not opening.live:
+        return False
+    summary = summary_of(run)
+    return run.accept or (summary.state == "waiting" and time.time() - summary.updated_at < HOUR)
 
 
 def _note_acceptance(run: Run) -> None:

@@ -6,6 +6,7 @@ import uuid
 from array import array
 from collections.abc import Iterator
 from datetime import datetime, timezone
+from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,12 +15,12 @@ from metered_fetch.errors import MeteredFetchError
 from metered_fetch.job.model import RECORD_COLUMNS, Job
 from metered_fetch.parsing.columns import field_columns
 from metered_fetch.parsing.reader import PageReader
-from metered_fetch.policy.checks import Miss, check_page, landing
+from metered_fetch.policy.checks import Miss, check_page, landing, lost_date
 from metered_fetch.policy.envelope import Envelope, Outcome
 from metered_fetch.policy.findings import Findings
 from metered_fetch.policy.keys import fingerprint
 from metered_fetch.policy.scope import Scope
-from metered_fetch.policy.urls import host_of
+from metered_fetch.policy.urls import host_of, with_params
 from metered_fetch.stages.lifecycle import stage
 from metered_fetch.stages.replay_round import current_round
 from metered_fetch.stages.run import Run, digest
@@ -103,12 +104,14 @@ class _LaneParser:
         self._shards = lane_shards(len(self._plan.shards), lane, run.job.fetch.workers)
         spans = self._plan.positions(lane, run.job.fetch.workers)
         self.total = sum(map(len, spans))
+        is_by_date = self._plan.coverage == "dated" and run.carries_date
+        self._day = run.logical_date.astimezone(ZoneInfo(run.job.timezone)).date() if is_by_date else None
         self._mine = among(spans)
         self._attempts = array("i", bytes(4 * self._plan.planned))
 
     def results(self) -> Iterator[Result]:
         """Yield a result for each of the lane's URLs, in the order the pages are stored."""
-        chosen, last_answers = self._choose_rows(), self._last_answers()
+        chosen, last_answers, rejected = self._choose_rows(), self._last_answers(), self._rejected_pages()
         lastmods: list[float | None] = [None] * self._plan.planned
         carried: dict[int, list[str]] = {}
         for planned in read_planned(self._run.files, self._shards):
@@ -120,12 +123,25 @@ class _LaneParser:
         for row in self._run.files.log.rows(self._mine & pc.field("settled")):
             if chosen[row.position] != hash(row.attempt_id):
                 continue
+            known = lastmods[row.position], carried.get(row.position)
             if row.outcome == Outcome.ANSWERED:
-                yield self._read(row, lastmods[row.position], carried.get(row.position))
+                result = self._read(row, *known)
             else:
                 last = last_answers.get(row.position, row)
                 check = "status" if row.check == "attempts" and last.status else row.check
-                yield self._result(last, Miss(check or "refused", "a page", row.detail or "none"))
+                result = self._result(last, Miss(check or "refused", "a page", row.detail or "none"))
+            # A page from before a replay may pass now that `expect` has been mended.
+            if result.check and (earlier := rejected.get(row.position)) and earlier.round < row.round:
+                result = min(result, self._read(earlier, *known), key=lambda each: each.check is not None)
+            yield result
+
+    def _rejected_pages(self) -> dict[int, Attempt]:
+        """Return the first page of each URL that failed `expect` as it then was, in a run with replays."""
+        if not current_round(self._run):
+            return {}
+        failed = pc.field("settled") & pc.field("status").is_valid() & pc.field("check").is_valid()
+        rows = self._run.files.log.rows(self._mine & failed)
+        return {row.position: row for row in sorted(rows, key=lambda row: -row.round)}
 
     def _choose_rows(self) -> array[int]:
         """Pick the row that decides each URL: the latest round's, and there a page before a failure."""
@@ -145,8 +161,11 @@ class _LaneParser:
 
     def _read(self, row: Attempt, lastmod: float | None, carried: list[str] | None) -> Result:
         page, key = self._page(row), self._run.job.host_key(host_of(row.url))
-        region = self._plan.options.get(key or "", self._plan.options[""]).region
-        if miss := check_page(page, self._rules[key].expect, region=region, owns=self._scope.owns):
+        options, expect = self._plan.options.get(key or "", self._plan.options[""]), self._rules[key].expect
+        miss = check_page(page, expect, region=options.region, owns=self._scope.owns)
+        if miss is None and self._day and expect.final_url is None:
+            miss = lost_date(with_params(row.url, options.params), row.final_url, self._day)
+        if miss:
             return self._result(
                 row, miss._replace(actual=f"{miss.actual} ({row.detail})") if row.detail else miss
             )

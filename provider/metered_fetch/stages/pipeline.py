@@ -8,14 +8,14 @@ from metered_fetch.job.model import Job
 from metered_fetch.job.schedule import Schedule
 from metered_fetch.stages.deployment import Deployment
 from metered_fetch.stages.discover import discover
-from metered_fetch.stages.extract import extract
+from metered_fetch.stages.extract import changed_since, extract
 from metered_fetch.stages.fetch import fetch
 from metered_fetch.stages.parse import parse
 from metered_fetch.stages.publish import publish
 from metered_fetch.stages.run import Run, now
 from metered_fetch.stages.turns import turn_of
 from metered_fetch.stages.verify import verify
-from metered_fetch.store.documents import Summary
+from metered_fetch.store.documents import Plan, Summary
 from metered_fetch.store.layout import moment_of
 
 
@@ -37,13 +37,16 @@ def run_all(run: Run) -> Summary:
 
 
 def interrupted_run(job: Job, deployment: Deployment) -> Summary | None:
-    """Return the job's latest run if it was cut short, nobody is working on it, and it is not past."""
+    """Return the job's latest run if it was cut short, nobody is working on it, and it is still what is wanted."""
     files = deployment.governed_files(job)
     stamp = next((stamp for stamp in reversed(files.run_stamps()) if moment_of(stamp) <= now()), None)
     if stamp is None or Schedule.of(job).is_past(moment_of(stamp), now()):
         return None
     summary = Summary.load(files.run(stamp))
     if summary is None or turn_of(deployment.database, job.id).holder() == stamp:
+        return None
+    plan = Plan.load(files.run(stamp))
+    if plan and changed_since(Run(job, moment_of(stamp), deployment), plan):
         return None
     unfinished = summary.state in ("running", "waiting", "interrupted")
     return summary if unfinished or (summary.state == "failed" and summary.stage == "fetch") else None

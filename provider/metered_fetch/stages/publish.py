@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -58,6 +60,8 @@ def _write_records(run: Run, parsed: list[Parsed]) -> None:
 
 def _update_history(run: Run, parsed: list[Parsed]) -> None:
     moment, interval = run.logical_date.timestamp(), run.schedule.interval(run.logical_date)
+    # A run that was given a future date must not hold the history still until then.
+    started = time.time()
     left = set(run.files.folder.read_table(LEFT_FILE)["order"].to_pylist())
     pairs = Results(run, parsed).in_plan_order()
     lease = Lease(run.deployment.database, f"history {run.job.id}")
@@ -66,7 +70,7 @@ def _update_history(run: Run, parsed: list[Parsed]) -> None:
         run.job_files.history.row_writer(HISTORY_FILE, KNOWN) as writer,
     ):
         for pair, known in with_history(run, pairs, lambda pair: (pair[0].order, pair[0].url)):
-            if known is not None and known.tried > moment:
+            if known is not None and moment < known.tried <= started:
                 writer.add(known)
             elif pair is not None:
                 writer.add(_learn(known, *pair, moment=moment, interval=interval))

@@ -5,10 +5,12 @@ from __future__ import annotations
 import pyarrow as pa
 
 from metered_fetch.errors import MeteredFetchError
+from metered_fetch.job.sections import DIRECT
 from metered_fetch.stages.parse import parse_lane
 from metered_fetch.stages.results import Results, parsed_lanes
 from metered_fetch.stages.run import Run
-from metered_fetch.store.documents import Replay
+from metered_fetch.stages.terms import check_job, request_options, vendor_for
+from metered_fetch.store.documents import Plan, Replay
 from metered_fetch.store.tables import replay_name
 
 
@@ -20,12 +22,17 @@ def begin_replay(run: Run, token: str) -> int:
         )
     replay = Replay.load(run.files)
     if replay is None or replay.token != token:
-        if (parsed := parsed_lanes(run)) is None or not run.files.is_published:
+        if (parsed := parsed_lanes(run)) is None or not run.files.is_published or run.job.keep_pages:
             # Judged by the job as it now is, so that nothing is bought again that has become good.
             for lane in range(run.job.fetch.workers):
                 parse_lane(run, lane)
             parsed = parsed_lanes(run) or []
         positions = [result.position for result in Results(run, parsed).dead_letters()]
+        if len(positions) == (plan := Plan.require(run.files)).planned:
+            # With no good page to mix with, the requests may be mended.
+            plan.options, plan.connection = request_options(run), run.job.connection or DIRECT
+            check_job(run.job, vendor_for(run.deployment, run.deployment.account(plan.connection)))
+            plan.save(run.files)
         replay = Replay(round=replay.round + 1 if replay else 1, token=token)
         run.files.folder.write_table(
             replay_name(replay.round), pa.table({"position": pa.array(positions, pa.int64())})

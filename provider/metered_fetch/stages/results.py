@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from metered_fetch.policy.checks import Miss, most_alike
+from metered_fetch.policy.checks import crowded_body, crowded_landing, most_alike
 from metered_fetch.policy.findings import Finding
 from metered_fetch.stages.parse import parse_settings
 from metered_fetch.stages.replay_round import current_round
@@ -65,7 +65,7 @@ class Results:
 
     def _crowds(self, column: str, check: str) -> dict[object, int]:
         counts = pc.value_counts(self._table[column].drop_null())
-        limit = most_alike(self._run.job.expect, self._plan.planned)
+        limit = most_alike(self._run.job.expect, self._plan.planned, self._plan.eligible)
         crowded = counts.filter(pc.greater(counts.field("counts"), limit))
         crowds = dict(
             zip(crowded.field("values").to_pylist(), crowded.field("counts").to_pylist(), strict=True)
@@ -79,11 +79,9 @@ class Results:
 
     def _judged(self, result: Result) -> Result:
         if result.landing in self._landings:
-            actual = f"{self._landings[result.landing]:,} URLs landing on {result.landing}"
-            miss = Miss("final_url", "a page of its own, not a wall in front of the site", actual)
+            miss = crowded_landing(self._landings[result.landing], result.landing)
         elif result.body_hash in self._bodies:
-            actual = f"{self._bodies[result.body_hash]:,} URLs with one body of {result.bytes:,} bytes"
-            miss = Miss("identical_bodies", "a body of its own, not a challenge or error page", actual)
+            miss = crowded_body(self._bodies[result.body_hash])
         else:
             return result
         return result._replace(check=miss.check, expected=miss.expected, actual=miss.actual, records=0)

@@ -50,6 +50,9 @@ class Run:
     next_due: datetime | None = None
     """When its records become `late`, if not at the job's next scheduled time."""
 
+    began_on_time: bool = field(default=False, init=False)
+    """A run by hand that was live when it started stays so, as a delayed scheduled one does."""
+
     def __post_init__(self) -> None:
         self.logical_date = datetime.fromtimestamp(int(self.logical_date.timestamp()), timezone.utc)
 
@@ -113,9 +116,9 @@ class Run:
 
     @property
     def is_past(self) -> bool:
-        return (
-            self.urls is None and not self.is_only_delayed and self.schedule.is_past(self.logical_date, now())
-        )
+        if self.urls is not None or self.is_only_delayed or (self.began_on_time and not self.is_wholly_dated):
+            return False
+        return self.schedule.is_past(self.logical_date, now())
 
     def accepts(self, check: str) -> bool:
         acceptance = Acceptance.load(self.files)

@@ -20,7 +20,7 @@ from metered_fetch.policy.keys import fingerprint
 from metered_fetch.policy.scope import Scope
 from metered_fetch.policy.selection import Known
 from metered_fetch.policy.urls import host_of, hostname_of, origin_of, param_dropper, with_params
-from metered_fetch.stages.history import baseline, with_history
+from metered_fetch.stages.history import baseline, failures_of_refused_run, with_history
 from metered_fetch.stages.run import Run
 from metered_fetch.stages.terms import request_options
 from metered_fetch.store.documents import Coverage, Discovery
@@ -83,7 +83,7 @@ class Selection:
                 to_rows(taken.select(["order", "url", "carried"])), start
             ):
                 lastmod = self._lastmods[position]
-                failed_before = bool(self._failed_before[position]) and self.coverage != "full"
+                failed_before = bool(self._failed_before[position])
                 yield Planned(
                     position, order, url, None if math.isnan(lastmod) else lastmod, carried, failed_before
                 )
@@ -165,6 +165,8 @@ class Selection:
             self._last_run = next((each.logical_date.timestamp() for each in baseline(run)), self._since)
         self._interval = interval = run.schedule.interval(run.logical_date)
         turn = max(1.0, len(self._kept) / (limit or math.inf))
+        is_incremental = self._is_live and bool(self._extract.select != "all" or self._extract.tiers)
+        refused_for = failures_of_refused_run(run) if is_incremental else frozenset()
         # A partial list, or one that differs by date, says nothing about the pages that it lacks.
         is_whole = self._is_live and not (self._found.skipped or self._found.notes or run.carries_date)
         pairs = (
@@ -184,7 +186,10 @@ class Selection:
                 continue
             self._rows.append(entry.row)
             self._lastmods.append(math.nan if entry.lastmod is None else entry.lastmod)
-            self._failed_before.append(known is not None and known.state in ("failed", "gone"))
+            self._failed_before.append(
+                is_incremental
+                and (entry.url in refused_for or bool(known and known.state in ("failed", "gone")))
+            )
             if limit is not None:
                 self._worths.append(self._worth(known, interval, turn))
         if limit is not None and len(self) > limit:

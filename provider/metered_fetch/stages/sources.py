@@ -24,10 +24,14 @@ def rendered_url(run: Run, template: str) -> str:
     return url
 
 
-def start_hosts(run: Run) -> set[str]:
+def start_urls(run: Run) -> list[str]:
     discover = run.job.discover
     templates = [*discover.site, *discover.sitemaps, *(listing.url for listing in discover.listing)]
-    return {hostname_of(rendered_url(run, template)) for template in templates}
+    return [rendered_url(run, template) for template in templates]
+
+
+def start_hosts(run: Run) -> set[str]:
+    return set(map(hostname_of, start_urls(run)))
 
 
 def listed_entries(run: Run) -> Iterator[tuple[Entry, bool]]:

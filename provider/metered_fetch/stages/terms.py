@@ -17,11 +17,10 @@ from metered_fetch.policy.scope import Scope
 from metered_fetch.stages.deployment import Deployment
 from metered_fetch.stages.run import Run
 from metered_fetch.store.documents import RequestOptions
+from metered_fetch.traffic.headers import is_harmless
 from metered_fetch.traffic.work import Profile, Terms
 from metered_fetch.vendors.base import Vendor
 from metered_fetch.vendors.registry import make_vendor
-
-_STORABLE_HEADER = re.compile(r"accept(-language|-charset)?|user-agent|referer", re.IGNORECASE)
 
 
 def vendor_for(deployment: Deployment, account: Account, scope: Scope | None = None) -> Vendor:
@@ -49,7 +48,7 @@ def request_options(run: Run) -> dict[str, RequestOptions]:
             headers={
                 name: value
                 for name, value in rules.fetch.headers.items()
-                if _STORABLE_HEADER.fullmatch(name) and not is_template(value)
+                if is_harmless(name) and not is_template(value)
             },
         )
         for key, rules in run.job.all_rules().items()
@@ -68,6 +67,7 @@ def make_terms(
     occasion: str,
     document_occasion: str | None = None,
     options: Mapping[str, RequestOptions] | None = None,
+    https_only: bool = False,
     waits_out_outages: bool = True,
 ) -> Terms:
     job = run.job
@@ -106,6 +106,7 @@ def make_terms(
         user_agent=run.deployment.user_agent,
         concurrency=job.fetch.lane_concurrency,
         billed=billed,
+        https_only=https_only,
         dated=run.carries_date,
     )
 
@@ -130,7 +131,7 @@ def _headers(run: Run, rules: HostRules) -> dict[str, str]:
             raise JobError(
                 f"fetch.headers: the value of {name} holds a line break or control character. Remove it."
             )
-        if not _STORABLE_HEADER.fullmatch(name) and len(value) >= 8:
+        if not is_harmless(name) and len(value) >= 8:
             run.deployment.hide(value)
         headers[name] = value
     return headers

@@ -48,7 +48,7 @@ def verify(run: Run) -> dict[str, int]:
 
 def _count(run: Run, plan: Plan, results: Results, comparison: Comparison, summary: Summary) -> Counter[str]:
     """Fill in the funnel, and return the failures that count against the run, by check."""
-    unpublished, counted = Counter(plan.left_out), Counter[str]()
+    unpublished, counted, repeats = Counter(plan.left_out), Counter[str](), Counter[str]()
     summary.good = summary.records = 0
     for pair, known in with_history(run, results.in_plan_order(), lambda pair: (pair[0].order, pair[0].url)):
         if pair is None:
@@ -60,9 +60,11 @@ def _count(run: Run, plan: Plan, results: Results, comparison: Comparison, summa
             comparison.add(planned, result, known)
             continue
         unpublished[result.check] += 1
-        # A page picked only because it failed before must not sink every quiet run by failing again.
-        if result.check == NOT_FETCHED or not (result.check == DISALLOWED or planned.failed_before):
-            counted[result.check] += 1
+        if result.check != DISALLOWED:
+            (repeats if planned.failed_before and result.check != NOT_FETCHED else counted)[result.check] += 1
+    # Pages that fail again must not sink every quiet run, so long as the site as a whole can spare them.
+    if repeats.total() - repeats[GONE] > max(tolerated_failures(run.job.expect, plan.eligible), 2):
+        counted += repeats - Counter({GONE: repeats[GONE]})
     summary.unpublished = dict(unpublished)
     return counted
 

@@ -68,6 +68,7 @@ class Discovery(Document):
     entries: int = 0
     invalid: int = 0
     named_hosts: list[str] = []
+    https_only: bool = False
     carried: list[str] = []
     skipped: dict[str, str] = {}
     """Sitemaps left out, with why."""
@@ -137,6 +138,7 @@ class Fetching(Document):
     name, made_by = "fetching", "fetch"
 
     started_at: float
+    lanes: int
 
 
 class Replay(Document):

@@ -99,10 +99,12 @@ class Ledger:
         *,
         keep_key: Callable[[str], bool] = lambda key: False,
         reserve_rest: bool = False,
+        in_doubt: int = 0,
     ) -> set[str]:
         """Replace a lane's debits with what its rows show, by account and day. Return the keys kept.
 
         With `reserve_rest`, what that frees goes back to the lane's reservation, as it is still needed.
+        `in_doubt` units stay debited beside the rows.
         """
 
         def decide(transaction: Transaction) -> set[str]:
@@ -111,7 +113,14 @@ class Ledger:
             transaction.delete(DEBITS, DEBITS.c.ref.not_in([row.ref for row in kept]), **self._key(lane))
             for (account, day), units in spent.items():
                 self._book(transaction, lane, f"settled {day} {account}", units, account=account, day=day)
-            freed = sum(row.units for row in rows) - sum(row.units for row in kept) - sum(spent.values())
+            if in_doubt:
+                self._book(transaction, lane, "open doubt", in_doubt)
+            freed = (
+                -in_doubt
+                + sum(row.units for row in rows)
+                - sum(row.units for row in kept)
+                - sum(spent.values())
+            )
             if reserve_rest and (held := transaction.get(RESERVATIONS, **self._key(lane))):
                 alive = held.expires > transaction.now
                 self._hold(transaction, lane, max(0, freed) + held.units * alive)

@@ -7,11 +7,19 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from metered_fetch.policy.urls import origin_of, with_params
+from metered_fetch.traffic.headers import has_strayed
 from metered_fetch.traffic.hosts import Host, Hosts
 from metered_fetch.traffic.outcomes import Outcomes, Settled
-from metered_fetch.traffic.redirects import keeps_headers
 from metered_fetch.traffic.robots_cache import RobotsCache, robots_url
-from metered_fetch.traffic.work import DISALLOWED, PAGE, ROBOTS, ROBOTS_UNREACHABLE, SITEMAP, Work
+from metered_fetch.traffic.work import (
+    DISALLOWED,
+    PAGE,
+    REDIRECT_DISALLOWED,
+    ROBOTS,
+    ROBOTS_UNREACHABLE,
+    SITEMAP,
+    Work,
+)
 
 
 def address_of(work: Work, host: Host) -> str:
@@ -53,7 +61,7 @@ class Clearance:
         if self._robots.needs_fetching(origin):
             self._parked[origin].append(work)
             if len(self._parked[origin]) == 1:
-                bare = not keeps_headers(work)
+                bare = has_strayed(work)
                 self._start(Work(robots_url(origin), purpose=ROBOTS, weight=0, bare=bare, reserved=False))
             return False
         rules = self._robots.rules(origin)
@@ -65,5 +73,8 @@ class Clearance:
         # A site that lists a sitemap means it to be read, whatever its rules for pages.
         if work.purpose == SITEMAP or rules.allows(address_of(work, host)):
             return True
-        self._outcomes.give_up(work, DISALLOWED, f"robots.txt disallows {work.target}")
+        # A listed page that leads somewhere forbidden, such as a login, is a page that could not be had.
+        self._outcomes.give_up(
+            work, REDIRECT_DISALLOWED if work.hop else DISALLOWED, f"robots.txt disallows {work.target}"
+        )
         return False

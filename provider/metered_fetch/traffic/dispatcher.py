@@ -17,11 +17,11 @@ from metered_fetch.policy.pace import Ask, Permits, host_rate, spread_gap
 from metered_fetch.store.database import Database
 from metered_fetch.store.gates import ask_for_permits, withdraw
 from metered_fetch.traffic.clearance import Clearance, address_of
+from metered_fetch.traffic.headers import headers_for
 from metered_fetch.traffic.hosts import Host, Hosts
 from metered_fetch.traffic.journal import Journal
 from metered_fetch.traffic.outcomes import Exchange, Outcomes
 from metered_fetch.traffic.purse import Purse
-from metered_fetch.traffic.redirects import keeps_headers
 from metered_fetch.traffic.runner import Runner
 from metered_fetch.traffic.stalls import Stall, Stalls
 from metered_fetch.traffic.work import PAGE, ROBOTS, SITEMAP, Terms, Work
@@ -274,7 +274,7 @@ class Dispatcher:
             key=key,
             region=profile.region,
             render=render,
-            headers=profile.headers if keeps_headers(work) else {},
+            headers=headers_for(terms, profile, work),
             timeout=fetch.timeout,
             max_bytes=fetch.max_bytes if work.purpose == PAGE else max(fetch.max_bytes, SITEMAP_BYTES),
         )

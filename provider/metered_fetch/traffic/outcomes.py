@@ -25,7 +25,7 @@ from metered_fetch.traffic.journal import Journal
 from metered_fetch.traffic.purse import Purse
 from metered_fetch.traffic.recall import Recall
 from metered_fetch.traffic.redirects import follow_redirect
-from metered_fetch.traffic.work import DISALLOWED, PAGE, ROBOTS, Terms, Work
+from metered_fetch.traffic.work import DISALLOWED, PAGE, REDIRECT, ROBOTS, Terms, Work
 
 
 @dataclass(slots=True)
@@ -58,6 +58,16 @@ def wall_clock(moment: float) -> float:
     return moment + time.time() - time.monotonic()
 
 
+def _timing(exchange: Exchange) -> dict[str, Any]:
+    sent_at = wall_clock(exchange.sent_at)
+    return {
+        "scheduled_at": sent_at - (exchange.sent_at - exchange.scheduled_at),
+        "sent_at": sent_at,
+        "latency": exchange.received_at - exchange.sent_at,
+        "pace": None if math.isinf(exchange.host.pace) else exchange.host.pace,
+    }
+
+
 class Outcomes:
     def __init__(
         self,
@@ -86,11 +96,12 @@ class Outcomes:
                 f"{self._terms.vendor.name} refused connection {self._terms.account.conn_id!r}: {reply.detail}. "
                 "Mend the key or the account, then run again; nothing already fetched is lost."
             )
+        if fault is None and follow_redirect(self._terms, work, reply):
+            self._hop(exchange)
+            return
         self._hear(exchange, fault)
         if fault is not None:
             self._fail(exchange, fault)
-        elif follow_redirect(self._terms, work, reply):
-            self._hosts.queue(work, first=True)
         else:
             miss = self._judge(work, reply)
             attempt = self._record(exchange, settled=True, check=miss.check if miss else None)
@@ -163,12 +174,27 @@ class Outcomes:
         for work, why in held.items():
             self.give_up(work, "attempts", why)
 
+    def _hop(self, exchange: Exchange) -> None:
+        work, page = exchange.work, exchange.reply.envelope
+        # A front server goes on redirecting while the site behind it is down, so that is no sign of health.
+        if host_of(work.target) != exchange.host.name:
+            self._hear(exchange, None)
+        self._journal.add(
+            outcome=REDIRECT, purpose=REDIRECT, url=work.url, final_url=work.target, status=page and page.status,
+            exit=page and page.exit, **_timing(exchange),
+        )  # fmt: skip
+        self._hosts.queue(work, first=True)
+
     def _hear(self, exchange: Exchange, fault: Fault | None) -> None:
         """Pass a reply's news to the throttle and the breaker."""
         host, reply, sent_at = exchange.host, exchange.reply, exchange.sent_at
         if fault is None or not fault.of_account:
             self._succeed(self.account, host, sent_at)
         if reply.replayed:
+            host.health.feedback.replayed = True
+            self._ask_anew(host.health, host)
+            if fault is None:
+                host.health.streak.acquit(exchange.work)
             return
         health = self._health_for(fault, host)
         status = reply.envelope.status if reply.envelope else None
@@ -195,11 +221,14 @@ class Outcomes:
     def _succeed(self, health: Health, host: Host, sent_at: float) -> None:
         health.feedback.answered += 1
         health.good_at = max(health.good_at, sent_at)
+        self._ask_anew(health, host)
+        if health.streak.is_ended_by(sent_at):
+            self._close_streak(health)
+
+    def _ask_anew(self, health: Health, host: Host) -> None:
         if health.blocked_until:
             health.blocked_until = host.ask_at = 0.0
             self.to_report[host] = None
-        if health.streak.is_ended_by(sent_at):
-            self._close_streak(health)
 
     def _health_for(self, fault: Fault | None, host: Host) -> Health:
         is_the_vendors = fault is not None and fault.of_account and (fault.free or not host.fails_the_vendor)
@@ -302,15 +331,12 @@ class Outcomes:
                 body=page.body, status=page.status, final_url=page.final_url, content_type=page.content_type,
                 encoding=page.encoding, bytes=len(page.body), region_used=page.region_used,
             )  # fmt: skip
-        sent_at = wall_clock(exchange.sent_at)
         attempt = self._journal.add(
             outcome=reply.outcome.value, url=work.url, purpose=work.purpose, position=work.position,
             detail=reply.detail, key=exchange.key, keyed=keyed, generation=generation,
             next_generation=work.generation, units=units, is_retry=work.is_retry, replayed=reply.replayed,
-            exit=page.exit if page else reply.exit, scheduled_at=sent_at - (exchange.sent_at - exchange.scheduled_at),
-            sent_at=sent_at, latency=exchange.received_at - exchange.sent_at,
-            pace=None if math.isinf(exchange.host.pace) else exchange.host.pace,
-            retry_policy=exchange.host.profile.retry_policy, **verdict,
+            exit=page.exit if page else reply.exit, retry_policy=exchange.host.profile.retry_policy,
+            **_timing(exchange), **verdict,
         )  # fmt: skip
         work.is_retry, work.reserved = True, work.reserved and not units
         return attempt

@@ -11,7 +11,7 @@ from metered_fetch.policy.envelope import Outcome
 from metered_fetch.policy.urls import host_of
 from metered_fetch.store.attempts import LOST, NOT_IN_PLAN, OUTAGE, STOPPED, Attempt
 from metered_fetch.store.spend import Tally
-from metered_fetch.traffic.work import PAGE, ROBOTS, Work
+from metered_fetch.traffic.work import PAGE, REDIRECT, ROBOTS, Work
 
 NEVER = -1
 
@@ -37,7 +37,7 @@ class Recall:
                 self.stopped_at = max(self.stopped_at, row.at)
             elif row.outcome == OUTAGE:
                 self._note_outage(str(row.detail), row)
-            elif row.outcome != LOST:
+            elif row.outcome not in (LOST, REDIRECT):
                 self._add(row)
 
     def is_settled(self, position: int, since_round: int = 0) -> bool:

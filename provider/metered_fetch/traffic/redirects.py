@@ -40,11 +40,3 @@ def follow_redirect(terms: Terms, work: Work, reply: Reply) -> bool:
         page.final_url = target
         reply.detail = f"a redirect off the job's sites, to {hostname_of(target)} (see extract.allow_hosts)"
     return False
-
-
-def keeps_headers(work: Work) -> bool:
-    """Say whether the job's headers may go with this hop: to the same host, and never down to plain http."""
-    if work.bare or work.hop is None:
-        return not work.bare
-    downgraded = work.url.startswith("https:") and work.hop.startswith("http:")
-    return host_of(work.hop) == host_of(work.url) and not downgraded

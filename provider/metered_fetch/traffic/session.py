@@ -58,6 +58,7 @@ class Session:
         self._loop = asyncio.new_event_loop()
         self._documents: dict[Work, Settled] = {}
         self._keys_in_doubt: set[str] = set()
+        self._lost = self._requests_before = 0
         self._hosts = Hosts(terms)
         self.journal = Journal(
             books.log, runner, account=terms.account.name, lane=books.lane, round_number=books.round,
@@ -181,14 +182,16 @@ class Session:
             self.journal.flush()
         # A lost answer with a key will be asked for again, and counted then.
         self._keys_in_doubt = self._settle(lambda key: replayable)
+        self._lost, self._requests_before = max(0, debited - ledger.debited(lane)[0]), tally.requests
 
-    def _settle(self, may_be_billed: Callable[[str], bool]) -> set[str]:
+    def _settle(self, may_be_billed: Callable[[str], bool], in_doubt: int = 0) -> set[str]:
         lane, tally = self._books.lane, self.journal.tally
         return self._books.ledger.settle(
             lane,
             tally.by_account_and_day(lane),
             keep_key=lambda key: may_be_billed(key) and not tally.has_key(key),
             reserve_rest=True,
+            in_doubt=in_doubt,
         )
 
     def close(self) -> None:
@@ -196,7 +199,9 @@ class Session:
         try:
             self.journal.close(merge=not stopping)
             if not self._lease.lost.is_set():
-                self._settle(self._keys_in_doubt.__contains__)
+                # What was lost comes first in the queue, so it stays in doubt only if that was not reached.
+                sent = self.journal.tally.requests - self._requests_before
+                self._settle(self._keys_in_doubt.__contains__, max(0, self._lost - sent))
             self.dispatcher.withdraw()
         finally:
             self._loop.run_until_complete(self.terms.vendor.aclose())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ from metered_fetch.policy.breaker import patience
 from metered_fetch.traffic.health import Health
 from metered_fetch.traffic.hosts import Host, Hosts
 from metered_fetch.traffic.outcomes import Outcomes
-from metered_fetch.traffic.work import Work
+from metered_fetch.traffic.work import PAGE, Work
 
 
 @dataclass(frozen=True)
@@ -82,12 +83,25 @@ class Stalls:
         matters = self.outcomes.stakes.hang_on(stranded)
         for health, host in holders:
             # Too few failures to trip the breaker, but giving up would sink the run: take it for an outage.
-            if matters and health.streak.looks_down(any_status=self.any_status):
+            if matters and self._looks_down(health, host):
                 health.streak.asserted, health.last_failure = True, next(iter(health.held.values()))
                 self.outcomes.to_report[host] = None
             else:
                 self.outcomes.give_up_held(health)
         return bool(holders)
+
+    def _looks_down(self, health: Health, host: Host) -> bool:
+        failures = [
+            failure for each in health.streak.failures.values() for failure in each if failure.is_evidence
+        ]
+        if self.any_status or any(failure.fault.general for failure in failures):
+            return bool(failures)
+        if health.good_at > -math.inf or host.planned > len(health.held):
+            # Where other URLs have been answered, one or two that fail last are likelier broken.
+            return len(health.held) > 2 and any(failure.fault.unavailable for failure in failures)
+        # Nothing has answered: a 500 counts too if it is for what discovery starts from.
+        is_discovery = any(work.purpose != PAGE for work in health.held)
+        return any(is_discovery or failure.fault.unavailable for failure in failures)
 
     def _holders(self) -> Iterator[tuple[Health, Host]]:
         if held := self.outcomes.account.held:

@@ -16,8 +16,10 @@ ROBOTS = "robots"
 SITEMAP = "sitemap"
 LISTING = "listing"
 CONTROL = "control"
+REDIRECT = "redirect"
 
 DISALLOWED = "robots"
+REDIRECT_DISALLOWED = "robots_on_redirect"
 ROBOTS_UNREACHABLE = "robots_unreachable"
 
 
@@ -81,6 +83,8 @@ class Terms:
     concurrency: int
     billed: bool = True
     """False for direct discovery in a job that pays a vendor for its pages."""
+    https_only: bool = False
+    """Every URL that the user named is https."""
     dated: bool = False
     """The requests carry the date, so any server error is worth waiting out."""
 

@@ -1,0 +1,35 @@
+"""Which of the job's headers go with a request. Any but the few that describe the client may be a secret."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from metered_fetch.policy.urls import host_of, hostname_of
+from metered_fetch.traffic.work import Profile, Terms, Work
+
+is_harmless = re.compile(r"accept(-language|-charset)?|user-agent", re.IGNORECASE).fullmatch
+
+
+def has_strayed(work: Work) -> bool:
+    """Say whether a redirect has led to another host, or down to plain http."""
+    if work.bare or work.hop is None:
+        return work.bare
+    downgraded = work.url.startswith("https:") and work.hop.startswith("http:")
+    return downgraded or host_of(work.hop) != host_of(work.url)
+
+
+def headers_for(terms: Terms, profile: Profile, work: Work) -> Mapping[str, str]:
+    if not profile.headers or (_is_named(terms, work.url) and not has_strayed(work)):
+        return profile.headers
+    return {name: value for name, value in profile.headers.items() if is_harmless(name)}
+
+
+def _is_named(terms: Terms, url: str) -> bool:
+    """A sitemap may list any subdomain, and plain http. That must not be enough to draw out a secret."""
+    if terms.https_only and url.startswith("http:"):
+        return False
+    bare = hostname_of(url).removeprefix("www.")
+    key = terms.job.host_key(host_of(url))
+    has_its_own = key is not None and bool(terms.job.hosts[key].fetch.headers)
+    return has_its_own or terms.scope.trusts(bare) or terms.scope.trusts(f"www.{bare}")
