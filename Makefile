@@ -4,7 +4,7 @@ AIRFLOW2 := .venv-airflow2
 CLUSTER := .venv-cluster
 PEERS := .venv-bench
 
-.PHONY: demo ui test test-all lint bench docs
+.PHONY: demo ui test test-all lint bench docs environments
 
 demo: $(AIRFLOW3)/.installed  ## Collect the sandbox's shop through a real Airflow 3
 	$(AIRFLOW3)/bin/python -m scripts.demo
@@ -31,6 +31,8 @@ bench: $(PEERS)/.installed  ## All benchmarks, or ONLY="throughput plan"
 
 docs: $(AIRFLOW3)/.installed  ## Regenerate the job reference from the models
 	$(AIRFLOW3)/bin/python -m metered_fetch.job.reference
+
+environments: $(AIRFLOW3)/.installed $(AIRFLOW2)/.installed $(CLUSTER)/.installed
 
 # $(call install,FOLDER,CONSTRAINTS,REQUIREMENTS)
 define install

@@ -14,6 +14,7 @@ BENCHMARKS = {
     "shared-pace": "shared_pace:run",
     "hidden-limit": "hidden_limit:run",
     "freshness": "freshness:run",
+    "pages": "pages:run",
 }
 
 names = sys.argv[1:] or list(BENCHMARKS)

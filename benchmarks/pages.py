@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import random
-import tempfile
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
+from benchmarks.harness import Figure, scratch
 from metered_fetch.job.account import Account
 from metered_fetch.report.run_report import write_report
 from metered_fetch.stages.deployment import Deployment
@@ -35,15 +33,15 @@ class Admin:
         return dict.fromkeys(on_board, "on")
 
 
-def main() -> None:
+def run() -> Iterator[Figure]:
     for schedule, hours in (("@daily", 24), ("@hourly", 1)):
-        with tempfile.TemporaryDirectory() as folder:
-            time_pages(folder, schedule, hours)
-    with tempfile.TemporaryDirectory() as folder:
-        time_report(folder)
+        with scratch() as folder:
+            yield from time_pages(str(folder), schedule, hours)
+    with scratch() as folder:
+        yield time_report(str(folder))
 
 
-def time_pages(folder: str, schedule: str, hours: int) -> None:
+def time_pages(folder: str, schedule: str, hours: int) -> Iterator[Figure]:
     deployment = Deployment(
         f"sqlite:///{folder}/state.db", folder, lambda _: Account(), lambda url, _: Folder.local(url)
     )
@@ -69,10 +67,10 @@ def time_pages(folder: str, schedule: str, hours: int) -> None:
     for name, path in (("overview", ""), ("job page", "jobs/job_7")):
         visit = Visit(Admin(), "GET", path, "/metered-fetch")
         seconds = min(cpu_seconds(respond, visit, deployment, "secret") for _ in range(3))
-        print(f"{name}, {JOBS * len(moments):,} runs: {seconds:.2f} s of CPU")
+        yield Figure(f"{name}, {JOBS * len(moments):,} runs", f"{seconds:.2f} s of CPU")
 
 
-def time_report(folder: str) -> None:
+def time_report(folder: str) -> Figure:
     files, chance = JobFiles(Folder.local(folder), "job").run("20260101T000000Z"), random.Random(0)
     for first in range(0, REQUESTS, SEGMENT):
         rows = [
@@ -90,17 +88,12 @@ def time_report(folder: str) -> None:
         ]
         files.log.append(f"{first}-a", rows, [])
     summary = Summary(job="job", logical_date=now(), state="published")
-    first, again = (cpu_seconds(write_report, files, summary) for _ in range(2))
+    seconds = cpu_seconds(write_report, files, summary)
     size = Path(files.folder.path, "report.html").stat().st_size
-    print(f"report of {REQUESTS:,} requests: {first:.2f} s of CPU ({again:.2f} s again), {size // 1000} kB")
-    print(f"most memory held by Arrow: {pa.default_memory_pool().max_memory() // 10**6} MB")
+    return Figure(f"report of {REQUESTS:,} requests", f"{seconds:.2f} s of CPU, {size // 1000} kB")
 
 
 def cpu_seconds(action: Callable[..., Any], *arguments: Any) -> float:
     started = time.process_time()
     action(*arguments)
     return time.process_time() - started
-
-
-if __name__ == "__main__":
-    main()
