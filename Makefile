@@ -4,7 +4,7 @@ AIRFLOW2 := .venv-airflow2
 CLUSTER := .venv-cluster
 PEERS := .venv-bench
 
-.PHONY: demo ui test test-all lint bench docs environments
+.PHONY: demo ui test test-all test-slow test-cluster test-airflow2 lint bench docs environments
 
 demo: $(AIRFLOW3)/.installed  ## Collect the sandbox's shop through a real Airflow 3
 	$(AIRFLOW3)/bin/python -m scripts.demo
@@ -15,10 +15,17 @@ ui: $(AIRFLOW3)/.installed  ## Start Airflow with the sandbox and the template j
 test: $(AIRFLOW3)/.installed  ## The tests that need only Python
 	$(AIRFLOW3)/bin/pytest -n 3 --dist worksteal -m "not slow and not cluster"
 
-test-all: $(AIRFLOW3)/.installed $(AIRFLOW2)/.installed $(CLUSTER)/.installed  ## The rest: schedulers, Airflow 2.11, servers, a browser
+test-all: environments  ## The rest: schedulers, servers, a browser, Airflow 2.11 and the cluster
+	$(MAKE) -j2 --output-sync=target --keep-going test-slow test-cluster test-airflow2
+
+test-slow: $(AIRFLOW3)/.installed
 	$(AIRFLOW3)/bin/pytest -m slow
-	$(AIRFLOW2)/bin/pytest -m airflow
+
+test-cluster: $(CLUSTER)/.installed
 	$(CLUSTER)/bin/pytest tests/cluster
+
+test-airflow2: $(AIRFLOW2)/.installed
+	$(AIRFLOW2)/bin/pytest -m airflow
 
 lint: $(AIRFLOW3)/.installed
 	$(AIRFLOW3)/bin/ruff check .

@@ -27,6 +27,18 @@ def airflow_is_loaded() -> bool:
 
 
 @contextmanager
+def ignoring_warnings() -> Iterator[None]:
+    # As `python -W ignore` would. Without it, importing Airflow switches its own warnings back on.
+    sys.warnoptions.append("ignore")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        sys.warnoptions.pop()
+
+
+@contextmanager
 def using_airflow() -> Iterator[None]:
     """Surround imports of and calls into Airflow, so that in the command it neither prints nor takes logging over."""
     global _is_guest
@@ -38,9 +50,7 @@ def using_airflow() -> Iterator[None]:
     handlers, level, disabled = root.handlers[:], root.level, root.manager.disable
     logging.disable()
     try:
-        with redirect_stdout(sys.stderr), warnings.catch_warnings():
-            # Recording them would not do, as Airflow 2 installs a printer of its own.
-            warnings.simplefilter("ignore")
+        with redirect_stdout(sys.stderr), ignoring_warnings():
             yield
     finally:
         root.handlers[:] = handlers

@@ -7,11 +7,11 @@ import os
 import signal
 import sys
 import time
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 
 from metered_fetch.cli.console import Console, note, warn
+from metered_fetch.settings import ignoring_warnings
 
 DEBUG_VARIABLE = "METERED_FETCH_DEBUG"
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -55,14 +55,10 @@ def _only_our_warnings() -> Iterator[None]:
     ours.addHandler(handler)
     ours.setLevel(logging.WARNING)
     ours.propagate = False
-    # As `python -W ignore` would. Without it, importing Airflow switches its own warnings back on.
-    sys.warnoptions.append("ignore")
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with ignoring_warnings():
             yield
     finally:
-        sys.warnoptions.pop()
         ours.removeHandler(handler)
         ours.setLevel(level)
         ours.propagate = propagate
