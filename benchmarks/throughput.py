@@ -24,13 +24,11 @@ FIELDS = {"name": {"css": "h1"}, "price": {"css": ".price"}, "stock": {"css": ".
 
 
 def _our_cpu(shop: Site, fields: dict[str, dict[str, str]]) -> float:
-    samples = []
-    for _ in range(3):
-        with scratch() as folder:
-            samples.append(measure(metered_fetch("run", write_job(folder, shop, fields=fields)), folder).cpu)
-            records = pq.read_table(next(folder.rglob("records/*/records.parquet")), columns=list(fields))
-            require(records.drop_null().num_rows, PAGES, "Full records")
-    return median(samples)
+    with scratch() as folder:
+        cpu = measure(metered_fetch("run", write_job(folder, shop, fields=fields)), folder).cpu
+        records = pq.read_table(next(folder.rglob("records/*/records.parquet")), columns=list(fields))
+        require(records.drop_null().num_rows, PAGES, "Full records")
+        return cpu
 
 
 def _peer_cpu(shop: Site, script: str, *arguments: str) -> float:
@@ -42,11 +40,17 @@ def _peer_cpu(shop: Site, script: str, *arguments: str) -> float:
 
 def run() -> Iterator[Figure]:
     with site(pages=PAGES, page_bytes=47_000, keep_log=False) as shop:
-        scrapy, crawlee = _peer_cpu(shop, "scrapy_sitemap.py", "{}"), _peer_cpu(shop, "crawlee_sitemap.py")
-        ours, whole = (
-            _our_cpu(shop, FIELDS),
-            _our_cpu(shop, FIELDS | {"stock": {"css": "aside:last-of-type h3"}}),
-        )
+        # In turns, so that a change in the machine's load falls on all alike.
+        rounds = [
+            (
+                _our_cpu(shop, FIELDS),
+                _our_cpu(shop, FIELDS | {"stock": {"css": "aside:last-of-type h3"}}),
+                _peer_cpu(shop, "scrapy_sitemap.py", "{}"),
+                _peer_cpu(shop, "crawlee_sitemap.py"),
+            )
+            for _ in range(3)
+        ]
+    ours, whole, scrapy, crawlee = map(median, zip(*rounds, strict=True))
 
     def speed(cpu: float) -> str:
         return f"{PAGES / cpu:,.0f} pages per CPU second, {scrapy / cpu:.1f}x Scrapy"

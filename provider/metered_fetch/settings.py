@@ -12,7 +12,6 @@ from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
 from metered_fetch.errors import SetupError
-from metered_fetch.job.values import parse_duration
 from metered_fetch.provider_info import OPTIONS, SECTION
 
 _is_guest = False
@@ -64,6 +63,9 @@ def setting(name: str) -> str:
 
 
 def seconds(name: str) -> float:
+    # Here, as it brings pydantic, which `--help` can do without.
+    from metered_fetch.job.values import parse_duration
+
     try:
         return parse_duration(setting(name))
     except ValueError as error:

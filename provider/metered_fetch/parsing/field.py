@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import filterfalse
 from typing import Any
 
 from metered_fetch.job.fields import FieldSpec, Selector
@@ -30,7 +30,7 @@ class Problem:
     """Starts with "ambiguous" when it is, and names the setting that resolves it."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Found:
     value: object = None
     problems: tuple[Problem, ...] = ()
@@ -64,19 +64,20 @@ class FieldReader:
         return Found(None, problems)
 
     def converted(self, raws: Iterable[object], page: Page) -> Found:
-        present = (raw for raw in raws if not _is_blank(raw))
-        values, problems = [], []
-        for raw in present if self.spec.all else islice(present, 1):
+        values, problems, wants_all = [], [], self.spec.all
+        for raw in filterfalse(_is_blank, raws):
             try:
-                if isinstance(raw, list | tuple) and not self.spec.all:
+                if not wants_all and isinstance(raw, (list, tuple)):
                     raise BadValue("ambiguous: holds several values; set `all: true`, or pick one with [0]")
                 values.append(convert(raw, self.spec, lambda: page.base_url))
             except BadValue as error:
                 values.append(None)
                 problems.append(Problem(self.name, _shown(raw), str(error)))
+            if not wants_all:
+                break
         if len(problems) == len(values):
             return Found(None, tuple(problems))
-        return Found(values if self.spec.all else values[0], tuple(problems))
+        return Found(values if wants_all else values[0], tuple(problems))
 
 
 def unpacked(value: object, spec: FieldSpec) -> list[object]:
@@ -92,14 +93,9 @@ class _Source:
         self._spec = spec
         self._regex = re.compile(selector.regex) if selector.regex else None
 
-    def values(self, scope: Scope) -> Iterator[object]:
-        for value in self._matches(scope.page if self._selector.page else scope):
-            if self._regex is None:
-                yield value
-            elif value is not None:
-                for match in self._regex.finditer(as_text(value)):
-                    groups = [group for group in match.groups() if group is not None]
-                    yield (groups[0] if groups else "" if match.groups() else match[0]).strip()
+    def values(self, scope: Scope) -> Iterable[object]:
+        matches = self._matches(scope.page if self._selector.page else scope)
+        return matches if self._regex is None else _captures(self._regex, matches)
 
     def _matches(self, scope: Scope) -> Iterable[object]:
         if self._engine is None:
@@ -134,6 +130,13 @@ class _Source:
     def _attribute_value(element: Any, name: str, value: str) -> str:
         for_machines = name == "content" and attribute_of(element, "itemprop")
         return SchemaText(value.strip()) if for_machines else value.strip()
+
+
+def _captures(regex: re.Pattern[str], values: Iterable[object]) -> Iterator[str]:
+    for value in values:
+        for match in () if value is None else regex.finditer(as_text(value)):
+            groups = [group for group in match.groups() if group is not None]
+            yield (groups[0] if groups else "" if match.groups() else match[0]).strip()
 
 
 def _is_blank(raw: object) -> bool:

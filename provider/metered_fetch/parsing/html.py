@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
 from lxml import etree
-from selectolax.lexbor import LexborNode
+from selectolax.lexbor import LexborCSSSelector, LexborNode
 
 _TEXT = "-text"
 _UNSEEN = frozenset(("script", "style", "template", "noscript"))
@@ -20,25 +21,31 @@ _BLOCKS = frozenset((
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
-def select(scope: LexborNode, css: str) -> Iterator[LexborNode]:
-    """Yield the matches below `scope`, or else `scope` if it matches. Most callers want only the first."""
-    first = scope.css_first(css)
-    if first is None:
-        return
-    if first.mem_id != scope.mem_id:
-        yield first
-    seen = {first.mem_id}
-    for node in scope.css(css):
-        # Lexbor reports an element once for each selector of a list that it matches.
-        if node.mem_id not in seen:
-            seen.add(node.mem_id)
-            yield node
-    if seen == {scope.mem_id}:
-        yield scope
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        # Each tree would otherwise set up its own, which takes longer than parsing a page's opening.
+        self.selector = LexborCSSSelector()  # type: ignore[no-untyped-call]
+
+
+_THREAD = _PerThread()
+
+
+def select(scope: LexborNode, css: str) -> list[LexborNode]:
+    """Return the matches below `scope`, or else `scope` if it matches."""
+    matches = _THREAD.selector.find(css, scope)
+    if len(matches) < 2:
+        return matches
+    # Lexbor reports an element once for each selector of a list that it matches.
+    below = {node.mem_id: node for node in matches}
+    below.pop(scope.mem_id, None)
+    return list(below.values()) or [scope]
 
 
 def text_of(element: LexborNode, *, split_digits: bool = False) -> str:
     """The text that a reader sees, on one line. `split_digits` keeps `12<sup>99</sup>` from being 1299."""
+    child = element.first_child
+    if child is not None and child.next is None and child.tag == _TEXT:
+        return " ".join((child.text_content or "").split())
     return join_text(_pieces(element), split_digits=split_digits)
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NoReturn
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
@@ -17,7 +17,7 @@ from metered_fetch.parsing import html
 from metered_fetch.parsing.page import Page
 from metered_fetch.policy.envelope import Envelope
 
-FIRST_REACH = 4096
+FIRST_REACH = 1024
 # Past this share of a page, a second parse after a miss would cost more than the hits save.
 WORTHWHILE_SHARE = 0.7
 
@@ -43,6 +43,14 @@ _REARRANGED = frozenset(
 )
 # A late one of these adds its attributes to the element that is already there, or replaces it.
 _REACHES_BACK = re.compile(r"""<(?:body|html|frameset)(?:"[^"]*"|'[^']*'|[^>])*""", re.IGNORECASE)
+# Finds the same tags, and next to nothing else, in less than half the time.
+_MAY_REACH_BACK = re.compile(r"<[bBhHfF][oOtTrR][dDmMaA][yYlLmM]")
+
+
+@cache
+def _may_look_ahead(css: str) -> bool:
+    """A pseudo-class such as :last-child or :has can depend on what follows."""
+    return ":" in re.sub(r"\[[^]]*\]", "", css)
 
 
 class NeedsWholePage(Exception):
@@ -54,18 +62,17 @@ class Opening(Page):
 
     def __init__(self, envelope: Envelope, whole: Page, reach: int) -> None:
         super().__init__(envelope)
-        if any(tag.end() >= reach for tag in _REACHES_BACK.finditer(whole.text)):
-            raise NeedsWholePage
+        position = 0
+        while found := _MAY_REACH_BACK.search(whole.text, position):
+            tag = _REACHES_BACK.match(whole.text, found.start())
+            position = (tag or found).end()
+            if tag and position >= reach:
+                raise NeedsWholePage
         self._tree = LexborHTMLParser(whole.text[:reach])
 
     def find(self, engine: str, expression: str) -> Iterator[Any]:
-        # A pseudo-class such as :last-child or :has can depend on what follows.
-        if (
-            engine == "css"
-            and ":" not in re.sub(r"\[[^]]*\]", "", expression)
-            and self._tree.root is not None
-        ):
-            for match in html.select(self._tree.root, expression):
+        if engine == "css" and not _may_look_ahead(expression) and (root := self._tree.root) is not None:
+            for match in html.select(root, expression):
                 if not self._is_final(match):
                     break
                 yield match

@@ -83,6 +83,11 @@ class PageReader:
         self, envelope: Envelope, page: Page, fields: list[FieldReader], items: Items | None
     ) -> Reading:
         reading = Reading([])
+        if self._parser is None and items is None:
+            cells = _select(fields, page, reading)
+            reading.rows = [dict.fromkeys(self._columns) | {n: f.value for n, f in cells.items()}]
+            reading.failure = reading.failure or _missing_required(fields, [cells])
+            return reading
         try:
             parsed = self._parsed(envelope, page, [f for f in fields if not f.has_selector], items)
             scopes = _scopes(page, items)

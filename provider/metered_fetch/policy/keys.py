@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-import uuid
+
+from xxhash import xxh3_64_intdigest
 
 from metered_fetch.policy.envelope import Outcome, Reply
 
@@ -17,7 +18,9 @@ def idempotency_key(
     sensor's poll) has an occasion of its own.
     """
     text = "\n".join((job_id, occasion, url, region or "", str(render), str(generation)))
-    return str(uuid.UUID(bytes=hashlib.sha256(text.encode()).digest()[:16], version=4))
+    digits = hashlib.sha256(text.encode()).hexdigest()
+    variant = "89ab"[int(digits[16], 16) % 4]
+    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-{variant}{digits[17:20]}-{digits[20:32]}"
 
 
 def spends_key(reply: Reply) -> bool:
@@ -30,7 +33,7 @@ def spends_key(reply: Reply) -> bool:
 
 def fingerprint(data: bytes) -> int:
     """Return a stable 63-bit hash. Sorting URLs by it shuffles them the same way in every run."""
-    return int.from_bytes(hashlib.sha256(data).digest()[:8], "big") >> 1
+    return xxh3_64_intdigest(data) >> 1
 
 
 def fraction(hashed: int) -> float:

@@ -6,6 +6,7 @@ import uuid
 from array import array
 from collections.abc import Iterator
 from datetime import datetime, timezone
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
@@ -186,7 +187,9 @@ class _LaneParser:
         for record in values:
             self._records.add((*fixed, *record))
         body_hash = fingerprint(page.body)
-        return self._result(row, None)._replace(
+        return self._result(
+            row,
+            None,
             landing=landing(row.url, row.final_url),
             body_hash=body_hash,
             content=fingerprint(repr(values).encode()) if self._fields else body_hash,
@@ -207,9 +210,9 @@ class _LaneParser:
                 "Its published records are untouched."
             ) from None
 
-    def _result(self, row: Attempt, miss: Miss | None) -> Result:
+    def _result(self, row: Attempt, miss: Miss | None, **figures: Any) -> Result:
         check, expected, actual = miss or (None, None, None)
         return Result(
             row.position, row.url, check, expected, actual, self._attempts[row.position], row.attempt_id,
-            row.status, row.final_url, row.content_type, row.bytes, row.region_used,
+            row.status, row.final_url, row.content_type, row.bytes, row.region_used, **figures,
         )  # fmt: skip

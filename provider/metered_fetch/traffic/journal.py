@@ -45,7 +45,7 @@ class Journal:
         if not self._rows:
             self._segments.append(new_segment_name())
         attempt_id = f"{self._segments[-1]}:{len(self._rows)}"
-        attempt = Attempt(attempt_id, time.time(), **(self._common | columns))
+        attempt = Attempt(attempt_id, time.time(), **self._common, **columns)
         self._rows.append(attempt)
         self._bodies.append(body if self._keep_bodies else None)
         self._bytes += len(body or b"")

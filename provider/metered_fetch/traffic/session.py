@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -10,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
 import pyarrow.compute as pc
+import uvloop
 
 from metered_fetch.errors import BudgetExceeded, FetchStopped, Interrupted
 from metered_fetch.job.values import HOUR
@@ -55,7 +55,7 @@ class Session:
         self.on_tick: list[Callable[[], None]] = []
         self.terms, self.robots = terms, robots
         self._books, self._runner, self._lease = books, runner, lease
-        self._loop = asyncio.new_event_loop()
+        self._loop = uvloop.new_event_loop()
         self._documents: dict[Work, Settled] = {}
         self._keys_in_doubt: set[str] = set()
         self._lost = self._requests_before = 0

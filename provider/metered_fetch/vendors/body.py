@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import zlib
+from functools import lru_cache
 
 _GZIP_MAGIC = b"\x1f\x8b"
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
@@ -18,16 +19,21 @@ class UnknownEncoding(Exception):
     """The body is compressed in a way that was not asked for."""
 
 
+@lru_cache(maxsize=64)
+def _is_packed(content_encoding: str) -> bool:
+    # As in browsers, a label that names no compression (`none`, `utf-8`) is ignored.
+    codings = [name.strip() for name in content_encoding.lower().split(",")]
+    packed = [name for name in codings if name in ("gzip", "x-gzip", "deflate")]
+    if len(packed) > 1 or {"br", "zstd", "compress"} & set(codings):
+        raise UnknownEncoding(content_encoding)
+    return bool(packed)
+
+
 class Body:
     """Raises zlib.error for a compressed body that is corrupt or cut short."""
 
     def __init__(self, content_encoding: str, limit: int) -> None:
-        # As in browsers, a label that names no compression (`none`, `utf-8`) is ignored.
-        codings = [name.strip() for name in content_encoding.lower().split(",")]
-        packed = [name for name in codings if name in ("gzip", "x-gzip", "deflate")]
-        if len(packed) > 1 or {"br", "zstd", "compress"} & set(codings):
-            raise UnknownEncoding(content_encoding)
-        self._unpacker = zlib.decompressobj(_GZIP_OR_ZLIB) if packed else None
+        self._unpacker = zlib.decompressobj(_GZIP_OR_ZLIB) if _is_packed(content_encoding) else None
         self._limit = limit
         self._parts: list[bytes] = []
         self._size = self._received = 0

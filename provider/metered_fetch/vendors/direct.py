@@ -14,7 +14,7 @@ from metered_fetch.job.sections import DIRECT
 from metered_fetch.policy.envelope import Envelope, Outcome, PageRequest, Reply
 from metered_fetch.vendors.addresses import ForbiddenAddress, Guard
 from metered_fetch.vendors.base import Call, Vendor
-from metered_fetch.vendors.http import Client, Failure, Trouble, too_large, wire_form
+from metered_fetch.vendors.http import Client, Failure, Trouble, origin_as_written, too_large, wire_form
 from metered_fetch.vendors.proxies import Pool, Proxy
 
 _TIMEOUT = 60.0
@@ -30,13 +30,18 @@ class Direct(Vendor):
     def __init__(self, account: Account, *, user_agent: str, trusts: Callable[[str], bool]) -> None:
         super().__init__(account, user_agent=user_agent, trusts=trusts)
         self._guard = Guard(trusts)
+        self._cleared: set[str] = set()
         self._pool = Pool(account) if account.proxies else None
         # With a pool, only the user's own proxies are ever dialled, and those may well be private.
         self._client = Client(user_agent, None if self._pool else self._guard.resolver)
 
     async def fetch(self, request: PageRequest) -> Reply:
-        if refusal := await self._refusal(request.url):
-            return Reply(Outcome.REFUSED, detail=refusal)
+        if (origin := origin_as_written(request.url)) not in self._cleared:
+            if refusal := await self._refusal(request.url):
+                return Reply(Outcome.REFUSED, detail=refusal)
+            # Without proxies, what depends on a lookup is judged at each new connection.
+            if not self._pool:
+                self._cleared.add(origin)
         if self._pool:
             return await self._through(self._pool, request)
         try:

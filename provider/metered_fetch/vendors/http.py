@@ -145,11 +145,15 @@ def wire_form(url: str) -> str:
     return url if _WIRE_SAFE.fullmatch(url) else str(httpx.URL(url))
 
 
+def origin_as_written(url: str) -> str:
+    return "/".join(url.split("/", 3)[:3])
+
+
 class _VerbatimURL(httpx.URL):
     """httpx re-quotes a URL and resolves its dots, which can change what a site answers."""
 
     def __init__(self, text: str) -> None:
-        super().__init__(_parsed_origin("/".join(text.split("/", 3)[:3])))
+        super().__init__(_parsed_origin(origin_as_written(text)))
         self._text = text
 
     def __str__(self) -> str:
