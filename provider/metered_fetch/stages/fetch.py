@@ -126,9 +126,11 @@ class _Lane:
         session.reserve(self._pending)
         session.dispatcher.spread = self._spread(run_started_at)
         with self._reporter:
-            rest = iter(self._pending)
+            # The session alone holds the work from here, so each URL's memory is freed as it is settled.
+            head, rest = self._pending[: DateCheck.SAMPLE], iter(self._pending)
+            self._pending = []
             if (dates := DateCheck(self._run, self._plan, session)).is_needed:
-                first = [work for work in self._pending[: DateCheck.SAMPLE] if work in self._first]
+                first = [work for work in head if work in self._first]
                 session.pages(itertools.islice(rest, len(first)))
                 dates.require_honoured(self._first)
             session.pages(rest, suspect=lambda work: not work.weight or self._was_tried(work))

@@ -7,6 +7,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import pyarrow as pa
+
 from metered_fetch.errors import MeteredFetchError, Refusal, Skip, StoreUnavailable, Wait
 from metered_fetch.job.account import Account
 from metered_fetch.job.values import HOUR
@@ -24,6 +26,8 @@ log = logging.getLogger(__name__)
 @contextmanager
 def stage(run: Run, name: str, lane: int = 0) -> Iterator[None]:
     opening = _open(run) if name == "discover" else Opening.require(run.files)
+    # The command runs the stages in one process, where Arrow would keep what the last one used.
+    pa.default_memory_pool().release_unused()
     run.began_on_time = opening.live and run.kind == "manual"
     if run.accept:
         _note_acceptance(run)
