@@ -69,6 +69,7 @@ def test_an_error_shows_its_line(refusal):
         ("fields: {a: {css: a, xpath: a}}", "3:10", "fallback"),
         ("fields: {a: {css: a, scale: 2}}", "3:10", "type: decimal"),
         ("fields: {a: }", "3:10", "parser"),
+        ("fields: {run: {css: a}}", "3:10", "already has a column"),
         ("fields: {Status: {css: a}}", "3:10", "already has a column"),
         ("fields: {a: {css: a}, A: {css: a}}", "3:23", "case"),
         (

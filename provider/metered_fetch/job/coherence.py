@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 
 from metered_fetch.job.fields import FieldSpec, Items, Selector
-from metered_fetch.job.model import RECORD_COLUMNS, Job
+from metered_fetch.job.model import TAKEN_NAMES, Job
 from metered_fetch.job.schedule import Schedule
 from metered_fetch.job.source import KeyPath, Mistake
 from metered_fetch.job.spelling import did_you_mean
@@ -52,7 +52,7 @@ def _columns(job: Job) -> Iterator[Mistake]:
     for path, name, spec in declared_fields(job):
         # Warehouses ignore the case of column names.
         first_name, first = seen.setdefault(name.lower(), (name, spec))
-        if name.lower() in RECORD_COLUMNS:
+        if name.lower() in TAKEN_NAMES:
             message = f"every record already has a column {name.lower()!r}; use a name like item_{name}"
             yield Mistake(path, message, about_key=True)
         elif not name or name != name.strip() or ":" in name:

@@ -39,6 +39,8 @@ RECORD_COLUMNS = (
     "url", "final_url", "status", "content_type", "bytes", "region_used", "lastmod", "logical_date",
     "fetched_at", "late", "coverage", "attempt_id",
 )  # fmt: skip
+# Readers make a column of the folder's name, which would hide one of the file's own.
+TAKEN_NAMES = (*RECORD_COLUMNS, "run")
 
 
 class AssetSchedule(Section):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from metered_fetch.job.document import MAX_ALIASED_VALUES, MAX_BYTES, MAX_DEPTH
-from metered_fetch.job.model import RECORD_COLUMNS, Job
+from metered_fetch.job.model import TAKEN_NAMES, Job
 from metered_fetch.job.outline import ANY_NAME, keys_of, sections
 from metered_fetch.job.values import Section
 
@@ -74,7 +74,7 @@ The filters `ds`, `ds_nodash`, `ts`, `ts_nodash` and `ts_nodash_with_tz` format 
 
 ## Reserved names
 
-No field may be called {", ".join(f"`{name}`" for name in RECORD_COLUMNS)}, in any case.
+No field may be called {", ".join(f"`{name}`" for name in TAKEN_NAMES)}, in any case.
 """
 
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from metered_fetch.errors import MeteredFetchError
-from metered_fetch.job.model import RECORD_COLUMNS, Job
+from metered_fetch.job.model import RECORD_COLUMNS, TAKEN_NAMES, Job
 from metered_fetch.parsing.columns import field_columns
 from metered_fetch.parsing.reader import PageReader
 from metered_fetch.policy.checks import Miss, check_page, landing, lost_date
@@ -58,7 +58,7 @@ def record_schema(job: Job, carried: list[str]) -> pa.Schema:
     columns = {name: _FIXED_TYPES.get(name, pa.string()) for name in RECORD_COLUMNS}
     for name in carried:
         # Warehouses fold case, so `Status` would clash with `status`.
-        while name.lower() in {each.lower() for each in (*columns, *fields, "run")}:
+        while name.lower() in {each.lower() for each in (*columns, *fields, *TAKEN_NAMES)}:
             name = f"file_{name}"
         columns[name] = pa.string()
     return pa.schema([*columns.items(), *fields.items()])

@@ -32,18 +32,18 @@ class Results:
     def __init__(self, run: Run, parsed: list[Parsed]) -> None:
         self.accepted: list[Finding] = []
         self._run, self._parsed, self._plan = run, parsed, Plan.require(run.files)
-        self._table = pa.concat_tables(run.files.folder.read_table(lane.results, _SLIM) for lane in parsed)
+        lanes = (run.files.folder.read_table(lane.results, _SLIM) for lane in parsed)
+        self._table = pa.concat_tables(lanes).combine_chunks()
         self._landings = self._crowds("landing", "final_url")
         self._bodies = self._crowds("body_hash", "identical_bodies")
 
     def in_plan_order(self) -> Iterator[tuple[Planned, Result]]:
         """Yield every planned URL with its result, of which only the figures are filled in."""
-        table = self._table.combine_chunks()
-        order = pc.sort_indices(table["position"])
+        order = pc.sort_indices(self._table["position"])
         rows = (
             row
             for start in range(0, len(order), BATCH_ROWS)
-            for row in to_rows(table.take(order[start : start + BATCH_ROWS]))
+            for row in to_rows(self._table.take(order[start : start + BATCH_ROWS]))
         )
         for planned, row in zip(
             read_planned(self._run.files, range(len(self._plan.shards))), rows, strict=True
