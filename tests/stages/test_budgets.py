@@ -92,10 +92,8 @@ def test_direct_discovery_costs_a_vendor_job_nothing(project, box):
     assert summary.units == box.bill().total == 20
 
 
-@pytest.mark.parametrize(
-    "vendor",
-    ["roamingproxy", *(pytest.param(name, marks=pytest.mark.slow) for name in ("zyte", "scrapingbee"))],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("vendor", ["roamingproxy", "zyte", "scrapingbee"])
 def test_under_faults_and_kills_the_count_covers_the_bill_and_the_cap_holds(project, box, vendor):
     box.set(pages=400, latency=0.02, failure_share=0.04, api_drop_share=0.02, api_error_share=0.02, seed=3)
     project.connect("api", vendor)

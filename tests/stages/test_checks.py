@@ -209,6 +209,7 @@ def test_incremental_runs_are_compared_on_the_same_urls(project, box):
         project.run(job, later(hours=2))
 
 
+@pytest.mark.slow
 def test_thirty_runs_with_ordinary_noise_raise_no_false_alarm(project, box):
     dice = random.Random(1)
 

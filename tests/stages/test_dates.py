@@ -157,6 +157,7 @@ def test_tiers_poll_the_hot_set_and_spread_the_tail_even_over_a_missed_run(proje
     assert all(9 + 20 <= size <= 9 + 60 for size in sizes[:8])
 
 
+@pytest.mark.slow
 def test_adaptive_learns_from_fields_and_abandons_no_page(project, box):
     box.set(pages=40)
     for number in range(21, 41):

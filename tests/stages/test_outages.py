@@ -272,3 +272,14 @@ def test_replays_do_not_use_up_the_probes_of_an_outage(project, box):
     box.reset_books()
     assert project.run(job).good == 200
     assert (box.bill().pages, box.bill().replays) == (0, 200)
+
+
+def test_a_vendors_replay_of_its_own_error_uses_no_attempt(project, box):
+    box.set(aliases=["flaky.example"], dead_site_status=503)
+    urls = [f"{box.site_url}/product/1", "http://flaky.example/product/2"]
+    job = project.job(discover={"urls": urls}, retry={"attempts": 3})
+    discover(project.a_run(job))
+    box.set(aliases=[])
+    assert project.run(job).good == 1
+    sent = [row for row in project.attempts(job) if row.url == urls[1] and row.sent_at]
+    assert sum(not row.replayed for row in sent) == 3 < len(sent)

@@ -34,6 +34,7 @@ def test_each_page_is_paid_once_and_a_retry_once_more(project, box, outer_status
     assert (box.bill().pages, box.bill().replays) == (300, 0)
 
 
+@pytest.mark.slow
 def test_nine_kills_cost_nothing_and_show_nothing_early(project, box):
     box.set(pages=2000, failure_share=0.02, latency=0.02)
     project.run(project.job("undisturbed"))

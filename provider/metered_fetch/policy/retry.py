@@ -47,7 +47,8 @@ _FAULTS = {
 def fault_of(reply: Reply) -> Fault | None:
     """Return the passing failure in a reply, or None if the reply is final."""
     if reply.envelope is None:
-        if reply.outcome is Outcome.ACCOUNT and reply.replayed:
+        # The vendor's own error has had its attempt, and comes again only because the key had to be tried.
+        if reply.replayed and reply.outcome in (Outcome.ACCOUNT, Outcome.VENDOR_DOWN):
             return Fault("stored_refusal", of_account=True, free=True)
         return _FAULTS.get(reply.outcome)
     status = reply.envelope.status
