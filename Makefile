@@ -44,7 +44,7 @@ environments: $(AIRFLOW3)/.installed $(AIRFLOW2)/.installed $(CLUSTER)/.installe
 # $(call install,FOLDER,CONSTRAINTS,REQUIREMENTS)
 define install
 	$(PYTHON) -m venv $(1)
-	$(1)/bin/python -m pip install --quiet --disable-pip-version-check -c $(2) -r $(3) -e .
+	$(1)/bin/python -m pip install --quiet --no-compile --disable-pip-version-check -c $(2) -r $(3) -e .
 	touch $(1)/.installed
 endef
 

@@ -1,6 +1,7 @@
 """`try`, `status`, `usage`, `trace` and `adopt`."""
 
 import re
+from contextlib import ExitStack
 from datetime import datetime, time, timedelta, timezone
 
 import pytest
@@ -9,6 +10,7 @@ from metered_fetch.cli.status import backfill_command
 from metered_fetch.job.account import Account
 from metered_fetch.store import attempts
 from tests.support.airflow import Airflow
+from tests.support.postgres import Postgres
 from tests.support.project import NOW, later
 
 FIELDS = {"name": {"css": "h1"}, "price": {"css": ".price", "type": "decimal", "required": True}}
@@ -98,7 +100,11 @@ def test_the_backfill_command_that_status_prints_fills_its_gap_in_real_airflow(c
     job = gappy(cli, project, box)
     status = cli("status", job, "--from", at_three(5), "--to", at_three(4))
 
-    with Airflow(project.env["AIRFLOW_HOME"], project.env, dags=job.path.parent) as airflow:
+    with ExitStack() as stack:
+        # On SQLite, Airflow's scheduler can lock its own backfill command out.
+        url = stack.enter_context(Postgres()).database("airflow")
+        env = project.env | {"AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": url}
+        airflow = stack.enter_context(Airflow(project.env["AIRFLOW_HOME"], env, dags=job.path.parent))
         airflow.start(web=False).wait_for_dag("shop")
         airflow.cli(*status.suggested("  airflow ")[1:])
         airflow.wait_for(lambda: len(project.published(job)) >= 4, "the backfill")
