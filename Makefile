@@ -4,6 +4,9 @@ AIRFLOW2 := .venv-airflow2
 CLUSTER := .venv-cluster
 PEERS := .venv-bench
 
+# The tests start hundreds of processes, and each would compile the package anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo ui test test-all test-slow test-cluster test-airflow2 lint bench docs environments
 
 demo: $(AIRFLOW3)/.installed  ## Collect the sandbox's shop through a real Airflow 3
@@ -44,7 +47,7 @@ environments: $(AIRFLOW3)/.installed $(AIRFLOW2)/.installed $(CLUSTER)/.installe
 # $(call install,FOLDER,CONSTRAINTS,REQUIREMENTS)
 define install
 	$(PYTHON) -m venv $(1)
-	$(1)/bin/python -m pip install --quiet --no-compile --disable-pip-version-check -c $(2) -r $(3) -e .
+	$(1)/bin/python -m pip install --quiet --disable-pip-version-check -c $(2) -r $(3) -e .
 	touch $(1)/.installed
 endef
 
