@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from airflow.providers.common.compat.sdk import Asset
+from airflow.providers.common.compat.sdk import AirflowSkipException, Asset
 
 from metered_fetch.errors import MeteredFetchError, Skip
 from metered_fetch.job.model import Job
@@ -13,6 +13,7 @@ from metered_fetch.operators.base import RunOperator, counts_of, publication, wi
 from metered_fetch.operators.identity import logical_date, run_kind
 from metered_fetch.operators.parameters import Parameters
 from metered_fetch.operators.source import JobLike, JobSource
+from metered_fetch.version_compat import AIRFLOW_V_3_0_PLUS
 
 if TYPE_CHECKING:
     from metered_fetch.stages.deployment import Deployment
@@ -29,6 +30,14 @@ class StageOperator(RunOperator):
     def __init__(self, *, job: JobLike, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.job = JobSource(job)
+
+    def execute(self, context: Any) -> dict[str, Any]:
+        try:
+            return super().execute(context)
+        except AirflowSkipException:
+            if not AIRFLOW_V_3_0_PLUS and run_kind(context) == "backfill":
+                _skip_what_follows(self, context["dag_run"])
+            raise
 
     def load_job(self, context: Any) -> Job:
         return self.job.beside(context["dag"].fileloc).load()
@@ -55,6 +64,16 @@ class StageOperator(RunOperator):
                 f"Run {run.stamp} has fetched nothing to replay. Name an earlier run with the parameter `date`."
             )
         return run
+
+
+def _skip_what_follows(task: Any, dag_run: Any) -> None:
+    """Airflow 2's backfill can take a skip that is still on its way down the DAG for a deadlock."""
+    for later in task.downstream_list:
+        if later.trigger_rule == "all_success":
+            for instance in dag_run.get_task_instances(state=[None, "scheduled"]):
+                if instance.task_id == later.task_id:
+                    instance.set_state("skipped")
+            _skip_what_follows(later, dag_run)
 
 
 def _date_of_run(
