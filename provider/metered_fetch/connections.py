@@ -42,7 +42,7 @@ class Connection:
 def hide(secret: str) -> None:
     """Keep a value out of Airflow's logs."""
     if secret and airflow_is_loaded():
-        from airflow.providers.common.compat.sdk import mask_secret
+        from metered_fetch.version_compat import mask_secret
 
         mask_secret(secret)
 

@@ -14,6 +14,7 @@ __all__ = [
     "cadence",
     "is_backfill_command",
     "macros",
+    "mask_secret",
     "timetables",
     "triggering_events",
 ]
@@ -21,6 +22,14 @@ __all__ = [
 
 def macros() -> Any:
     return import_module("airflow.sdk.execution_time.macros" if AIRFLOW_V_3_0_PLUS else "airflow.macros")
+
+
+def mask_secret(secret: str) -> None:
+    """The common.compat releases that run on Python 3.10 lack this."""
+    module = import_module("airflow.sdk.log" if AIRFLOW_V_3_0_PLUS else "airflow.utils.log.secrets_masker")
+    if not hasattr(module, "mask_secret"):  # Airflow 3.0
+        module = import_module("airflow.sdk.execution_time.secrets_masker")
+    module.mask_secret(secret)
 
 
 def timetables() -> Any:

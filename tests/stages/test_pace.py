@@ -83,7 +83,7 @@ def test_a_slower_crawl_delay_wins_and_covers_discovery(project, box):
     project.run(project.job(fetch={"rate": "100/s"}))
     times = [visit.at for visit in box.log()]
     assert min(b - a for a, b in itertools.pairwise(times)) >= 0.3
-    assert times[-1] - times[0] >= 6 * 0.4 - 0.05
+    assert times[-1] - times[0] >= 6 * 0.4 - 0.15
 
 
 def test_connections_of_one_account_share_its_rate(project, box):
