@@ -60,14 +60,18 @@ def test_a_site_s_text_and_long_urls_stay_as_they_are(cli, project, box):
     assert f"{url}\n" in out
 
 
-def gappy(cli, project, box):
-    """Of the days from eight to two ago, 6 and 3 are published, 5 has failed, and the others are missing."""
-    job = project.job(
+def archive_job(project, box, *, days_ago):
+    return project.job(
         schedule="0 3 * * *",
-        start_date=str(at_three(8).date()),
+        start_date=str(at_three(days_ago).date()),
         end_date=str(at_three(2).date()),
         discover={"urls": f"{box.site_url}/archive/{{{{ ds }}}}"},
     )
+
+
+def gappy(cli, project, box):
+    """Of the days from eight to two ago, 6 and 3 are published, 5 has failed, and the others are missing."""
+    job = archive_job(project, box, days_ago=8)
     box.fail("/robots.txt", 503, times=None)
     failing = job.path.read_text().replace('"retry": {', '"retry": {"give_up_after": "0", "attempts": 1,')
     (job.path.parent / "failing.txt").write_text(failing)
@@ -116,12 +120,7 @@ def test_the_backfill_command_that_status_prints_fills_its_gap_in_real_airflow(c
 
 
 def test_status_tells_missing_dates_from_failed_ones(cli, project, box):
-    job = project.job(
-        schedule="0 3 * * *",
-        start_date=str(at_three(5).date()),
-        end_date=str(at_three(2).date()),
-        discover={"urls": f"{box.site_url}/archive/{{{{ ds }}}}"},
-    )
+    job = archive_job(project, box, days_ago=5)
     box.fail(f"/archive/{at_three(4).date()}", 403)
     cli("run", job, "--from", at_three(4), "--to", at_three(3), code=1)
 

@@ -12,9 +12,10 @@ import yarl
 from metered_fetch.job.account import Account
 from metered_fetch.job.sections import DIRECT
 from metered_fetch.policy.envelope import Envelope, Outcome, PageRequest, Reply
+from metered_fetch.policy.urls import origin_of
 from metered_fetch.vendors.addresses import ForbiddenAddress, Guard
 from metered_fetch.vendors.base import Call, Vendor
-from metered_fetch.vendors.http import Client, Failure, Trouble, origin_as_written, too_large, wire_form
+from metered_fetch.vendors.http import Client, Failure, Trouble, too_large, wire_form
 from metered_fetch.vendors.proxies import Pool, Proxy
 
 _TIMEOUT = 60.0
@@ -36,7 +37,7 @@ class Direct(Vendor):
         self._client = Client(user_agent, None if self._pool else self._guard.resolver)
 
     async def fetch(self, request: PageRequest) -> Reply:
-        if (origin := origin_as_written(request.url)) not in self._cleared:
+        if (origin := origin_of(request.url)) not in self._cleared:
             if refusal := await self._refusal(request.url):
                 return Reply(Outcome.REFUSED, detail=refusal)
             # Without proxies, what depends on a lookup is judged at each new connection.

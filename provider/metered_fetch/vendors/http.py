@@ -22,6 +22,7 @@ from aiohttp.abc import AbstractResolver
 from aiohttp.connector import Connection
 from httpx_aiohttp.transport import AiohttpResponseStream, AiohttpTransport
 
+from metered_fetch.policy.urls import origin_of
 from metered_fetch.vendors.addresses import ForbiddenAddress
 from metered_fetch.vendors.base import Call
 from metered_fetch.vendors.body import Body, TooLarge, UnknownEncoding
@@ -145,15 +146,11 @@ def wire_form(url: str) -> str:
     return url if _WIRE_SAFE.fullmatch(url) else str(httpx.URL(url))
 
 
-def origin_as_written(url: str) -> str:
-    return "/".join(url.split("/", 3)[:3])
-
-
 class _VerbatimURL(httpx.URL):
     """httpx re-quotes a URL and resolves its dots, which can change what a site answers."""
 
     def __init__(self, text: str) -> None:
-        super().__init__(_parsed_origin(origin_as_written(text)))
+        super().__init__(_parsed_origin(origin_of(text)))
         self._text = text
 
     def __str__(self) -> str:
