@@ -16,7 +16,7 @@ ui: $(AIRFLOW3)/.installed  ## Start Airflow with the sandbox and the template j
 	$(AIRFLOW3)/bin/python -m scripts.ui
 
 test: $(AIRFLOW3)/.installed  ## The tests that need only Python
-	$(AIRFLOW3)/bin/pytest -n 3 --dist worksteal -m "not slow and not cluster"
+	$(AIRFLOW3)/bin/pytest -n 5 --dist worksteal -m "not slow and not cluster"
 
 test-all: environments  ## The rest: schedulers, servers, a browser, Airflow 2.11 and the cluster
 	$(MAKE) -j2 --output-sync=target --keep-going test-slow test-cluster test-airflow2

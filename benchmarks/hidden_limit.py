@@ -10,7 +10,7 @@ LIMIT = 40
 SETTINGS = {"pages": 2000, "rate_limit": LIMIT, "latency": 0.03, "latency_per_request": 0.01}
 
 
-def _books(shop: Site) -> tuple[float, float, str]:
+def _lane_log(shop: Site) -> tuple[float, float, str]:
     visits = [visit for visit in shop.get("log") if "/product/" in visit["path"]]
     served = {visit["path"] for visit in visits if visit["status"] == 200}
     share = len(served) / (visits[-1]["at"] - visits[0]["at"]) / LIMIT
@@ -24,7 +24,7 @@ def run() -> Iterator[Figure]:
         measure(
             metered_fetch("run", write_job(folder, shop, fetch={"rate": "100/s", "concurrency": 16})), folder
         )
-        share, refused, text = _books(shop)
+        share, refused, text = _lane_log(shop)
     yield Figure("metered-fetch, rate 100/s", text, "80%, under 2%", share >= 0.8 and refused < 0.02)
     for concurrency in (1, 4):
         throttle = {
@@ -36,4 +36,4 @@ def run() -> Iterator[Figure]:
             measure(
                 [sys.executable, str(PEERS / "scrapy_sitemap.py"), shop.url, json.dumps(throttle)], folder
             )
-            yield Figure(f"Scrapy AutoThrottle, target concurrency {concurrency}", _books(shop)[2])
+            yield Figure(f"Scrapy AutoThrottle, target concurrency {concurrency}", _lane_log(shop)[2])

@@ -12,16 +12,16 @@ from typing import Any
 from benchmarks.harness import Figure, scratch
 from metered_fetch.job.account import Account
 from metered_fetch.report.run_report import write_report
-from metered_fetch.stages.deployment import Deployment
-from metered_fetch.stages.run import now
-from metered_fetch.store import board
-from metered_fetch.store.attempts import Attempt
-from metered_fetch.store.database import DEBITS, RUNS, Transaction
-from metered_fetch.store.documents import Summary
-from metered_fetch.store.folder import Folder
-from metered_fetch.store.layout import JobFiles, stamp_of
-from metered_fetch.ui.pages import respond
-from metered_fetch.ui.visit import Visit
+from metered_fetch.runs.deployment import Deployment
+from metered_fetch.runs.run import now
+from metered_fetch.store.files.attempts import Attempt
+from metered_fetch.store.files.documents import Summary
+from metered_fetch.store.files.folder import Folder
+from metered_fetch.store.files.layout import JobFiles, stamp_of
+from metered_fetch.store.state import run_index
+from metered_fetch.store.state.database import DEBITS, RUNS, Transaction
+from metered_fetch.web.pages import respond
+from metered_fetch.web.visit import Visit
 
 JOBS, REQUESTS, SEGMENT = 100, 500_000, 10_000
 
@@ -29,8 +29,8 @@ JOBS, REQUESTS, SEGMENT = 100, 500_000, 10_000
 class Admin:
     id = "admin"
 
-    def jobs(self, on_board: Collection[str]) -> dict[str, str]:
-        return dict.fromkeys(on_board, "on")
+    def jobs(self, indexed: Collection[str]) -> dict[str, str]:
+        return dict.fromkeys(indexed, "on")
 
 
 def run() -> Iterator[Figure]:
@@ -62,7 +62,7 @@ def time_pages(folder: str, schedule: str, hours: int) -> Iterator[Figure]:
         )
 
     for job in (f"job_{number}" for number in range(JOBS)):
-        board.post_job(deployment.database, job, {"schedule": schedule, "budget": {"per_month": 10**6}})
+        run_index.post_job(deployment.database, job, {"schedule": schedule, "budget": {"per_month": 10**6}})
         deployment.database.write(["fill"], lambda transaction, job=job: fill(transaction, job))
     for name, path in (("overview", ""), ("job page", "jobs/job_7")):
         visit = Visit(Admin(), "GET", path, "/metered-fetch")

@@ -15,8 +15,8 @@ from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
 
+from metered_fetch.airflow.loader_files import LOADER_FILES
 from metered_fetch.cli.console import indented, table
-from metered_fetch.loader_files import LOADER_FILES
 from metered_fetch.sandbox import Sandbox
 
 ROOT = Path(__file__).resolve().parents[1]

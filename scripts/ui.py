@@ -21,13 +21,13 @@ from pathlib import Path
 import httpx
 import psutil
 
+from metered_fetch.actions.run import run_all
+from metered_fetch.airflow.deployment import current_deployment
 from metered_fetch.errors import ChecksFailed
 from metered_fetch.job.loader import load_folder
 from metered_fetch.job.schedule import Schedule
-from metered_fetch.runtime import current_deployment
+from metered_fetch.runs.run import Run
 from metered_fetch.sandbox import Sandbox
-from metered_fetch.stages.pipeline import run_all
-from metered_fetch.stages.run import Run
 from scripts.demo import ROOT, airflow, heading, prepare
 
 HOME = ROOT / ".demo-ui"

@@ -4,8 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from metered_fetch.airflow.factory import (
+        add_stages,
+        build_dag,
+        load_dags,
+        records_asset,
+        report_broken_jobs,
+    )
     from metered_fetch.dataset import Dataset
-    from metered_fetch.factory import add_stages, build_dag, load_dags, records_asset, report_broken_jobs
     from metered_fetch.hooks.fetch import MeteredFetchHook, PageFailed
     from metered_fetch.operators.fetch import MeteredFetchOperator
     from metered_fetch.policy.envelope import Envelope
@@ -40,4 +46,4 @@ _MODULES = {
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'factory')}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULES.get(name, 'airflow.factory')}"), name)

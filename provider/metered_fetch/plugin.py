@@ -11,8 +11,8 @@ from airflow.listeners import hookimpl
 from airflow.plugins_manager import AirflowPlugin
 from airflow.task.priority_strategy import PriorityWeightStrategy
 
-from metered_fetch import ui
-from metered_fetch.version_compat import is_backfill_command
+from metered_fetch import web
+from metered_fetch.airflow.version_compat import is_backfill_command
 
 log = logging.getLogger(__name__)
 
@@ -29,8 +29,8 @@ class PoolListener:
 
 @cache  # Tasks forked from a scheduler inherit its arguments, and with them this answer.
 def _create_default_pool() -> None:
+    from metered_fetch.airflow.pools import create_default_pool
     from metered_fetch.errors import SetupError
-    from metered_fetch.pools import create_default_pool
 
     try:
         create_default_pool()
@@ -49,4 +49,4 @@ class MeteredFetchPlugin(AirflowPlugin):
     name = "metered_fetch"
     priority_weight_strategies = [LiveFirst]  # noqa: RUF012
     listeners = [PoolListener()]  # noqa: RUF012
-    vars().update(ui.plugin_attributes())
+    vars().update(web.plugin_attributes())

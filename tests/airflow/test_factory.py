@@ -7,9 +7,9 @@ from airflow.providers.common.compat.sdk import DAG, AirflowFailException, TaskG
 from airflow.serialization import serialized_objects
 
 from metered_fetch import add_stages, build_dag, load_dags, records_asset, report_broken_jobs
+from metered_fetch.airflow.factory import LOADER_FILES
+from metered_fetch.airflow.version_compat import cadence
 from metered_fetch.errors import JobError
-from metered_fetch.factory import LOADER_FILES
-from metered_fetch.version_compat import cadence
 from tests.support.project import ROOT
 
 pytestmark = pytest.mark.airflow

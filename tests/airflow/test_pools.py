@@ -8,9 +8,9 @@ pytestmark = [pytest.mark.slow, pytest.mark.airflow]
 
 REVIEW = """
 import json
-from metered_fetch.connections import find_account
+from metered_fetch.airflow.connections import find_account
 from metered_fetch.job.loader import job_from_mapping
-from metered_fetch.pools import review_pools
+from metered_fetch.airflow.pools import review_pools
 jobs = [
     job_from_mapping({"id": pool, "discover": {"site": "https://shop.example"}, "fetch": {"pool": pool}})
     for pool in ("metered_fetch", "missing", "small")

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from metered_fetch.sandbox import Sandbox
-from metered_fetch.store.layout import moment_of, stamp_of
+from metered_fetch.store.files.layout import moment_of, stamp_of
 from tests.support.airflow import AIRFLOW_3, Airflow
 from tests.support.postgres import Postgres
 from tests.support.project import NOW, Project

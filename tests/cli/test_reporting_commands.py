@@ -8,7 +8,7 @@ import pytest
 
 from metered_fetch.cli.status import backfill_command
 from metered_fetch.job.account import Account
-from metered_fetch.store import attempts
+from metered_fetch.store.files import attempts
 from tests.support.airflow import Airflow
 from tests.support.postgres import Postgres
 from tests.support.project import NOW, later

@@ -7,8 +7,8 @@ import jsonschema
 import pytest
 import yaml
 
+from metered_fetch.airflow.loader_files import LOADER_FILES
 from metered_fetch.job.loader import load_job
-from metered_fetch.loader_files import LOADER_FILES
 from tests.support.airflow import Airflow
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from metered_fetch.store.layout import stamp_of
+from metered_fetch.store.files.layout import stamp_of
 from tests.stages.test_pace import busiest
 from tests.support.airflow import Airflow
 from tests.support.cluster import cluster_settings, redis

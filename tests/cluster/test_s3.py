@@ -12,9 +12,9 @@ from dataclasses import replace
 
 import pytest
 
+from metered_fetch.airflow.deployment import current_deployment
 from metered_fetch.errors import SetupError, StoreUnavailable
-from metered_fetch.runtime import current_deployment
-from metered_fetch.store.layout import stamp_of
+from metered_fetch.store.files.layout import stamp_of
 from tests.support.airflow import Airflow
 from tests.support.command import Command
 from tests.support.project import NOW, later, wait_for
@@ -68,7 +68,7 @@ def prefix():
 
 @pytest.fixture
 def folder(s3, connect, prefix):
-    return current_deployment(patience=30).open_folder(f"s3://{s3.bucket}/{prefix}/", connect())
+    return current_deployment(outage_timeout=30).open_folder(f"s3://{s3.bucket}/{prefix}/", connect())
 
 
 @pytest.fixture
@@ -128,7 +128,7 @@ def test_a_read_is_one_request_whether_or_not_the_file_is_there(folder, s3):
 def test_an_outage_is_waited_out_and_never_taken_for_a_missing_file(folder, s3, answer):
     folder.write_json("a", 1)
     s3.relay.cut(answer)
-    hasty = replace(folder, patience=0)
+    hasty = replace(folder, outage_timeout=0)
     calls = (lambda: hasty.read_json("a"), hasty.names, lambda: hasty.write_json("a", 2))
     with ThreadPoolExecutor(4) as pool:
         patient = pool.submit(folder.write_json, "b", 3)
@@ -238,7 +238,7 @@ def test_the_command_uses_a_connection_from_airflows_database(cli, project, s3, 
 
 FORK = """
 import os, sys
-from metered_fetch.runtime import current_deployment
+from metered_fetch.airflow.deployment import current_deployment
 
 def write(name):
     current_deployment(patience=0).open_folder(sys.argv[1], None).write_text(name, "")

@@ -9,7 +9,7 @@ import duckdb
 import pytest
 
 from metered_fetch.sandbox import Sandbox
-from metered_fetch.store.layout import stamp_of
+from metered_fetch.store.files.layout import stamp_of
 from tests.support.project import NOW, ROOT, Project, later
 
 DOCS = (ROOT / "docs" / "output.md").read_text(encoding="utf-8")

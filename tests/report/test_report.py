@@ -12,8 +12,8 @@ from metered_fetch.errors import ChecksFailed, DiscoveryError, Skip
 from metered_fetch.report import run_report
 from metered_fetch.report.charts import BOTTOM, LEFT, RIGHT, TOP, Timeline
 from metered_fetch.report.traffic import MOST_BUCKETS, Traffic
-from metered_fetch.store.attempts import Attempt, AttemptLog
-from metered_fetch.store.folder import Folder
+from metered_fetch.store.files.attempts import Attempt, AttemptLog
+from metered_fetch.store.files.folder import Folder
 from metered_fetch.traffic.runner import Observer, Runner
 from tests.support.project import later
 

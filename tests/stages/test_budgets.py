@@ -4,14 +4,14 @@ import random
 
 import pytest
 
+from metered_fetch.actions.plan import preview
 from metered_fetch.errors import BudgetExceeded, PlanRefused, SetupError
-from metered_fetch.stages.discover import discover
-from metered_fetch.stages.extract import extract
-from metered_fetch.stages.preview import preview
-from metered_fetch.store import ledger
-from metered_fetch.store.database import RESERVATIONS
+from metered_fetch.stages.discover.stage import discover
+from metered_fetch.stages.extract.stage import extract
+from metered_fetch.store.files.spend import Tally
 from metered_fetch.store.governance import adopt
-from metered_fetch.store.spend import Tally
+from metered_fetch.store.state import ledger
+from metered_fetch.store.state.database import RESERVATIONS
 from tests.support.project import NOW, deployment_from, later, wait_for
 
 

@@ -9,9 +9,9 @@ import pytest
 
 from metered_fetch.errors import ChecksFailed, JobError, MeteredFetchError, PlanRefused
 from metered_fetch.sandbox.messages import Page
-from metered_fetch.stages.discover import discover
-from metered_fetch.stages.parse import parse
-from metered_fetch.stages.publish import publish
+from metered_fetch.stages.discover.stage import discover
+from metered_fetch.stages.parse.stage import parse
+from metered_fetch.stages.publish.stage import publish
 from tests.support.project import later
 
 FIELDS = {"name": {"css": "h1"}, "price": {"css": ".price", "type": "decimal"}}

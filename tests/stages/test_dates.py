@@ -7,10 +7,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from metered_fetch.errors import ChecksFailed, FetchStopped, PlanRefused, Skip, Wait
-from metered_fetch.stages import lifecycle
-from metered_fetch.stages import run as run_module
-from metered_fetch.stages.discover import discover
-from metered_fetch.stages.extract import extract
+from metered_fetch.runs import lifecycle
+from metered_fetch.runs import run as run_module
+from metered_fetch.stages.discover.stage import discover
+from metered_fetch.stages.extract.stage import extract
 from metered_fetch.traffic.runner import Runner
 from tests.support.project import NOW, later
 

@@ -9,11 +9,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from metered_fetch.actions.plan import preview
 from metered_fetch.errors import ChecksFailed, DiscoveryError
 from metered_fetch.job.account import Account
 from metered_fetch.policy.scope import Scope
-from metered_fetch.stages.preview import preview
-from metered_fetch.stages.terms import make_terms
+from metered_fetch.runs.session_config import session_config
 from metered_fetch.traffic.headers import headers_for
 from metered_fetch.traffic.work import Work
 from tests.support.project import NOW, ROOT
@@ -230,8 +230,8 @@ def test_a_sitemap_cannot_draw_a_secret_header_to_another_subdomain_or_plain_htt
     project, url, hop, gets_secret
 ):
     job = direct(project, fetch={"headers": {"X-Token": "s3cret", "Accept-Language": "de"}})
-    terms = make_terms(
+    config = session_config(
         project.a_run(job), Account(), Scope(["shop.example"], []), occasion="", https_only=True
     )
-    headers = headers_for(terms, terms.profiles[None], Work(url, hop=hop))
+    headers = headers_for(config, config.profiles[None], Work(url, hop=hop))
     assert ("X-Token" in headers, headers["Accept-Language"]) == (gets_secret, "de")

@@ -6,14 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from metered_fetch.actions.plan import preview
 from metered_fetch.errors import ChecksFailed, DiscoveryError, FetchStopped, Wait
 from metered_fetch.sandbox.messages import Page
-from metered_fetch.stages.discover import discover
-from metered_fetch.stages.extract import extract
-from metered_fetch.stages.fetch import fetch
-from metered_fetch.stages.preview import preview
-from metered_fetch.store.layout import stamp_of
-from metered_fetch.store.tables import read_dead_letters
+from metered_fetch.stages.discover.stage import discover
+from metered_fetch.stages.extract.stage import extract
+from metered_fetch.stages.fetch.stage import fetch
+from metered_fetch.store.files.layout import stamp_of
+from metered_fetch.store.files.tables import read_dead_letters
 from metered_fetch.traffic.runner import Runner
 from tests.support.project import NOW, wait_for
 

@@ -11,10 +11,10 @@ import sqlalchemy
 
 from metered_fetch.errors import PlanRefused, Skip, Wait
 from metered_fetch.sandbox.messages import Page
-from metered_fetch.stages.discover import discover
-from metered_fetch.stages.extract import extract
-from metered_fetch.stages.fetch import fetch
-from metered_fetch.store.gates import recent_gates
+from metered_fetch.stages.discover.stage import discover
+from metered_fetch.stages.extract.stage import extract
+from metered_fetch.stages.fetch.stage import fetch
+from metered_fetch.store.state.gates import recent_gates
 from metered_fetch.traffic.runner import Runner
 from tests.support.project import later, wait_for
 

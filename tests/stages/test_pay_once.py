@@ -4,12 +4,12 @@ import threading
 
 import pytest
 
+from metered_fetch.actions.run import interrupted_run
 from metered_fetch.errors import AccountError, ChecksFailed, FetchStopped, Interrupted, Wait
-from metered_fetch.stages.discover import discover
-from metered_fetch.stages.extract import extract
-from metered_fetch.stages.fetch import fetch
-from metered_fetch.stages.pipeline import interrupted_run
-from metered_fetch.stages.turns import turn_of
+from metered_fetch.runs.turns import turn_of
+from metered_fetch.stages.discover.stage import discover
+from metered_fetch.stages.extract.stage import extract
+from metered_fetch.stages.fetch.stage import fetch
 from metered_fetch.traffic.runner import Runner
 from tests.support.project import later, wait_for
 
@@ -109,7 +109,7 @@ def test_a_refused_account_stops_at_once_and_resumes(project, box, trouble):
         ({"challenge": True}, {}, "identical_bodies"),
     ],
 )
-def test_a_doomed_run_stops_after_its_sample_and_can_be_finished(project, box, trouble, settings, check):
+def test_a_hopeless_run_stops_after_its_sample_and_can_be_finished(project, box, trouble, settings, check):
     box.set(pages=1000, **trouble)
     job = project.job(**settings)
     with pytest.raises(FetchStopped, match=check):
@@ -122,7 +122,7 @@ def test_a_doomed_run_stops_after_its_sample_and_can_be_finished(project, box, t
     assert box.bill().pages == 1000 + wasted
 
 
-def test_a_run_doomed_by_a_wrong_expectation_keeps_its_sample(project, box):
+def test_a_run_stopped_by_a_wrong_expectation_keeps_its_sample(project, box):
     box.set(pages=500)
     with pytest.raises(FetchStopped):
         project.run(project.job(expect={"contains": "Add to cart"}))
@@ -194,7 +194,7 @@ def test_the_key_is_in_no_file_and_never_reaches_the_site(project, box):
     assert not any("s3cret" in text for text in seen)
 
 
-def test_a_required_field_that_no_page_has_dooms_a_run(project, box):
+def test_a_required_field_that_no_page_has_stops_a_run(project, box):
     box.set(pages=600)
     with pytest.raises(FetchStopped, match="price on 200 URLs"):
         project.run(project.job(fields={"price": {"css": ".cost", "required": True}}))

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pyarrow as pa
 import pytest
 
-from metered_fetch.store.folder import Folder, to_rows
+from metered_fetch.store.files.folder import Folder, to_rows
 
 SCHEMA = pa.schema([("number", pa.int64())])
 

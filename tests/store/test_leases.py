@@ -9,9 +9,9 @@ from contextlib import closing
 
 import pytest
 
-from metered_fetch.store import leases
-from metered_fetch.store.database import LEASES, Database
-from metered_fetch.store.leases import Lease
+from metered_fetch.store.state import leases
+from metered_fetch.store.state.database import LEASES, Database
+from metered_fetch.store.state.leases import Lease
 from tests.support.project import wait_for
 
 

@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 
 from metered_fetch.errors import SetupError
-from metered_fetch.store.database import META, SCHEMA_VERSION, Database
-from metered_fetch.store.layout import FORMAT_VERSION
+from metered_fetch.store.files.layout import FORMAT_VERSION
+from metered_fetch.store.state.database import META, SCHEMA_VERSION, Database
 
 
 def contents(folder):

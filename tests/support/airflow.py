@@ -17,7 +17,7 @@ import httpx
 import psutil
 import sqlalchemy
 
-from metered_fetch.loader_files import LOADER_FILES
+from metered_fetch.airflow.loader_files import LOADER_FILES
 
 AIRFLOW_3 = not version("apache-airflow").startswith("2.")
 PASSWORD = "test-password"
@@ -166,18 +166,18 @@ class Airflow:
 
     def stop(self, *names):
         """Kill the named components, or all, with their descendants."""
-        self._stopped, doomed = True, []
+        self._stopped, stopped = True, []
         for name in names or list(self.processes):
             process = self.processes.pop(name)
             with suppress(psutil.NoSuchProcess):
                 if process.poll() is None:
                     parent = psutil.Process(process.pid)
                     parent.suspend()  # Or it replaces its children as they go.
-                    doomed += [parent, *parent.children(recursive=True)]
-        for process in doomed:
+                    stopped += [parent, *parent.children(recursive=True)]
+        for process in stopped:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
-        psutil.wait_procs(doomed, timeout=3)
+        psutil.wait_procs(stopped, timeout=3)
         while not names and self._clients:
             self._clients.popitem()[1].close()
 

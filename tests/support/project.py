@@ -10,14 +10,14 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
+from metered_fetch.actions.run import run_all
 from metered_fetch.job.account import Account
 from metered_fetch.job.loader import load_job
-from metered_fetch.stages.deployment import Deployment
-from metered_fetch.stages.pipeline import run_all
-from metered_fetch.stages.run import Run
-from metered_fetch.store.documents import Summary
-from metered_fetch.store.folder import Folder
-from metered_fetch.store.layout import stamp_of
+from metered_fetch.runs.deployment import Deployment
+from metered_fetch.runs.run import Run
+from metered_fetch.store.files.documents import Summary
+from metered_fetch.store.files.folder import Folder
+from metered_fetch.store.files.layout import stamp_of
 
 ROOT = Path(__file__).parents[2]
 NOW = datetime.now(timezone.utc).replace(microsecond=0)

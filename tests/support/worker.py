@@ -4,10 +4,10 @@ import os
 import sys
 from datetime import datetime
 
+from metered_fetch.actions.run import run_all
 from metered_fetch.errors import MeteredFetchError, Skip
 from metered_fetch.job.loader import load_job
-from metered_fetch.stages.pipeline import run_all
-from metered_fetch.stages.run import Run
+from metered_fetch.runs.run import Run
 from tests.support.project import deployment_from
 
 try:

@@ -15,8 +15,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from metered_fetch.policy.envelope import Outcome
-from metered_fetch.vendors.addresses import is_public
-from metered_fetch.vendors.body import Body, TooLarge
+from metered_fetch.transport.addresses import is_public
+from metered_fetch.transport.body import Body, TooLarge
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 from metered_fetch.errors import SetupError
 from metered_fetch.job.account import Account
 from metered_fetch.policy.envelope import Outcome
-from metered_fetch.vendors.proxies import Pool
+from metered_fetch.transport.proxies import Pool
 
 
 def address(proxy):

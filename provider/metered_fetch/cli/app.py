@@ -66,9 +66,9 @@ def init(
 ) -> None:
     """Write the loader files and a first job. Nothing is overwritten."""
     with session(as_json) as console:
-        from metered_fetch.cli import starting
+        from metered_fetch.cli import init
 
-        starting.init(console, site, folder, f"http://127.0.0.1:{SANDBOX_PORT}")
+        init.init(console, site, folder, f"http://127.0.0.1:{SANDBOX_PORT}")
 
 
 @app.command()
@@ -79,9 +79,9 @@ def check(
 ) -> None:
     """Validate job files, offline."""
     with session(as_json) as console:
-        from metered_fetch.cli import checking
+        from metered_fetch.cli import check
 
-        checking.check(console, paths, live=live)
+        check.check(console, paths, live=live)
 
 
 @app.command("try")
@@ -96,9 +96,9 @@ def try_pages(
 ) -> None:
     """Fetch a few pages, and show their checks and fields."""
     with session(as_json) as console:
-        from metered_fetch.cli import trying
+        from metered_fetch.cli import try_
 
-        trying.try_pages(console, job, urls or [], count, date)
+        try_.try_pages(console, job, urls or [], count, date)
 
 
 @app.command()
@@ -115,12 +115,12 @@ def plan(
     if urls and (as_json or start is not None):
         raise typer.BadParameter("--urls prints one run's lines, so it goes with neither --json nor --from.")
     with session(as_json) as console:
-        from metered_fetch.cli import planning
+        from metered_fetch.cli import plan
 
         if start is None:
-            planning.plan(console, job, date, only_urls=urls)
+            plan.plan(console, job, date, only_urls=urls)
         else:
-            planning.plan_range(console, job, start, end)
+            plan.plan_range(console, job, start, end)
 
 
 @app.command()
@@ -133,30 +133,30 @@ def run(
     """
     _check_dates(date, start, end)
     with session(as_json) as console:
-        from metered_fetch.cli import running
+        from metered_fetch.cli import run
 
         if start is None:
-            running.run(console, job, date)
+            run.run(console, job, date)
         else:
-            running.run_range(console, job, start, end)
+            run.run_range(console, job, start, end)
 
 
 @app.command()
 def replay(job: JobName, date: Date, as_json: AsJson = False) -> None:
     """Fetch a run's dead letters again, and republish it."""
     with session(as_json) as console:
-        from metered_fetch.cli import running
+        from metered_fetch.cli import run
 
-        running.replay(console, job, date)
+        run.replay(console, job, date)
 
 
 @app.command()
 def accept(job: JobName, date: Date, as_json: AsJson = False) -> None:
     """Overrule the drift or growth that a run was refused for."""
     with session(as_json) as console:
-        from metered_fetch.cli import running
+        from metered_fetch.cli import run
 
-        running.accept(console, job, date)
+        run.accept(console, job, date)
 
 
 @app.command()
@@ -169,9 +169,9 @@ def reparse(
     """
     _check_dates(date, start, end, open_start=True)
     with session(as_json) as console:
-        from metered_fetch.cli import running
+        from metered_fetch.cli import run
 
-        running.reparse_runs(console, job, date, start, end)
+        run.reparse_runs(console, job, date, start, end)
 
 
 @app.command()
@@ -229,9 +229,9 @@ def trace(
 ) -> None:
     """Show every attempt at one URL."""
     with session(as_json) as console:
-        from metered_fetch.cli import tracing
+        from metered_fetch.cli import trace
 
-        tracing.trace(console, job, url, date, attempt, save)
+        trace.trace(console, job, url, date, attempt, save)
 
 
 class Format(str, Enum):
@@ -266,12 +266,12 @@ def export(
     if (current and (date or start or end)) or (keep_unlisted and not current):
         raise typer.BadParameter("--current takes no dates, and --keep-unlisted needs --current.")
     with session() as console:
-        from metered_fetch.cli import exporting
+        from metered_fetch.cli import export
 
         names = [name.strip() for name in columns.split(",") if name.strip()] if columns else None
-        choice = exporting.Choice(date, start, end, current, keep_unlisted, names)
+        choice = export.Choice(date, start, end, current, keep_unlisted, names)
         file = None if output == Path("-") else output
-        exporting.export(console, job, choice, file, form.value if form else None, bom=bom)
+        export.export(console, job, choice, file, form.value if form else None, bom=bom)
 
 
 @app.command()
@@ -284,18 +284,18 @@ def pools(
 ) -> None:
     """Show or create the Airflow pools that the jobs name."""
     with session(as_json) as console:
-        from metered_fetch.cli import upkeep
+        from metered_fetch.cli import pools
 
-        upkeep.pools(console, folder, apply=apply)
+        pools.pools(console, folder, apply=apply)
 
 
 @app.command()
 def adopt(job: JobName, as_json: AsJson = False) -> None:
     """Put a job's output under the shared state in use here."""
     with session(as_json) as console:
-        from metered_fetch.cli import upkeep
+        from metered_fetch.cli import pools
 
-        upkeep.adopt(console, job)
+        pools.adopt(console, job)
 
 
 @app.command()
@@ -323,6 +323,6 @@ def sandbox(
 ) -> None:
     """Serve a local shop and fetch API, until Ctrl-C."""
     with session(as_json) as console:
-        from metered_fetch.cli import serving
+        from metered_fetch.cli import sandbox
 
-        serving.serve(console, pages, port, api_port, bind, settings or [])
+        sandbox.serve(console, pages, port, api_port, bind, settings or [])

@@ -13,7 +13,7 @@ from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeRemaining
 
 from metered_fetch.cli.console import note
 from metered_fetch.job.values import format_duration
-from metered_fetch.store.attempts import Attempt
+from metered_fetch.store.files.attempts import Attempt
 from metered_fetch.traffic.runner import Observer
 
 LINE_EVERY = 10.0

@@ -10,8 +10,8 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 
+from metered_fetch.airflow.settings import ignoring_warnings
 from metered_fetch.cli.console import Console, note, warn
-from metered_fetch.settings import ignoring_warnings
 
 DEBUG_VARIABLE = "METERED_FETCH_DEBUG"
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)

@@ -8,14 +8,14 @@ from datetime import datetime
 from importlib.metadata import version
 from typing import Any
 
+from metered_fetch.actions.status import Gaps, find_gaps, state_of
 from metered_fetch.cli.console import Console, counted, indented, iso, table
-from metered_fetch.cli.surroundings import deployed, existing_run, open_job
+from metered_fetch.cli.lookup import deployed, existing_run, open_job
 from metered_fetch.dataset import Dataset
 from metered_fetch.job.model import Job
-from metered_fetch.stages.gaps import Gaps, find_gaps, state_of
-from metered_fetch.stages.ranges import read_range, stamps_within
-from metered_fetch.store.documents import Summary
-from metered_fetch.store.tables import DEAD_LETTERS_FILE
+from metered_fetch.runs.ranges import read_range, stamps_within
+from metered_fetch.store.files.documents import Summary
+from metered_fetch.store.files.tables import DEAD_LETTERS_FILE
 
 _MOST_DATES_SHOWN = 20
 _FIGURES = {

@@ -9,22 +9,22 @@ from datetime import date, timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from metered_fetch.actions.usage import IN_DOUBT, KINDS, Heading, spending
+from metered_fetch.airflow.settings import using_airflow
 from metered_fetch.cli.console import Console, counted, table, warn
-from metered_fetch.cli.surroundings import deployed, jobs_named
+from metered_fetch.cli.lookup import deployed, jobs_named
 from metered_fetch.errors import MeteredFetchError
 from metered_fetch.job.account import Account
 from metered_fetch.job.model import Job
 from metered_fetch.policy.budget import month_projection, spend_jumped
-from metered_fetch.settings import using_airflow
-from metered_fetch.stages.deployment import Deployment
-from metered_fetch.stages.ranges import read_range
-from metered_fetch.stages.run import now
-from metered_fetch.stages.spending import IN_DOUBT, KINDS, Heading, spending
-from metered_fetch.stages.terms import vendor_for
-from metered_fetch.store.board_reader import card_of, job_ids
-from metered_fetch.store.cards import JobCard
+from metered_fetch.runs.deployment import Deployment
+from metered_fetch.runs.ranges import read_range
+from metered_fetch.runs.run import now
+from metered_fetch.runs.session_config import vendor_for
+from metered_fetch.store.files.layout import JobFiles
 from metered_fetch.store.governance import jobs_in
-from metered_fetch.store.layout import JobFiles
+from metered_fetch.store.state.job_entries import JobEntry
+from metered_fetch.store.state.run_queries import entry_of, job_ids
 
 Spent = dict[Heading, Counter[str]]
 
@@ -79,8 +79,8 @@ def _of_jobs(deployment: Deployment, jobs: list[Job]) -> _Sources:
 
 
 def _of_everything(deployment: Deployment) -> _Sources:
-    jobs = deployment.database.read(lambda each: [card_of(each, job).as_job(job) for job in job_ids(each)])
-    outputs = {deployment.default_output: JobCard().as_job("any")}
+    jobs = deployment.database.read(lambda each: [entry_of(each, job).as_job(job) for job in job_ids(each)])
+    outputs = {deployment.default_output: JobEntry().as_job("any")}
     outputs |= {f"{job.output} of {job.path or job.id}": job for job in jobs if job.output}
     folders: dict[str, list[JobFiles]] = {}
     for name, job in outputs.items():

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
-from metered_fetch.store.documents import Published
-from metered_fetch.store.layout import RECORDS, JobFiles, moment_of
-from metered_fetch.store.tables import read_history
+from metered_fetch.store.files.documents import Published
+from metered_fetch.store.files.layout import RECORDS, JobFiles, moment_of
+from metered_fetch.store.files.tables import read_history
 
 _NEVER = math.inf
 

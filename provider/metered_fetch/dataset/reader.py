@@ -19,13 +19,13 @@ from metered_fetch.errors import MeteredFetchError, SetupError
 from metered_fetch.job.loader import load_job
 from metered_fetch.job.model import Job
 from metered_fetch.policy.envelope import Envelope
-from metered_fetch.stages.ranges import read_range, read_span, stamps_within
-from metered_fetch.store import attempts
-from metered_fetch.store.attempts import Attempt, PageStore
-from metered_fetch.store.documents import Summary
-from metered_fetch.store.folder import BATCH_ROWS, Folder, to_batch
-from metered_fetch.store.layout import FORMAT_VERSION, RECORDS, JobFiles, moment_of, stamp_of
-from metered_fetch.store.tables import RESULT, read_dead_letters
+from metered_fetch.runs.ranges import read_range, read_span, stamps_within
+from metered_fetch.store.files import attempts
+from metered_fetch.store.files.attempts import Attempt, PageStore
+from metered_fetch.store.files.documents import Summary
+from metered_fetch.store.files.folder import BATCH_ROWS, Folder, to_batch
+from metered_fetch.store.files.layout import FORMAT_VERSION, RECORDS, JobFiles, moment_of, stamp_of
+from metered_fetch.store.files.tables import RESULT, read_dead_letters
 
 When = str | date | datetime
 
@@ -68,7 +68,7 @@ class Dataset:
     @classmethod
     def of(cls, job: Job | str | os.PathLike[str]) -> Dataset:
         """Open the dataset of a job, or of a job file, where Airflow's configuration puts it."""
-        from metered_fetch.runtime import current_deployment
+        from metered_fetch.airflow.deployment import current_deployment
 
         job = job if isinstance(job, Job) else load_job(os.fspath(job))
         return cls(current_deployment().files(job).output, job.id, timezone=job.timezone)
@@ -76,7 +76,7 @@ class Dataset:
     @classmethod
     def named(cls, job_id: str, *, timezone: str = "UTC") -> Dataset:
         """Open a dataset in the default output, `[metered_fetch] output`."""
-        from metered_fetch.runtime import current_deployment
+        from metered_fetch.airflow.deployment import current_deployment
 
         deployment = current_deployment()
         return cls(deployment.open_folder(deployment.default_output, None), job_id, timezone=timezone)

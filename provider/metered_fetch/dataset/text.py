@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 import pyarrow as pa
 
-from metered_fetch.store.folder import to_rows
+from metered_fetch.store.files.folder import to_rows
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 _encode = json.JSONEncoder(ensure_ascii=False).encode

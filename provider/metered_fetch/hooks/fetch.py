@@ -13,7 +13,7 @@ import requests
 from airflow.providers.common.compat.sdk import AirflowException, get_current_context
 from airflow.providers.http.hooks.http import HttpHook
 
-from metered_fetch import provider_info
+from metered_fetch.airflow import provider_info
 from metered_fetch.errors import AccountError, MeteredFetchError, SetupError
 from metered_fetch.job.sections import DIRECT
 from metered_fetch.operators import identity
@@ -21,7 +21,7 @@ from metered_fetch.operators.source import job_for_urls
 
 if TYPE_CHECKING:
     from metered_fetch.policy.envelope import Envelope
-    from metered_fetch.stages.deployment import Deployment
+    from metered_fetch.runs.deployment import Deployment
     from metered_fetch.traffic.outcomes import Settled
     from metered_fetch.traffic.robots_cache import RobotsCache
     from metered_fetch.vendors.base import AccountCall, Vendor
@@ -109,8 +109,8 @@ class MeteredFetchHook(HttpHook):
         return results
 
     def _settle(self, urls: list[str], settings: Mapping[str, Any], fresh: bool) -> list[Settled]:
-        from metered_fetch.stages.adhoc import fetch_urls
-        from metered_fetch.stages.run import Run
+        from metered_fetch.actions.fetch_urls import fetch_urls
+        from metered_fetch.runs.run import Run
         from metered_fetch.traffic.runner import Runner
 
         context = _task_context()
@@ -185,13 +185,13 @@ class MeteredFetchHook(HttpHook):
         raise SetupError(f"The call to {where} failed ({cause}). Check the connection's base URL.")
 
     def _vendor(self) -> Vendor:
-        from metered_fetch.stages.terms import vendor_for
+        from metered_fetch.runs.session_config import vendor_for
 
         return vendor_for(self._deployment, self._deployment.account(self.conn_id))
 
     @cached_property
     def _deployment(self) -> Deployment:
-        from metered_fetch.runtime import current_deployment
+        from metered_fetch.airflow.deployment import current_deployment
 
         return current_deployment()
 

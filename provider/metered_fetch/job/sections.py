@@ -11,7 +11,7 @@ from metered_fetch.job.web import Headers, Host, SiteUrl, Template, UrlTemplate
 
 DEFAULT_POOL = "metered_fetch"
 DIRECT = "direct"
-DATED_PATIENCE = 7 * DAY
+DATED_GIVE_UP_AFTER = 7 * DAY
 
 
 class UrlFile(Section):

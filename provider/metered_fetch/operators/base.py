@@ -15,17 +15,17 @@ from airflow.providers.common.compat.sdk import (
     BaseOperator,
 )
 
+from metered_fetch.airflow.links import ReportLink
+from metered_fetch.airflow.settings import seconds
+from metered_fetch.airflow.version_compat import AIRFLOW_V_3_0_PLUS
 from metered_fetch.errors import Interrupted, MeteredFetchError, Skip, StoreUnavailable, Wait
 from metered_fetch.job.model import Job
 from metered_fetch.job.values import format_duration
 from metered_fetch.operators.identity import is_last_try, task_name
-from metered_fetch.settings import seconds
-from metered_fetch.ui.links import ReportLink
-from metered_fetch.version_compat import AIRFLOW_V_3_0_PLUS
 
 if TYPE_CHECKING:
-    from metered_fetch.stages.run import Run
-    from metered_fetch.store.documents import Summary
+    from metered_fetch.runs.run import Run
+    from metered_fetch.store.files.documents import Summary
     from metered_fetch.traffic.runner import Runner
 
 
@@ -62,7 +62,7 @@ def counts_of(summary: Summary) -> dict[str, Any]:
 
 
 def publication(run: Run, summary: Summary) -> dict[str, Any]:
-    from metered_fetch.store.layout import RECORDS
+    from metered_fetch.store.files.layout import RECORDS
 
     return {
         "job": run.job.id,

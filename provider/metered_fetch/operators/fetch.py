@@ -7,6 +7,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
+from metered_fetch.airflow.version_compat import cadence
 from metered_fetch.errors import Skip
 from metered_fetch.job.cron import as_utc, parse_schedule
 from metered_fetch.job.model import Job
@@ -16,10 +17,9 @@ from metered_fetch.operators import identity
 from metered_fetch.operators.base import RunOperator, publication, within_slots
 from metered_fetch.operators.parameters import url_list
 from metered_fetch.operators.source import job_for_urls
-from metered_fetch.version_compat import cadence
 
 if TYPE_CHECKING:
-    from metered_fetch.stages.run import Run
+    from metered_fetch.runs.run import Run
     from metered_fetch.traffic.runner import Runner
 
 Block = Mapping[str, Any] | None
@@ -92,8 +92,8 @@ class MeteredFetchOperator(RunOperator):
         return within_slots(job, self.pool_slots)
 
     def make_run(self, job: Job, runner: Runner, context: Any) -> Run:
-        from metered_fetch.runtime import current_deployment
-        from metered_fetch.stages.run import Run
+        from metered_fetch.airflow.deployment import current_deployment
+        from metered_fetch.runs.run import Run
 
         return Run(
             job,
@@ -108,8 +108,8 @@ class MeteredFetchOperator(RunOperator):
         )
 
     def work(self, run: Run, context: Any) -> dict[str, Any]:
-        from metered_fetch.stages.claims import require_same_urls
-        from metered_fetch.stages.pipeline import run_all
+        from metered_fetch.actions.run import run_all
+        from metered_fetch.runs.claims import require_same_urls
 
         require_same_urls(run, way_out=f"Use another logical date or `job_id`, or delete {run.files.folder}.")
         return {**publication(run, run_all(run)), "run_folder": str(run.files.folder)}

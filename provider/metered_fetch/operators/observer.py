@@ -7,17 +7,17 @@ import threading
 import time
 from typing import TYPE_CHECKING, Any
 
+from metered_fetch.airflow import alerts
+from metered_fetch.airflow.links import ReportLink, page_url
+from metered_fetch.airflow.metrics import Metrics
 from metered_fetch.job.model import Job
 from metered_fetch.job.values import format_duration, format_rate
-from metered_fetch.store.attempts import Attempt
-from metered_fetch.store.documents import Summary
+from metered_fetch.store.files.attempts import Attempt
+from metered_fetch.store.files.documents import Summary
 from metered_fetch.traffic.runner import Incident, Observer
-from metered_fetch.ui import alerts
-from metered_fetch.ui.links import ReportLink, page_url
-from metered_fetch.ui.metrics import Metrics
 
 if TYPE_CHECKING:
-    from metered_fetch.stages.run import Run
+    from metered_fetch.runs.run import Run
 
 log = logging.getLogger("airflow.task.metered_fetch")
 
@@ -57,7 +57,7 @@ class TaskObserver(Observer):
         if moment - self._logged >= (STANDSTILL_EVERY if done == self._done else PROGRESS_EVERY):
             self._logged, self._done = moment, done
             self._send_metrics()
-            log.info("%s: %s", stage, self._standing(done, total, moment))
+            log.info("%s: %s", stage, self._progress_text(done, total, moment))
         elif moment - self._sent >= METRICS_EVERY:
             self._send_metrics()
 
@@ -86,7 +86,7 @@ class TaskObserver(Observer):
                 f"{totals['success_after_retry']:,} good after a retry."
             )
 
-    def _standing(self, done: int, total: int | None, moment: float) -> str:
+    def _progress_text(self, done: int, total: int | None, moment: float) -> str:
         _, done_before, since = self._baseline
         parts = [f"{done:,} of {total:,} ({done * 100 // total}%)" if total else f"{done:,}"]
         if done > done_before and moment > since:

@@ -8,10 +8,10 @@ from typing import Any
 
 from airflow.providers.common.compat.sdk import Param
 
+from metered_fetch.airflow.version_compat import triggering_events
 from metered_fetch.errors import MeteredFetchError
 from metered_fetch.job.spelling import did_you_mean
 from metered_fetch.operators.identity import run_type
-from metered_fetch.version_compat import triggering_events
 
 _NAMES = ("date", "replay", "accept", "urls")
 

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.providers.common.compat.sdk import AirflowSkipException, Asset
 
+from metered_fetch.airflow.version_compat import AIRFLOW_V_3_0_PLUS
 from metered_fetch.errors import MeteredFetchError, Skip
 from metered_fetch.job.model import Job
 from metered_fetch.operators.base import RunOperator, counts_of, publication, within_slots
 from metered_fetch.operators.identity import logical_date, run_kind
 from metered_fetch.operators.parameters import Parameters
 from metered_fetch.operators.source import JobLike, JobSource
-from metered_fetch.version_compat import AIRFLOW_V_3_0_PLUS
 
 if TYPE_CHECKING:
-    from metered_fetch.stages.deployment import Deployment
-    from metered_fetch.stages.run import Run
+    from metered_fetch.runs.deployment import Deployment
+    from metered_fetch.runs.run import Run
     from metered_fetch.traffic.runner import Runner
 
 
@@ -43,8 +43,8 @@ class StageOperator(RunOperator):
         return self.job.beside(context["dag"].fileloc).load()
 
     def make_run(self, job: Job, runner: Runner, context: Any) -> Run:
-        from metered_fetch.runtime import current_deployment
-        from metered_fetch.stages.run import Run
+        from metered_fetch.airflow.deployment import current_deployment
+        from metered_fetch.runs.run import Run
 
         asked, deployment = Parameters.of(context), current_deployment()
         if asked.urls == []:
@@ -79,8 +79,8 @@ def _skip_what_follows(task: Any, dag_run: Any) -> None:
 def _date_of_run(
     job: Job, deployment: Deployment, runner: Runner, asked: Parameters, context: Any
 ) -> datetime:
-    from metered_fetch.stages.claims import claim_second
-    from metered_fetch.stages.dates import resolve_date
+    from metered_fetch.runs.claims import claim_second
+    from metered_fetch.runs.dates import resolve_date
 
     if asked.date:
         return resolve_date(job, deployment.files(job), asked.date)
@@ -111,8 +111,8 @@ class DiscoverOperator(StageOperator):
     """Reads the job's sitemaps, feeds, listings and lists."""
 
     def work(self, run: Run, context: Any) -> dict[str, Any]:
-        from metered_fetch.stages.claims import require_same_urls
-        from metered_fetch.stages.discover import discover
+        from metered_fetch.runs.claims import require_same_urls
+        from metered_fetch.stages.discover.stage import discover
 
         if run.urls:
             require_same_urls(
@@ -125,7 +125,7 @@ class ExtractOperator(StageOperator):
     """Makes and prices the plan."""
 
     def work(self, run: Run, context: Any) -> dict[str, Any]:
-        from metered_fetch.stages.extract import extract
+        from metered_fetch.stages.extract.stage import extract
 
         return extract(run)
 
@@ -134,7 +134,7 @@ class FetchOperator(LaneOperator):
     """Gets the lane's pages that the run does not have yet."""
 
     def work_on_lane(self, run: Run) -> dict[str, Any]:
-        from metered_fetch.stages.fetch import fetch
+        from metered_fetch.stages.fetch.stage import fetch
 
         return fetch(run, self.lane)
 
@@ -143,7 +143,7 @@ class ParseOperator(LaneOperator):
     """Reads the fields from the lane's stored pages. Sends no request."""
 
     def work_on_lane(self, run: Run) -> dict[str, Any]:
-        from metered_fetch.stages.parse import parse
+        from metered_fetch.stages.parse.stage import parse
 
         return parse(run, self.lane)
 
@@ -152,7 +152,7 @@ class VerifyOperator(StageOperator):
     """Fails unless the run is good enough to publish."""
 
     def work(self, run: Run, context: Any) -> dict[str, Any]:
-        from metered_fetch.stages.verify import verify
+        from metered_fetch.stages.verify.stage import verify
 
         return verify(run)
 
@@ -161,7 +161,7 @@ class PublishOperator(StageOperator):
     """Puts the records in place, and describes them in the events of its outlets."""
 
     def work(self, run: Run, context: Any) -> dict[str, Any]:
-        from metered_fetch.stages.publish import publish
+        from metered_fetch.stages.publish.stage import publish
 
         summary = publish(run)
         for outlet in self.outlets:

@@ -89,7 +89,7 @@ class Streak(Generic[T]):
 
 
 @dataclass(slots=True)
-class Stakes:
+class FailureAllowance:
     """How many URLs the work can lose and still be published."""
 
     tolerated: int = 0
@@ -102,14 +102,16 @@ class Stakes:
         return self.failed + stranded <= self.tolerated
 
 
-def patience(retry: Retry, stakes: Stakes, *, stranded: int, planned: int, promising: bool) -> float:
+def outage_timeout(
+    retry: Retry, failures_allowed: FailureAllowance, *, stranded: int, planned: int, promising: bool
+) -> float:
     """Return how long to wait for hosts that are down, once nothing else is left to do.
 
     `planned` counts all of those hosts' URLs and `stranded` the unfinished ones. `promising` says that
     some of them have never failed, or that the host named a time to come back.
     """
-    if stakes.hang_on(stranded):
+    if failures_allowed.hang_on(stranded):
         return retry.give_up_after
-    if planned <= stakes.tolerated:
+    if planned <= failures_allowed.tolerated:
         return min(retry.give_up_after, usual_span(retry))
     return retry.give_up_after if promising else min(retry.give_up_after, retry.max_delay)

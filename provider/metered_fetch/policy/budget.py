@@ -13,7 +13,7 @@ SUDDEN_URLS = 1000
 
 
 @dataclass(frozen=True)
-class Standing:
+class CapUsage:
     """One cap, and what already counts against it."""
 
     holder: str
@@ -29,9 +29,9 @@ class Standing:
         return max(0, self.cap - self.spent - self.reserved)
 
 
-def shortfall(standings: Iterable[Standing], units: int) -> str | None:
+def shortfall(caps: Iterable[CapUsage], units: int) -> str | None:
     """Explain why `units` more do not fit, or return None if they do."""
-    tightest = min(standings, key=lambda standing: standing.left, default=None)
+    tightest = min(caps, key=lambda usage: usage.left, default=None)
     if tightest is None or units <= tightest.left:
         return None
     where = "the job file" if tightest.holder.startswith("job") else "the connection's extras"

@@ -18,8 +18,8 @@ from metered_fetch.policy.urls import hostname_of, origin_of, path_of
 
 GONE = "gone"
 RUN_CHECKS_FROM = 20
-DOOM_SAMPLE = 200
-DOOM_SHARE = 0.95
+EARLY_STOP_SAMPLE = 200
+EARLY_STOP_SHARE = 0.95
 
 # A query parameter that is named like a session's, or holds a long run of letters and digits.
 _is_token = re.compile(
@@ -147,11 +147,11 @@ class Sampled(NamedTuple):
 
 
 @dataclass
-class DoomWatch:
+class FailureSample:
     """Judges the first pages of a shuffled plan, so that a hopeless run stops paying."""
 
     expect: Expect
-    sample: int = DOOM_SAMPLE
+    sample: int = EARLY_STOP_SAMPLE
     pages: list[Sampled] = field(default_factory=list)
 
     @property
@@ -167,7 +167,7 @@ class DoomWatch:
         gone = sum(miss.check == GONE for _, miss in failures)
         too_many_gone = gone > self.expect.max_gone * self.sample
         hopeless = too_many_gone or len(failures) - gone > tolerated_failures(self.expect, self.sample - gone)
-        return failures if hopeless and len(failures) >= DOOM_SHARE * self.sample else None
+        return failures if hopeless and len(failures) >= EARLY_STOP_SHARE * self.sample else None
 
     def _failures(self) -> Iterator[tuple[str, Miss]]:
         limit = most_alike(self.expect, self.sample, self.sample)

@@ -11,9 +11,9 @@ from metered_fetch.report.charts import Timeline
 from metered_fetch.report.rendering import environment
 from metered_fetch.report.traffic import Traffic
 from metered_fetch.report.verdict import Explanation, explain
-from metered_fetch.store.documents import Plan, Summary
-from metered_fetch.store.layout import RunFiles
-from metered_fetch.store.tables import Result, read_dead_letters
+from metered_fetch.store.files.documents import Plan, Summary
+from metered_fetch.store.files.layout import RunFiles
+from metered_fetch.store.files.tables import Result, read_dead_letters
 
 REPORT_FILE = "report.html"
 DEAD_LETTERS_SHOWN = 25

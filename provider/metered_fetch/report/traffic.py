@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from metered_fetch.policy.envelope import Outcome
-from metered_fetch.store.attempts import AttemptLog
+from metered_fetch.store.files.attempts import AttemptLog
 
 GOOD, THROTTLED, FAILED = KINDS = ("good", "throttled", "failed")
 MOST_BUCKETS = 120

@@ -1,6 +1,6 @@
 """A local shop and fetch API with faults and a bill."""
 
-from metered_fetch.sandbox.books import Bill, Visit
+from metered_fetch.sandbox.accounting import Bill, Visit
 from metered_fetch.sandbox.messages import Hit, Page
 from metered_fetch.sandbox.server import Sandbox
 

@@ -15,12 +15,12 @@ from pydantic import ValidationError
 
 from metered_fetch.errors import SetupError
 from metered_fetch.sandbox import control, listeners
+from metered_fetch.sandbox.accounting import Accounting, Bill, Visit
 from metered_fetch.sandbox.api.dialect import LOST_ANSWERS, Backend, Handler
 from metered_fetch.sandbox.api.relay import Relay
 from metered_fetch.sandbox.api.roamingproxy import RoamingProxy
 from metered_fetch.sandbox.api.scrapingbee import ScrapingBee
 from metered_fetch.sandbox.api.zyte import Zyte
-from metered_fetch.sandbox.books import Bill, Books, Visit
 from metered_fetch.sandbox.faults import SHOP_FAULTS, Dice, Fault, Script
 from metered_fetch.sandbox.listeners import LOOPBACK, Listeners
 from metered_fetch.sandbox.messages import Hit, Page, json_page, send
@@ -50,9 +50,9 @@ class Sandbox:
         self.settings = Settings()
         self.set(pages=pages, **settings)
         self._bind, self._ports = bind, (port, api_port)
-        self._books = Books()
-        self._shop = Shop(self.settings, self._books)
-        self._backend = Backend(self.settings, self._books, self._shop, Script(LOST_ANSWERS), Dice())
+        self._accounting = Accounting()
+        self._shop = Shop(self.settings, self._accounting)
+        self._backend = Backend(self.settings, self._accounting, self._shop, Script(LOST_ANSWERS), Dice())
         self._roamingproxy = RoamingProxy(self._backend)
         self._api_routes = {
             route: (dialect, handler)
@@ -201,14 +201,14 @@ class Sandbox:
         self._roamingproxy.keys.clear()
 
     def bill(self) -> Bill:
-        return self._books.bill()
+        return self._accounting.bill()
 
     def log(self) -> list[Visit]:
         """Every request that reached the shop, in order of arrival."""
-        return list(self._books.visits)
+        return list(self._accounting.visits)
 
     def reset_books(self) -> None:
-        self._books.reset()
+        self._accounting.reset()
 
     @property
     def _listeners(self) -> Listeners:
@@ -229,7 +229,7 @@ class Sandbox:
         async def handle(request: web.BaseRequest) -> web.StreamResponse:
             if request.raw_path.startswith(control.PREFIX):
                 return await control.control(request, reads, changes)
-            with self._books.serving():
+            with self._accounting.serving():
                 return await send(request, await answer(request))
 
         return handle

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import TypeVar
 from urllib.parse import urlsplit
 
-from metered_fetch.sandbox.books import Books, Visit
+from metered_fetch.sandbox.accounting import Accounting, Visit
 from metered_fetch.sandbox.catalogue import Catalogue
 from metered_fetch.sandbox.faults import Dice, Script, faulty_page
 from metered_fetch.sandbox.messages import Hit, Page, error_page
@@ -23,9 +23,9 @@ Place = tuple[str | None, str]
 
 
 class Shop:
-    def __init__(self, settings: Settings, books: Books) -> None:
+    def __init__(self, settings: Settings, accounting: Accounting) -> None:
         self._settings = settings
-        self._books = books
+        self._accounting = accounting
         self.catalogue = Catalogue(settings)
         self.hosts: set[str] = set()
         self.routes: dict[Place, View] = {}
@@ -48,7 +48,7 @@ class Shop:
     async def answer(self, hit: Hit) -> Page:
         visit = Visit(time.time(), hit.host, hit.target, None, hit.headers, hit.via)
         if self._settings.keep_log:
-            self._books.visits.append(visit)
+            self._accounting.visits.append(visit)
         page = self._turned_away(hit)
         if page is None:
             await self._work(hit.host)

@@ -27,8 +27,8 @@ class SitemapChangedSensor(BaseSensorOperator):
         self.job = JobSource(job)
 
     def poke(self, context: Any) -> Any:
-        from metered_fetch.runtime import current_deployment
-        from metered_fetch.stages.watch import Watch
+        from metered_fetch.actions.watch import Watch
+        from metered_fetch.airflow.deployment import current_deployment
         from metered_fetch.traffic.runner import Runner
 
         name, run_id = task_name(context), context["dag_run"].run_id
@@ -36,11 +36,11 @@ class SitemapChangedSensor(BaseSensorOperator):
             job = self.job.beside(context["dag"].fileloc).load()
             try:
                 watch = Watch(job, current_deployment(), name)
-                sighting = watch.remembered_by(run_id) or watch.look(Runner(task=name))
+                poll = watch.remembered_by(run_id) or watch.look(Runner(task=name))
             except (DiscoveryError, StoreUnavailable) as error:
                 self.log.warning("This poll failed, and the next tries again: %s", error)
                 return False
-            if sighting is None:
+            if poll is None:
                 return False
-            watch.remember(sighting, by=run_id)
-        return PokeReturnValue(is_done=True, xcom_value={"listed": sighting.urls})
+            watch.remember(poll, by=run_id)
+        return PokeReturnValue(is_done=True, xcom_value={"listed": poll.urls})

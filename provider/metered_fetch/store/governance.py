@@ -10,14 +10,14 @@ from metered_fetch.errors import SetupError
 from metered_fetch.job.account import Account
 from metered_fetch.job.sections import Budget
 from metered_fetch.job.values import DAY
-from metered_fetch.store import board
-from metered_fetch.store.attempts import segment_time
-from metered_fetch.store.database import Database
-from metered_fetch.store.documents import Summary
-from metered_fetch.store.folder import Folder
-from metered_fetch.store.layout import FORMAT_VERSION, JobFiles
-from metered_fetch.store.ledger import Ledger
-from metered_fetch.store.spend import Tally
+from metered_fetch.store.files.attempts import segment_time
+from metered_fetch.store.files.documents import Summary
+from metered_fetch.store.files.folder import Folder
+from metered_fetch.store.files.layout import FORMAT_VERSION, JobFiles
+from metered_fetch.store.files.spend import Tally
+from metered_fetch.store.state import run_index
+from metered_fetch.store.state.database import Database
+from metered_fetch.store.state.ledger import Ledger
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ def adopt(output: Folder, database: Database) -> int:
             carried += tally.units
         for stamp in files.run_stamps():
             if summary := Summary.load(files.run(stamp)):
-                board.post_run(database, summary)
+                run_index.post_run(database, summary)
     output.write_json(
         MARKER, {"format_version": FORMAT_VERSION, "id": database.id, "location": database.location}
     )

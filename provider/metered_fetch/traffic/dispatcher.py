@@ -14,17 +14,17 @@ from metered_fetch.errors import BudgetExceeded, Wait
 from metered_fetch.policy.envelope import Outcome, PageRequest, Reply
 from metered_fetch.policy.keys import idempotency_key
 from metered_fetch.policy.pace import Ask, Permits, host_rate, spread_gap
-from metered_fetch.store.database import Database
-from metered_fetch.store.gates import ask_for_permits, withdraw
-from metered_fetch.traffic.clearance import Clearance, address_of
+from metered_fetch.store.state.database import Database
+from metered_fetch.store.state.gates import ask_for_permits, withdraw
+from metered_fetch.traffic.budget import BudgetDebits
 from metered_fetch.traffic.headers import headers_for
-from metered_fetch.traffic.hosts import Host, Hosts
+from metered_fetch.traffic.host_queue import Host, Hosts
 from metered_fetch.traffic.journal import Journal
 from metered_fetch.traffic.outcomes import Exchange, Outcomes
-from metered_fetch.traffic.purse import Purse
+from metered_fetch.traffic.robots_filter import RobotsFilter, address_of
 from metered_fetch.traffic.runner import Runner
 from metered_fetch.traffic.stalls import Stall, Stalls
-from metered_fetch.traffic.work import PAGE, ROBOTS, SITEMAP, Terms, Work
+from metered_fetch.traffic.work import PAGE, ROBOTS, SITEMAP, SessionConfig, Work
 
 # A permit used later than this would bunch up with the next, so it is dropped.
 LATENESS = 0.06
@@ -56,23 +56,23 @@ class Spread:
 class Dispatcher:
     def __init__(
         self,
-        terms: Terms,
+        config: SessionConfig,
         runner: Runner,
         database: Database,
         *,
         hosts: Hosts,
         outcomes: Outcomes,
-        clearance: Clearance,
+        robots_filter: RobotsFilter,
         journal: Journal,
-        purse: Purse,
+        debits: BudgetDebits,
     ) -> None:
         self.spread: Spread | None = None
         self.unaffordable: dict[Work, BudgetExceeded] = {}
         """Retries that the budget has no room for."""
-        self._terms, self._runner, self._database = terms, runner, database
-        self._hosts, self._outcomes, self._clearance = hosts, outcomes, clearance
-        self._journal, self._purse = journal, purse
-        self._stalls = Stalls(hosts, outcomes, clearance.weigh, any_status=terms.dated)
+        self._config, self._runner, self._database = config, runner, database
+        self._hosts, self._outcomes, self._robots_filter = hosts, outcomes, robots_filter
+        self._journal, self._debits = journal, debits
+        self._stalls = Stalls(hosts, outcomes, robots_filter.weigh, any_status=config.dated)
         self._owner = uuid.uuid4().hex[:12]
         self._slice_ends = time.monotonic() + (runner.slice or math.inf)
         self._in_flight: set[asyncio.Task[None]] = set()
@@ -111,7 +111,7 @@ class Dispatcher:
     def withdraw(self) -> None:
         if self._last_asked is not None:
             claimed = [host.name for host in self._hosts.all.values() if host.claimed]
-            withdraw(self._database, self._owner, claimed, self._terms.account.name)
+            withdraw(self._database, self._owner, claimed, self._config.account.name)
 
     async def _dispatch(self) -> None:
         while True:
@@ -124,7 +124,7 @@ class Dispatcher:
             if now > self._slice_ends and self._hosts.active:
                 raise Wait(0, "letting other tasks have the pool")
             opens_at = max(self._account_ask_at, self.spread.next_at if self.spread else 0.0)
-            can_send = self._busy < self._terms.concurrency and not self._journal.is_behind
+            can_send = self._busy < self._config.concurrency and not self._journal.is_behind
             if can_send and opens_at <= now and (host := self._hosts.pop_due(now)):
                 await self._serve(host, now)
                 continue
@@ -147,7 +147,7 @@ class Dispatcher:
 
     async def _keep_account_current(self, now: float) -> bool:
         """Tell the store when requests have ended, where an account's concurrency is shared."""
-        if self._last_asked is None or self._terms.account.concurrency is None:
+        if self._last_asked is None or self._config.account.concurrency is None:
             return False
         host, asked_at, held = self._last_asked
         if held > self._busy or (self._busy and now - asked_at > HEARTBEAT):
@@ -174,11 +174,11 @@ class Dispatcher:
             self._runner.observer.waiting(reason, resumes_at - now)
 
     async def _serve(self, host: Host, now: float) -> None:
-        wanted = self._terms.concurrency - self._busy
+        wanted = self._config.concurrency - self._busy
         if not host.is_quick:
             # A slow host gets no more than its share of the workers, or it would hold up the others.
             wanted = min(
-                wanted, math.ceil(self._terms.concurrency / max(len(self._hosts.active), 1)) - host.in_flight
+                wanted, math.ceil(self._config.concurrency / max(len(self._hosts.active), 1)) - host.in_flight
             )
         if host.health.down or self._outcomes.account.down:
             wanted = min(wanted, 1 - (self._busy if self._outcomes.account.down else host.in_flight))
@@ -187,7 +187,7 @@ class Dispatcher:
             return
         wanted = 1 if self.spread else wanted
         host.end_backoffs(now)
-        self._clearance.fill(host, wanted)
+        self._robots_filter.fill(host, wanted)
         wanted = min(wanted, len(host.ready))
         epoch = self._epoch(host)
         is_asking = wanted and now >= host.unpaced_until
@@ -205,19 +205,19 @@ class Dispatcher:
         account, now = self._outcomes.account, time.monotonic()
         ask = Ask(
             owner=self._owner,
-            priority=self._terms.job.priority,
+            priority=self._config.job.priority,
             host=host.health.report(host_rate(host.profile.rules.fetch, host.crawl_delay), now),
-            account=account.report(self._terms.account.rate, now),
+            account=account.report(self._config.account.rate, now),
             wanted=wanted,
             in_flight=self._busy,
-            concurrency=self._terms.account.concurrency,
+            concurrency=self._config.account.concurrency,
             leaving=not (host.has_work or host.in_flight),
             lead=self._lead,
             draw=random.random(),
         )
         epoch = self._epoch(host)
         permits, base = await asyncio.to_thread(
-            ask_for_permits, self._database, host.name, self._terms.account.name, ask
+            ask_for_permits, self._database, host.name, self._config.account.name, ask
         )
         self._answered_at = base
         self._last_asked = host, now, ask.in_flight + len(permits.slots)
@@ -255,14 +255,14 @@ class Dispatcher:
         profile = host.profile if work.hop is None else self._hosts.of(work.url).profile
         address = address_of(work, host)
         render = profile.render and work.purpose not in (ROBOTS, SITEMAP)
-        terms = self._terms
-        occasion = terms.occasion if work.purpose == PAGE else terms.document_occasion
+        config = self._config
+        occasion = config.occasion if work.purpose == PAGE else config.document_occasion
         key = idempotency_key(
-            terms.job.id, occasion, address, region=profile.region, render=render, generation=work.generation
+            config.job.id, occasion, address, region=profile.region, render=render, generation=work.generation
         )
         units = profile.units if render == profile.render else profile.plain_units
         try:
-            await self._purse.cover(work, units, key if terms.vendor.idempotent else None)
+            await self._debits.cover(work, units, key if config.vendor.idempotent else None)
         except BudgetExceeded as error:
             if work.purpose != PAGE or work.reserved:
                 raise
@@ -274,7 +274,7 @@ class Dispatcher:
             key=key,
             region=profile.region,
             render=render,
-            headers=headers_for(terms, profile, work),
+            headers=headers_for(config, profile, work),
             timeout=fetch.timeout,
             max_bytes=fetch.max_bytes if work.purpose == PAGE else max(fetch.max_bytes, SITEMAP_BYTES),
         )
@@ -298,7 +298,7 @@ class Dispatcher:
             host.health.sends.append(sent_at)
             self._outcomes.account.sends.append(sent_at)
             try:
-                reply = await self._terms.vendor.fetch(request)
+                reply = await self._config.vendor.fetch(request)
             except asyncio.CancelledError:
                 reply = Reply(Outcome.UNCLEAR, units=work.paid, detail="stopped while in flight")
                 self._outcomes.abandon(

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 
 from metered_fetch.policy.urls import host_of, hostname_of
-from metered_fetch.traffic.work import Profile, Terms, Work
+from metered_fetch.traffic.work import Profile, SessionConfig, Work
 
 is_harmless = re.compile(r"accept(-language|-charset)?|user-agent", re.IGNORECASE).fullmatch
 
@@ -19,17 +19,17 @@ def has_strayed(work: Work) -> bool:
     return downgraded or host_of(work.hop) != host_of(work.url)
 
 
-def headers_for(terms: Terms, profile: Profile, work: Work) -> Mapping[str, str]:
-    if not profile.headers or (_is_named(terms, work.url) and not has_strayed(work)):
+def headers_for(config: SessionConfig, profile: Profile, work: Work) -> Mapping[str, str]:
+    if not profile.headers or (_is_named(config, work.url) and not has_strayed(work)):
         return profile.headers
     return {name: value for name, value in profile.headers.items() if is_harmless(name)}
 
 
-def _is_named(terms: Terms, url: str) -> bool:
+def _is_named(config: SessionConfig, url: str) -> bool:
     """A sitemap may list any subdomain, and plain http. That must not be enough to draw out a secret."""
-    if terms.https_only and url.startswith("http:"):
+    if config.https_only and url.startswith("http:"):
         return False
     bare = hostname_of(url).removeprefix("www.")
-    key = terms.job.host_key(host_of(url))
-    has_its_own = key is not None and bool(terms.job.hosts[key].fetch.headers)
-    return has_its_own or terms.scope.trusts(bare) or terms.scope.trusts(f"www.{bare}")
+    key = config.job.host_key(host_of(url))
+    has_its_own = key is not None and bool(config.job.hosts[key].fetch.headers)
+    return has_its_own or config.scope.trusts(bare) or config.scope.trusts(f"www.{bare}")

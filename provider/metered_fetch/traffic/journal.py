@@ -7,9 +7,9 @@ from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from metered_fetch.store.attempts import Attempt, AttemptLog, new_segment_name
-from metered_fetch.store.leases import this_process
-from metered_fetch.store.spend import Tally
+from metered_fetch.store.files.attempts import Attempt, AttemptLog, new_segment_name
+from metered_fetch.store.files.spend import Tally
+from metered_fetch.store.state.leases import this_process
 from metered_fetch.traffic.runner import Runner
 
 # What a hard kill can lose, and so what a vendor without keys can bill twice.

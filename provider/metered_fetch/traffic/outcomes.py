@@ -12,20 +12,20 @@ from typing import Any
 
 from metered_fetch.errors import AccountError
 from metered_fetch.policy import retry as retry_policy
-from metered_fetch.policy.breaker import Stakes
+from metered_fetch.policy.breaker import FailureAllowance
 from metered_fetch.policy.checks import GONE, Miss, check_page
 from metered_fetch.policy.envelope import Envelope, Outcome, Reply
 from metered_fetch.policy.keys import spends_key
 from metered_fetch.policy.retry import Fault, fault_of
 from metered_fetch.policy.urls import host_of
-from metered_fetch.store.attempts import GAVE_UP, OUTAGE, Attempt
+from metered_fetch.store.files.attempts import GAVE_UP, OUTAGE, Attempt
+from metered_fetch.traffic.budget import BudgetDebits
 from metered_fetch.traffic.health import Health
-from metered_fetch.traffic.hosts import Host, Hosts
+from metered_fetch.traffic.host_queue import Host, Hosts
 from metered_fetch.traffic.journal import Journal
-from metered_fetch.traffic.purse import Purse
-from metered_fetch.traffic.recall import Recall
 from metered_fetch.traffic.redirects import follow_redirect
-from metered_fetch.traffic.work import DISALLOWED, PAGE, REDIRECT, ROBOTS, Terms, Work
+from metered_fetch.traffic.resume import ResumeState
+from metered_fetch.traffic.work import DISALLOWED, PAGE, REDIRECT, ROBOTS, SessionConfig, Work
 
 
 @dataclass(slots=True)
@@ -71,19 +71,19 @@ def _timing(exchange: Exchange) -> dict[str, Any]:
 class Outcomes:
     def __init__(
         self,
-        terms: Terms,
+        config: SessionConfig,
         hosts: Hosts,
         journal: Journal,
-        purse: Purse,
+        debits: BudgetDebits,
         on_settled: Callable[[Settled], None],
     ) -> None:
-        self.account = Health(f"the {terms.vendor.name} connection {terms.account.conn_id!r}")
-        self.stakes = Stakes()
+        self.account = Health(f"the {config.vendor.name} connection {config.account.conn_id!r}")
+        self.failures_allowed = FailureAllowance()
         self.retries_left: Counter[str | None] = Counter()
         """By entry of `hosts`. Only pages draw on it."""
         self.to_report: dict[Host, None] = {}
         """Hosts with news that the other workers should hear at once."""
-        self._terms, self._hosts, self._journal, self._purse = terms, hosts, journal, purse
+        self._config, self._hosts, self._journal, self._debits = config, hosts, journal, debits
         self._on_settled = on_settled
 
     def take(self, exchange: Exchange) -> None:
@@ -93,10 +93,10 @@ class Outcomes:
         if reply.outcome is Outcome.ACCOUNT and fault is None:
             self._record(exchange, check="account")
             raise AccountError(
-                f"{self._terms.vendor.name} refused connection {self._terms.account.conn_id!r}: {reply.detail}. "
+                f"{self._config.vendor.name} refused connection {self._config.account.conn_id!r}: {reply.detail}. "
                 "Mend the key or the account, then run again; nothing already fetched is lost."
             )
-        if fault is None and follow_redirect(self._terms, work, reply):
+        if fault is None and follow_redirect(self._config, work, reply):
             self._hop(exchange)
             return
         self._hear(exchange, fault)
@@ -118,9 +118,9 @@ class Outcomes:
         )  # fmt: skip
         self._settle(Settled(work, attempt, None, Miss(check, "a page", detail)))
 
-    def resume(self, work: Work, recall: Recall) -> None:
+    def resume(self, work: Work, resumed: ResumeState) -> None:
         """Queue work, with whatever earlier tasks used up of its attempts and saw of an outage."""
-        rows = recall.restore(work)
+        rows = resumed.restore(work)
         host, offset = self._hosts.of(work.url), time.monotonic() - time.time() if rows else 0.0
         for row in rows:
             fault = fault_of(Reply(Outcome(row.outcome), row.envelope(b"") if row.status else None))
@@ -128,16 +128,18 @@ class Outcomes:
                 continue
             health = self.account if fault.of_account else host.health
             last_good = (
-                max(recall.last_good.values(), default=0) if fault.of_account else recall.last_good[host.name]
+                max(resumed.last_good.values(), default=0)
+                if fault.of_account
+                else resumed.last_good[host.name]
             )
             if row.sent_at < last_good:
                 health.streak.suspects.add(work)
-            elif row.at > recall.stopped_at:
+            elif row.at > resumed.stopped_at:
                 health.streak.fail(work, fault, row.sent_at + offset)
-                if recall.in_outage(row):
+                if resumed.in_outage(row):
                     health.down = health.streak.asserted = True
-                health.charged += [(work, row.backoff is not None)] * recall.counts(row)
-            elif recall.counts(row):
+                health.charged += [(work, row.backoff is not None)] * resumed.counts(row)
+            elif resumed.counts(row):
                 # What failed on the way to a stop gets its attempts back: the user has asked for another go.
                 work.tries -= 1
         if not rows:
@@ -145,7 +147,9 @@ class Outcomes:
         elif work.tries >= host.profile.rules.retry.attempts:
             host.health.held[work] = f"{rows[-1].detail or rows[-1].check} after {work.tries} attempts"
         else:
-            work.first_failed = rows[0].at + offset if work.tries and rows[0].at > recall.stopped_at else None
+            work.first_failed = (
+                rows[0].at + offset if work.tries and rows[0].at > resumed.stopped_at else None
+            )
             host.back_off(work, rows[-1].at + (rows[-1].backoff or 0) + offset)
             self._hosts.schedule(host)
 
@@ -162,7 +166,7 @@ class Outcomes:
         for work, took_budget in health.charged:
             work.tries, work.first_failed = max(0, work.tries - 1), None
             host = self._hosts.of(work.target)
-            self.retries_left[self._terms.job.host_key(host.name)] += took_budget
+            self.retries_left[self._config.job.host_key(host.name)] += took_budget
             host.end_backoffs(math.inf)
             self._hosts.schedule(host)
         for work in health.held:
@@ -278,7 +282,7 @@ class Outcomes:
             exchange, check=fault.reason, uses_attempt=not fault.free, backoff=None if spent else delay
         )
         takes_budget = not (spent or fault.free) and work.purpose == PAGE
-        self.retries_left[self._terms.job.host_key(host.name)] -= takes_budget
+        self.retries_left[self._config.job.host_key(host.name)] -= takes_budget
         if not (fault.free or reply.replayed):
             health.charged.append((work, takes_budget))
         if spent:
@@ -296,7 +300,7 @@ class Outcomes:
             return None
         if now - work.first_failed > retry.give_up_after:
             return "for longer than retry.give_up_after"
-        if self.retries_left[self._terms.job.host_key(host.name)] <= 0:
+        if self.retries_left[self._config.job.host_key(host.name)] <= 0:
             return "with the run's retries used up (retry.budget)"
         return None
 
@@ -307,24 +311,24 @@ class Outcomes:
             return None
         profile = self._hosts.of(work.url).profile
         return check_page(
-            reply.envelope, profile.rules.expect, region=profile.region, owns=self._terms.scope.owns
+            reply.envelope, profile.rules.expect, region=profile.region, owns=self._config.scope.owns
         )
 
     def _settle(self, settled: Settled) -> None:
-        self._purse.take_back(settled.work)
+        self._debits.take_back(settled.work)
         if settled.miss and settled.miss.check not in (GONE, DISALLOWED):
-            self.stakes.failed += settled.work.weight
+            self.failures_allowed.failed += settled.work.weight
         self._on_settled(settled)
 
     def _record(self, exchange: Exchange, **verdict: Any) -> Attempt:
         """Write the row, and move the work's key and debit on."""
         work, reply, page = exchange.work, exchange.reply, exchange.reply.envelope
-        keyed, generation = self._terms.vendor.idempotent, work.generation
-        units = reply.units if self._terms.billed else 0
+        keyed, generation = self._config.vendor.idempotent, work.generation
+        units = reply.units if self._config.billed else 0
         if keyed and not spends_key(reply):
             units = work.doubt = max(units, work.doubt)
         else:
-            self._purse.spend(work, units)
+            self._debits.spend(work, units)
             work.generation, work.doubt = generation + 1, 0
         if page is not None:
             verdict.update(

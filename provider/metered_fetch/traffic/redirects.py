@@ -6,21 +6,21 @@ import re
 
 from metered_fetch.policy.envelope import Reply
 from metered_fetch.policy.urls import host_of, hostname_of, normalise
-from metered_fetch.traffic.work import PAGE, ROBOTS, Terms, Work
+from metered_fetch.traffic.work import PAGE, ROBOTS, SessionConfig, Work
 
 MAX_REDIRECTS = 10
 _REDIRECTS = frozenset({301, 302, 303, 307, 308})
 
 
-def follow_redirect(terms: Terms, work: Work, reply: Reply) -> bool:
+def follow_redirect(config: SessionConfig, work: Work, reply: Reply) -> bool:
     """Point the work at a redirect's target and return True, or leave the reply as its final answer."""
     page = reply.envelope
     if page is None:
         return False
     asked, page.url = page.url, work.url
-    if page.location is None or page.status not in _REDIRECTS or terms.vendor.follows_redirects:
+    if page.location is None or page.status not in _REDIRECTS or config.vendor.follows_redirects:
         return False
-    expect = terms.profile(host_of(work.url)).rules.expect
+    expect = config.profile(host_of(work.url)).rules.expect
     if work.purpose == PAGE and page.status in expect.status:
         return False
     target = normalise(page.location, asked)
@@ -31,7 +31,7 @@ def follow_redirect(terms: Terms, work: Work, reply: Reply) -> bool:
     elif (
         # RFC 9309 has robots.txt followed to any host.
         work.purpose == ROBOTS
-        or terms.scope.owns(hostname_of(target))
+        or config.scope.owns(hostname_of(target))
         or (work.purpose == PAGE and expect.final_url and re.search(expect.final_url, target))
     ):
         work.hop, work.hops = target, work.hops + 1

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from metered_fetch.job.values import DAY
 from metered_fetch.policy.envelope import Envelope
 from metered_fetch.sources.robots import Robots
-from metered_fetch.store.tables import RobotsRow
+from metered_fetch.store.files.tables import RobotsRow
 
 LIFE = DAY
 

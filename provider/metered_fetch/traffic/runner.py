@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from metered_fetch.errors import Interrupted, Wait
-from metered_fetch.store.attempts import Attempt
-from metered_fetch.store.documents import Summary
+from metered_fetch.store.files.attempts import Attempt
+from metered_fetch.store.files.documents import Summary
 
 T = TypeVar("T")
 

@@ -13,31 +13,31 @@ import uvloop
 
 from metered_fetch.errors import BudgetExceeded, FetchStopped, Interrupted
 from metered_fetch.job.values import HOUR
-from metered_fetch.policy.breaker import Stakes
+from metered_fetch.policy.breaker import FailureAllowance
 from metered_fetch.policy.envelope import Outcome
 from metered_fetch.policy.retry import allowance
-from metered_fetch.store.attempts import DISCOVERY_LANE, LOST, STOPPED, AttemptLog, PageStore, among
-from metered_fetch.store.leases import Lease
-from metered_fetch.store.ledger import Ledger
+from metered_fetch.store.files.attempts import DISCOVERY_LANE, LOST, STOPPED, AttemptLog, PageStore, among
+from metered_fetch.store.state.leases import Lease
+from metered_fetch.store.state.ledger import Ledger
 from metered_fetch.traffic import robots_cache
-from metered_fetch.traffic.clearance import Clearance
+from metered_fetch.traffic.budget import BudgetDebits
 from metered_fetch.traffic.dispatcher import Dispatcher
 from metered_fetch.traffic.health import Health
-from metered_fetch.traffic.hosts import Hosts
+from metered_fetch.traffic.host_queue import Hosts
 from metered_fetch.traffic.journal import Journal
 from metered_fetch.traffic.outcomes import Outcomes, Settled
-from metered_fetch.traffic.purse import Purse
-from metered_fetch.traffic.recall import Recall
+from metered_fetch.traffic.resume import ResumeState
 from metered_fetch.traffic.robots_cache import RobotsCache
+from metered_fetch.traffic.robots_filter import RobotsFilter
 from metered_fetch.traffic.runner import Runner
-from metered_fetch.traffic.work import PAGE, ROBOTS, Terms, Work
+from metered_fetch.traffic.work import PAGE, ROBOTS, SessionConfig, Work
 
 # Vendors forget keys after 24 hours.
 KEYS_TRUSTED_FOR = 23 * HOUR
 
 
 @dataclass(frozen=True)
-class Books:
+class LaneLog:
     """Where a session's requests are recorded and charged."""
 
     log: AttemptLog
@@ -50,31 +50,33 @@ class Books:
 
 
 class Session:
-    def __init__(self, terms: Terms, books: Books, runner: Runner, robots: RobotsCache, lease: Lease) -> None:
+    def __init__(
+        self, config: SessionConfig, lane_log: LaneLog, runner: Runner, robots: RobotsCache, lease: Lease
+    ) -> None:
         self.on_page: Callable[[Settled], None] = lambda settled: None
         self.on_tick: list[Callable[[], None]] = []
-        self.terms, self.robots = terms, robots
-        self._books, self._runner, self._lease = books, runner, lease
+        self.config, self.robots = config, robots
+        self._lane_log, self._runner, self._lease = lane_log, runner, lease
         self._loop = uvloop.new_event_loop()
         self._documents: dict[Work, Settled] = {}
         self._keys_in_doubt: set[str] = set()
         self._lost = self._requests_before = 0
-        self._hosts = Hosts(terms)
+        self._hosts = Hosts(config)
         self.journal = Journal(
-            books.log, runner, account=terms.account.name, lane=books.lane, round_number=books.round,
-            keep_bodies=books.keep_bodies,
+            lane_log.log, runner, account=config.account.name, lane=lane_log.lane, round_number=lane_log.round,
+            keep_bodies=lane_log.keep_bodies,
         )  # fmt: skip
-        mine = (pc.field("lane") == books.lane) | among(books.positions)
-        self.recall = Recall(
-            books.log.rows(mine), lane=books.lane, round_number=books.round, tally=self.journal.tally
+        mine = (pc.field("lane") == lane_log.lane) | among(lane_log.positions)
+        self.resumed = ResumeState(
+            lane_log.log.rows(mine), lane=lane_log.lane, round_number=lane_log.round, tally=self.journal.tally
         )
-        self._stored = [(self.recall.documents, PageStore(books.log))]
-        purse = Purse(books.ledger, books.lane)
-        self._outcomes = Outcomes(terms, self._hosts, self.journal, purse, self._settled)
-        self._clearance = Clearance(robots, self._hosts, self._outcomes, self._start_document)
+        self._stored = [(self.resumed.documents, PageStore(lane_log.log))]
+        debits = BudgetDebits(lane_log.ledger, lane_log.lane)
+        self._outcomes = Outcomes(config, self._hosts, self.journal, debits, self._settled)
+        self._robots_filter = RobotsFilter(robots, self._hosts, self._outcomes, self._start_document)
         self.dispatcher = Dispatcher(
-            terms, runner, books.ledger.database, hosts=self._hosts, outcomes=self._outcomes,
-            clearance=self._clearance, journal=self.journal, purse=purse,
+            config, runner, lane_log.ledger.database, hosts=self._hosts, outcomes=self._outcomes,
+            robots_filter=self._robots_filter, journal=self.journal, debits=debits,
         )  # fmt: skip
 
     def borrow(self, log: AttemptLog, round_number: int) -> None:
@@ -93,45 +95,48 @@ class Session:
     def documents(self, work: Iterable[Work], *, tolerated: int = 0) -> list[Settled]:
         """Fetch robots.txt files, sitemaps or listings, or read them back if the log has them."""
         work = list(work)
-        stakes, self._outcomes.stakes = self._outcomes.stakes, Stakes(tolerated)
+        failures_allowed, self._outcomes.failures_allowed = (
+            self._outcomes.failures_allowed,
+            FailureAllowance(tolerated),
+        )
         for each in work:
             each.reserved = False
             self._start_document(each)
         self._run()
-        self._outcomes.stakes = stakes
+        self._outcomes.failures_allowed = failures_allowed
         return [self._documents.pop(each) for each in work]
 
     def expect_pages(self, planned: Mapping[str, int], *, tolerated: int, share_of_run: float = 1.0) -> None:
         """Set the retry budget and the stakes, from the lane's number of URLs by origin."""
-        job = self.terms.job
+        job = self.config.job
         by_rules: Counter[str | None] = Counter()
         for origin, count in planned.items():
             host = self._hosts.of(f"{origin}/")
             host.planned += count
             by_rules[job.host_key(host.name)] += count
         retries_left = self._outcomes.retries_left
-        for key, profile in self.terms.profiles.items():
+        for key, profile in self.config.profiles.items():
             retries_left[key] = allowance(profile.rules.retry, by_rules[key], share_of_run)
-        retries_left.subtract(job.host_key(self._hosts.of(url).name) for url in self.recall.retries_used())
-        self._outcomes.stakes = Stakes(tolerated, self.recall.failed)
+        retries_left.subtract(job.host_key(self._hosts.of(url).name) for url in self.resumed.retries_used())
+        self._outcomes.failures_allowed = FailureAllowance(tolerated, self.resumed.failed)
 
     def reserve(self, work: Iterable[Work]) -> None:
         """Hold the budget for these pages' first requests, or raise BudgetExceeded."""
         units = 0
         for each in work:
-            self.recall.restore(each)
+            self.resumed.restore(each)
             units += self._hosts.of(each.url).profile.units * each.reserved
-        self._books.ledger.reserve({self._books.lane: units})
+        self._lane_log.ledger.reserve({self._lane_log.lane: units})
 
     def pages(self, work: Iterable[Work], *, suspect: Callable[[Work], bool] = lambda work: False) -> None:
         """Fetch pages, passing each result to `on_page`. Suspects have failed before, and prove no outage."""
         for each in work:
             if suspect(each):
                 self._hosts.of(each.url).health.streak.suspects.add(each)
-            self._outcomes.resume(each, self.recall)
+            self._outcomes.resume(each, self.resumed)
         self._run()
         unaffordable, self.dispatcher.unaffordable = self.dispatcher.unaffordable, {}
-        if unaffordable and not self._outcomes.stakes.can_lose(len(unaffordable)):
+        if unaffordable and not self._outcomes.failures_allowed.can_lose(len(unaffordable)):
             error = next(iter(unaffordable.values()))
             raise BudgetExceeded(
                 f"{len(unaffordable):,} URLs still need a retry. {error} The run then resumes."
@@ -150,14 +155,14 @@ class Session:
                 continue
             self._settled(Settled(work, row, envelope, None))
             return
-        self._outcomes.resume(work, self.recall)
+        self._outcomes.resume(work, self.resumed)
 
     def _settled(self, settled: Settled) -> None:
         if settled.work.purpose == PAGE:
             self.on_page(settled)
             return
         if settled.work.purpose == ROBOTS:
-            self._clearance.hear(settled)
+            self._robots_filter.hear(settled)
             settled.envelope = None
         self._documents[settled.work] = settled
 
@@ -172,9 +177,9 @@ class Session:
 
     def square_up_earlier(self) -> None:
         """Account for what a killed process debited and never recorded."""
-        ledger, lane, tally = self._books.ledger, self._books.lane, self.journal.tally
+        ledger, lane, tally = self._lane_log.ledger, self._lane_log.lane, self.journal.tally
         debited, age = ledger.debited(lane)
-        replayable = self.terms.vendor.idempotent and (age or 0) < KEYS_TRUSTED_FOR
+        replayable = self.config.vendor.idempotent and (age or 0) < KEYS_TRUSTED_FOR
         if age is not None and not replayable and debited > tally.units:
             self.journal.add(
                 outcome=LOST, units=debited - tally.units, detail="debited by a worker that then died"
@@ -185,8 +190,8 @@ class Session:
         self._lost, self._requests_before = max(0, debited - ledger.debited(lane)[0]), tally.requests
 
     def _settle(self, may_be_billed: Callable[[str], bool], in_doubt: int = 0) -> set[str]:
-        lane, tally = self._books.lane, self.journal.tally
-        return self._books.ledger.settle(
+        lane, tally = self._lane_log.lane, self.journal.tally
+        return self._lane_log.ledger.settle(
             lane,
             tally.by_account_and_day(lane),
             keep_key=lambda key: may_be_billed(key) and not tally.has_key(key),
@@ -204,16 +209,18 @@ class Session:
                 self._settle(self._keys_in_doubt.__contains__, max(0, self._lost - sent))
             self.dispatcher.withdraw()
         finally:
-            self._loop.run_until_complete(self.terms.vendor.aclose())
+            self._loop.run_until_complete(self.config.vendor.aclose())
             self._loop.close()
 
 
 @contextmanager
-def open_session(terms: Terms, books: Books, runner: Runner, robots: RobotsCache) -> Iterator[Session]:
-    ledger = books.ledger
-    lease = Lease(ledger.database, f"lane {ledger.job} {ledger.run} {books.lane}")
+def open_session(
+    config: SessionConfig, lane_log: LaneLog, runner: Runner, robots: RobotsCache
+) -> Iterator[Session]:
+    ledger = lane_log.ledger
+    lease = Lease(ledger.database, f"lane {ledger.job} {ledger.run} {lane_log.lane}")
     with lease.held(runner.wait_until, "another process is working on this run"), ExitStack() as stack:
-        session = Session(terms, books, runner, robots, lease)
+        session = Session(config, lane_log, runner, robots, lease)
         session.square_up_earlier()
         stack.callback(runner.shielded, session.close)
         try:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from metered_fetch.errors import FetchStopped
 from metered_fetch.job.values import format_duration
-from metered_fetch.policy.breaker import patience
+from metered_fetch.policy.breaker import outage_timeout
 from metered_fetch.traffic.health import Health
-from metered_fetch.traffic.hosts import Host, Hosts
+from metered_fetch.traffic.host_queue import Host, Hosts
 from metered_fetch.traffic.outcomes import Outcomes
 from metered_fetch.traffic.work import PAGE, Work
 
@@ -39,7 +39,7 @@ class Stalls:
         if self._settle_held() or not stalled:
             return None
 
-        stakes = self.outcomes.stakes
+        failures_allowed = self.outcomes.failures_allowed
         stranded = sum(self.weigh(work) for host in stalled for work in host.queued())
         planned = max(stranded, sum(host.planned for host in stalled))
         stalls = []
@@ -47,7 +47,9 @@ class Stalls:
             retry = host.profile.rules.retry
             is_down = cause.down and cause.last_failure is not None
             promising = not is_down or any(not work.is_retry for work in host.queued())
-            limit = patience(retry, stakes, stranded=stranded, planned=planned, promising=promising)
+            limit = outage_timeout(
+                retry, failures_allowed, stranded=stranded, planned=planned, promising=promising
+            )
             since = now if cause.streak.since is None else cause.streak.since
             reason = (
                 f"{cause.name} has been down for {format_duration(round(now - since))} ({cause.last_failure})"
@@ -56,7 +58,7 @@ class Stalls:
             )
             if max(now, 0 if is_down else cause.blocked_until) < since + limit:
                 stalls.append(Stall(reason, since + limit))
-            elif limit < retry.give_up_after or stakes.can_lose(stranded):
+            elif limit < retry.give_up_after or failures_allowed.can_lose(stranded):
                 for work in host.empty():
                     self.outcomes.give_up(work, "outage", reason)
                 self.hosts.schedule(host)
@@ -80,7 +82,7 @@ class Stalls:
         """Decide on work that is out of attempts with no success since. Say whether there was any."""
         holders = list(self._holders())
         stranded = sum(self.weigh(work) for health, _ in holders for work in health.held)
-        matters = self.outcomes.stakes.hang_on(stranded)
+        matters = self.outcomes.failures_allowed.hang_on(stranded)
         for health, host in holders:
             # Too few failures to trip the breaker, but giving up would sink the run: take it for an outage.
             if matters and self._looks_down(health, host):

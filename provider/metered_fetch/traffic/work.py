@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from metered_fetch.job.account import Account
 from metered_fetch.job.model import HostRules, Job
 from metered_fetch.policy.scope import Scope
-from metered_fetch.store.attempts import NOT_IN_PLAN
+from metered_fetch.store.files.attempts import NOT_IN_PLAN
 from metered_fetch.vendors.base import Vendor
 
 PAGE = "page"
@@ -69,7 +69,7 @@ class Profile:
 
 
 @dataclass(frozen=True)
-class Terms:
+class SessionConfig:
     job: Job
     account: Account
     vendor: Vendor

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 from airflow.providers.common.compat.sdk import AirflowOptionalProviderFeatureException
 from asgiref.sync import sync_to_async
 
+from metered_fetch.airflow.version_compat import AIRFLOW_V_3_0_PLUS
 from metered_fetch.errors import MeteredFetchError
 from metered_fetch.job.loader import load_job
-from metered_fetch.version_compat import AIRFLOW_V_3_0_PLUS
 
 if not AIRFLOW_V_3_0_PLUS:
     raise AirflowOptionalProviderFeatureException("Asset watchers need Airflow 3. Use SitemapChangedSensor.")
@@ -22,7 +22,7 @@ if not AIRFLOW_V_3_0_PLUS:
 from airflow.triggers.base import BaseEventTrigger, TriggerEvent
 
 if TYPE_CHECKING:
-    from metered_fetch.stages.watch import Sighting, Watch
+    from metered_fetch.actions.watch import Poll, Watch
     from metered_fetch.traffic.runner import Runner
 
 
@@ -51,12 +51,12 @@ class SitemapChangedTrigger(BaseEventTrigger):
         try:
             while True:
                 try:
-                    watch, sighting = await sync_to_async(self._poll, thread_sensitive=False)()
-                    if sighting is not None:
-                        payload = {"listed": sighting.urls, "digest": sighting.digest}
+                    watch, poll = await sync_to_async(self._poll, thread_sensitive=False)()
+                    if poll is not None:
+                        payload = {"listed": poll.urls, "digest": poll.digest}
                         yield TriggerEvent(payload)  # type: ignore[no-untyped-call]
                         # Only afterwards, so that a crash in between repeats the event instead of losing it.
-                        await sync_to_async(watch.remember, thread_sensitive=False)(sighting)
+                        await sync_to_async(watch.remember, thread_sensitive=False)(poll)
                 except MeteredFetchError as error:
                     # Airflow would restart a failed trigger at once, which is a poll without a pause.
                     self.log.error("This poll failed, and the next tries again: %s", error)
@@ -65,10 +65,10 @@ class SitemapChangedTrigger(BaseEventTrigger):
             if self._runner is not None:
                 self._runner.stop.set()
 
-    def _poll(self) -> tuple[Watch, Sighting | None]:
+    def _poll(self) -> tuple[Watch, Poll | None]:
         # On a thread, imports included, since every trigger shares the triggerer's loop.
-        from metered_fetch.runtime import current_deployment
-        from metered_fetch.stages.watch import Watch
+        from metered_fetch.actions.watch import Watch
+        from metered_fetch.airflow.deployment import current_deployment
         from metered_fetch.traffic.runner import Runner
 
         self._runner, deployment = Runner(task=self.name), current_deployment()

@@ -13,10 +13,10 @@ from metered_fetch.job.account import Account
 from metered_fetch.job.sections import DIRECT
 from metered_fetch.policy.envelope import Envelope, Outcome, PageRequest, Reply
 from metered_fetch.policy.urls import origin_of
-from metered_fetch.vendors.addresses import ForbiddenAddress, Guard
+from metered_fetch.transport.addresses import ForbiddenAddress, Guard
+from metered_fetch.transport.proxies import Pool, Proxy
 from metered_fetch.vendors.base import Call, Vendor
 from metered_fetch.vendors.http import Client, Failure, Trouble, too_large, wire_form
-from metered_fetch.vendors.proxies import Pool, Proxy
 
 _TIMEOUT = 60.0
 _PROBE_TIMEOUT = 2.0

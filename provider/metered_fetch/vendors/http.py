@@ -23,9 +23,9 @@ from aiohttp.connector import Connection
 from httpx_aiohttp.transport import AiohttpResponseStream, AiohttpTransport
 
 from metered_fetch.policy.urls import origin_of
-from metered_fetch.vendors.addresses import ForbiddenAddress
+from metered_fetch.transport.addresses import ForbiddenAddress
+from metered_fetch.transport.body import Body, TooLarge, UnknownEncoding
 from metered_fetch.vendors.base import Call
-from metered_fetch.vendors.body import Body, TooLarge, UnknownEncoding
 
 if sys.version_info >= (3, 11):
     from asyncio import timeout as _deadline

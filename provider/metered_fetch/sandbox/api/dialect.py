@@ -15,7 +15,7 @@ from urllib.parse import urljoin
 from aiohttp import web
 
 from metered_fetch.policy.envelope import Envelope
-from metered_fetch.sandbox.books import Books
+from metered_fetch.sandbox.accounting import Accounting
 from metered_fetch.sandbox.faults import Dice, Script, Step
 from metered_fetch.sandbox.messages import Page, error_page, json_page
 from metered_fetch.sandbox.settings import Settings
@@ -29,7 +29,7 @@ LOST_ANSWERS = {
 """Faults that strike after the request was carried out and billed."""
 
 _MAX_REDIRECTS = 10
-_PATIENCE = 30.0
+_OUTAGE_TIMEOUT = 30.0
 
 Handler = Callable[[web.BaseRequest], Awaitable[Page]]
 
@@ -39,7 +39,7 @@ class Backend:
     """What the dialects share."""
 
     settings: Settings
-    books: Books
+    accounting: Accounting
     shop: Shop
     script: Script
     dice: Dice
@@ -71,7 +71,7 @@ class Dialect(ABC):
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         self.settings = backend.settings
-        self.books = backend.books
+        self.accounting = backend.accounting
         self._in_flight = 0
 
     @abstractmethod
@@ -101,7 +101,7 @@ class Dialect(ABC):
 
     async def with_faults(self, url: str, work: Callable[[Refusal | None], Awaitable[Page]]) -> Page:
         """Run a fetch call. `work` gets the error to answer with, if one is due."""
-        self.books.calls += 1
+        self.accounting.calls += 1
         step = self._next_fault(url)
         refusal = None
         if step and isinstance(step.fault, int):
@@ -157,7 +157,7 @@ class Dialect(ABC):
     async def _read(self, page: Page) -> Page:
         """The page with its body whole and decompressed, or cut a little past `max_bytes`."""
         if page.stream:
-            body, deadline = bytearray(), time.monotonic() + _PATIENCE
+            body, deadline = bytearray(), time.monotonic() + _OUTAGE_TIMEOUT
             async for chunk in page.stream():
                 body += chunk
                 if len(body) > self.max_bytes:

@@ -36,7 +36,7 @@ class Relay(Dialect):
         if refusal:
             raise refusal
         download = await self.whole_download(url, {})
-        self.books.charges[url] += _PRICE
+        self.accounting.charges[url] += _PRICE
         about = {
             "relay-status": str(download.page.status),
             "relay-url": download.url,

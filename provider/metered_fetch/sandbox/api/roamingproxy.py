@@ -78,7 +78,7 @@ class RoamingProxy(Dialect):
         if (known.url, known.region) != (asked.url, asked.region):
             raise Refusal(422, "idempotency_key_reused: the key belongs to another request")
         page = self._page(known)
-        self.books.replays += 1
+        self.accounting.replays += 1
         return replace(page, headers={**page.headers, "idempotency-replayed": "true"})
 
     async def _carry_out(self, request: web.BaseRequest, url: str) -> Download | Page:
@@ -86,7 +86,7 @@ class RoamingProxy(Dialect):
             download = await self.whole_download(url, {"User-Agent": request.headers.get("User-Agent", "")})
         except Refusal as refusal:
             return self.error(refusal)
-        self.books.charges[url] += 1
+        self.accounting.charges[url] += 1
         return download
 
     def _page(self, entry: _Entry) -> Page:

@@ -31,7 +31,7 @@ class ScrapingBee(Dialect):
         return json_page(
             {
                 "max_api_credit": 1_000_000,
-                "used_api_credit": self.books.charges.total(),
+                "used_api_credit": self.accounting.charges.total(),
                 "max_concurrency": self.settings.api_concurrency or 100,
                 "current_concurrency": self._in_flight,
                 "renewal_subscription_date": "2030-01-01T00:00:00",
@@ -65,7 +65,7 @@ class ScrapingBee(Dialect):
             status = 500
         price = _CREDITS[_flag(request, "premium_proxy"), _flag(request, "render_js", default=True)]
         if cost := price if status < 500 else 0:
-            self.books.charges[url] += cost
+            self.accounting.charges[url] += cost
         headers = {f"spb-{name}": value for name, value in end_to_end(page.headers).items()} | {
             "content-type": page.headers["content-type"],
             "spb-cost": str(cost),

@@ -66,7 +66,7 @@ class Zyte(Dialect):
         headers = {header["name"]: header["value"] for header in query.get("customHttpRequestHeaders", [])}
         if not (download := await self.download(query["url"], headers)):
             raise Refusal(421, "The domain could not be reached")
-        self.books.charges[query["url"]] += 1
+        self.accounting.charges[query["url"]] += 1
         page, content = download.page, download.page.content[: self.max_bytes]
         reply: dict[str, Any] = {"url": download.url, "statusCode": page.status}
         if query.get("httpResponseBody"):

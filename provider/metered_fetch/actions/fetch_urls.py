@@ -1,0 +1,71 @@
+"""Fetches a few URLs outside any run, under the same pace, robots rules, retries and budgets."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from metered_fetch.actions.plan import side_occasion
+from metered_fetch.errors import JobError
+from metered_fetch.policy.scope import Scope
+from metered_fetch.policy.urls import hostname_of, normalise, origin_of
+from metered_fetch.runs.run import Run
+from metered_fetch.runs.session_config import check_job, session_config
+from metered_fetch.traffic.outcomes import Settled
+from metered_fetch.traffic.robots_cache import RobotsCache
+from metered_fetch.traffic.session import LaneLog, open_session
+from metered_fetch.traffic.work import Work
+
+
+def fetch_urls(
+    run: Run,
+    urls: Sequence[str],
+    *,
+    purpose: str,
+    occasion: str | None = None,
+    named_hosts: Sequence[str] | None = None,
+    robots: RobotsCache | None = None,
+    waits_out_outages: bool = False,
+) -> list[Settled]:
+    """Return a result for each URL, in order.
+
+    The same `occasion` has the same idempotency keys, so a vendor that takes them answers it again for free.
+    `named_hosts` are the hosts that the user named; by default those of `urls`.
+    """
+    wanted = [_required(url) for url in urls]
+    distinct = list(dict.fromkeys(wanted))
+    scope = Scope(
+        map(hostname_of, distinct) if named_hosts is None else named_hosts, run.job.extract.allow_hosts
+    )
+    name, account = side_occasion(purpose), run.deployment.account(run.job.connection)
+    occasion = occasion or name
+    config = session_config(
+        run,
+        account,
+        scope,
+        occasion=occasion,
+        document_occasion=occasion,
+        waits_out_outages=waits_out_outages,
+    )
+    check_job(run.job, config.vendor)
+    lane_log = LaneLog(run.job_files.side_log(name), run.ledger(account, name), lane=0, keep_bodies=False)
+    results: dict[str, Settled] = {}
+    try:
+        with open_session(config, lane_log, run.runner, robots or RobotsCache(config.user_agent)) as session:
+            session.on_page = lambda settled: results.__setitem__(settled.work.url, settled)
+            # Unless outages are waited out, every URL may fail, and is reported rather than raised.
+            session.expect_pages(
+                Counter(map(origin_of, distinct)), tolerated=0 if waits_out_outages else len(distinct)
+            )
+            work = [Work(url, position) for position, url in enumerate(distinct)]
+            session.reserve(work)
+            session.pages(work)
+    finally:
+        lane_log.ledger.release()
+    return [results[url] for url in wanted]
+
+
+def _required(text: str) -> str:
+    if (url := normalise(text)) is None:
+        raise JobError(f"{text!r} is not an http or https URL.")
+    return url

@@ -1,0 +1,96 @@
+"""Looking without running: the plan that a run would make."""
+
+from __future__ import annotations
+
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from metered_fetch.errors import MeteredFetchError, Skip
+from metered_fetch.policy.budget import CapUsage, shortfall
+from metered_fetch.policy.urls import origin_of
+from metered_fetch.runs.run import Run, now
+from metered_fetch.runs.session_config import check_job, discovery_account, vendor_for
+from metered_fetch.stages.discover.stage import collect, new_discovery, nothing_found
+from metered_fetch.stages.extract.selection import Selection
+from metered_fetch.stages.extract.stage import Draft, draft_plan, judge_plan, over_budget
+from metered_fetch.store.files.documents import Discovery
+from metered_fetch.store.files.folder import Folder
+from metered_fetch.store.files.layout import stamp_of
+from metered_fetch.store.files.tables import Planned, read_robots
+from metered_fetch.traffic.session import LaneLog
+
+
+@dataclass
+class Preview:
+    found: Discovery
+    draft: Draft
+    objection: MeteredFetchError | Skip | None
+    """What would stop the run before its first page."""
+    unreadable_robots: list[str]
+    """The origins whose robots.txt could not be had."""
+
+    def urls(self) -> Iterator[Planned]:
+        """Yield what would be fetched, leaving out hosts whose robots.txt could not be read."""
+        robots = self.draft.selection.robots
+        return (row for row in self.draft.selection if robots.rules(origin_of(row.url)))
+
+    @property
+    def is_cut_off(self) -> bool:
+        """Nothing is left only because of hosts that the job does not allow."""
+        return not self.draft.plan.eligible and bool(
+            self.found.skipped or self.draft.selection.off_site_hosts
+        )
+
+
+def side_occasion(purpose: str) -> str:
+    return f"{stamp_of(now())}-{purpose}-{uuid.uuid4().hex[:8]}"
+
+
+def preview(run: Run, purpose: str = "plan") -> Preview:
+    """Discover and select, with keys of its own. Only its attempt rows are stored, as they were paid for."""
+    with discovering(run, purpose) as (folder, found):
+        seen = judged(run, folder, found)
+    if seen.objection is None and (
+        reason := shortfall(caps_of(run, seen.draft), seen.draft.plan.units + found.units)
+    ):
+        seen.objection = over_budget(seen.draft, reason)
+    return seen
+
+
+@contextmanager
+def discovering(run: Run, purpose: str = "plan") -> Iterator[tuple[Folder, Discovery]]:
+    """Yield a discovery, and the scratch folder that holds its entries."""
+    check_job(run.job, vendor_for(run.deployment, run.deployment.account(run.job.connection)))
+    occasion, found = side_occasion(purpose), new_discovery(run)
+    lane_log = LaneLog(
+        run.job_files.side_log(occasion), run.ledger(discovery_account(run), occasion), keep_bodies=False
+    )
+    with tempfile.TemporaryDirectory(prefix="metered-fetch-") as scratch:
+        folder = Folder.local(scratch)
+        collect(run, found, folder, lane_log, occasion, waits_out_outages=False)
+        yield folder, found
+
+
+def judged(run: Run, folder: Folder, found: Discovery) -> Preview:
+    """Select from a discovery, and judge the plan by everything but the budgets."""
+    draft = draft_plan(run, Selection(run, folder, found), found)
+    unreadable = [row.origin for row in read_robots(folder) if row.text is None]
+    return Preview(found, draft, _objection(run, found, draft), unreadable)
+
+
+def caps_of(run: Run, draft: Draft) -> list[CapUsage]:
+    """Return the caps as a run that has spent nothing yet would meet them."""
+    return run.ledger(draft.account, side_occasion("estimate")).caps()
+
+
+def _objection(run: Run, found: Discovery, draft: Draft) -> MeteredFetchError | Skip | None:
+    if not found.entries:
+        return nothing_found(found)
+    try:
+        judge_plan(run, draft)
+    except (MeteredFetchError, Skip) as objection:
+        return objection
+    return None

@@ -1,0 +1,103 @@
+"""What a range of runs would fetch, worked out from one discovery."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_right
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import NamedTuple
+
+from metered_fetch.actions.plan import Preview, caps_of, discovering, judged
+from metered_fetch.errors import BudgetExceeded
+from metered_fetch.job.templates import carries_date
+from metered_fetch.policy.budget import shortfall
+from metered_fetch.runs.run import Run
+from metered_fetch.stages.extract.selection import Selection
+from metered_fetch.stages.extract.stage import Draft, draft_plan
+from metered_fetch.store.files.documents import Discovery
+from metered_fetch.store.files.folder import Folder
+
+
+class Dated(NamedTuple):
+    logical_date: datetime
+    pages: int
+    units: int
+    seconds: float
+    started: bool = False
+    """The run has its plan already, and is not priced again."""
+
+
+@dataclass
+class Forecast:
+    preview: Preview
+    """Of the whole range's past, as if it were one run."""
+    runs: list[Dated]
+    discoveries: int
+    """Past runs share one, unless the sitemaps or listings carry the date."""
+
+    @property
+    def units(self) -> int:
+        return sum(each.units for each in self.runs) + self.discoveries * self.preview.found.units
+
+
+def forecast(run: Run, dates: list[datetime]) -> Forecast:
+    """Sources that carry the date are read for one date, and the others taken to be of the same size."""
+    runs = [replace(run, logical_date=moment) for moment in dates]
+    fresh = [each for each in runs if not each.is_frozen]
+    past = [each for each in fresh if each.is_past]
+    whole = _spanning(past[0].window_start, past[-1]) if past else (fresh or runs)[-1]
+    with discovering(whole) as (folder, found):
+        seen = judged(whole, folder, found)
+        priced = _past_runs(past, seen.draft, folder, found) if past else {}
+        for each in fresh:
+            if each.logical_date not in priced:
+                own = draft_plan(each, Selection(each, folder, found), found)
+                priced[each.logical_date] = _share(each, own, own.plan.planned)
+    sources = [*run.job.discover.sitemaps, *(listing.url for listing in run.job.discover.listing)]
+    result = Forecast(
+        seen,
+        [priced.get(moment, Dated(moment, 0, 0, 0.0, started=True)) for moment in dates],
+        len(fresh) - (0 if any(map(carries_date, sources)) else max(0, len(past) - 1)),
+    )
+    seen.objection = seen.objection or _over_budget(run, result)
+    return result
+
+
+def _spanning(start: datetime, last: Run) -> Run:
+    """Return a run whose window reaches back to `start`, with no limit on its pages."""
+    job = last.job.model_copy(update={"extract": last.job.extract.model_copy(update={"limit": None})})
+    run = replace(last, job=job)
+    run.window_start = start
+    return run
+
+
+def _past_runs(past: list[Run], whole: Draft, folder: Folder, found: Discovery) -> dict[datetime, Dated]:
+    """Two selections serve any number of dates: what an empty window gets, every run gets."""
+    always = {row.url for row in Selection(_spanning(past[-1].logical_date, past[-1]), folder, found)}
+    lastmods = sorted(row.lastmod or 0 for row in whole.selection if row.url not in always)
+
+    def pages(run: Run) -> int:
+        start, end = (
+            bisect_right(lastmods, each.timestamp()) for each in (run.window_start, run.logical_date)
+        )
+        count = len(always) + end - start
+        return min(count, run.job.extract.limit or count)
+
+    return {run.logical_date: _share(run, whole, pages(run)) for run in past}
+
+
+def _share(run: Run, draft: Draft, pages: int) -> Dated:
+    planned, spread = max(draft.plan.planned, 1), run.job.fetch.spread
+    seconds = max(draft.pacing.seconds * pages / planned, (spread or 0) * bool(pages))
+    return Dated(run.logical_date, pages, math.ceil(draft.plan.units * pages / planned), seconds)
+
+
+def _over_budget(run: Run, result: Forecast) -> BudgetExceeded | None:
+    caps = caps_of(run, result.preview.draft)
+    largest = max(each.units for each in result.runs) + result.preview.found.units
+    if reason := shortfall([each for each in caps if each.period == "per_run"], largest):
+        return BudgetExceeded(f"The largest run of the range would be refused. {reason}")
+    if reason := shortfall([each for each in caps if each.period != "per_run"], result.units):
+        return BudgetExceeded(f"The range would stop part of the way. {reason}")
+    return None

@@ -1,0 +1,141 @@
+"""`check`: finds what would stop a job, before it runs."""
+
+from __future__ import annotations
+
+import os
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from metered_fetch.airflow.pools import default_pool_problem, review_pools
+from metered_fetch.airflow.settings import using_airflow
+from metered_fetch.cli.console import Console, counted, indented, note
+from metered_fetch.cli.lookup import deployed, jobs_at, make_importable
+from metered_fetch.errors import JobError, MeteredFetchError, SetupError
+from metered_fetch.job.loader import error_at
+from metered_fetch.job.model import Job
+from metered_fetch.job.sections import DIRECT
+from metered_fetch.runs.deployment import Deployment
+from metered_fetch.runs.run import Run, now
+from metered_fetch.runs.session_config import check_job, request_options, vendor_for
+from metered_fetch.stages.discover.named_urls import listed_entries, start_hosts
+
+
+@dataclass
+class _Verdict:
+    file: str
+    job: str | None = None
+    errors: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def check(console: Console, paths: list[Path], *, live: bool) -> None:
+    verdicts = []
+    with deployed() as deployment:
+        for path in paths:
+            jobs, errors = jobs_at(path)
+            verdicts += [
+                _Verdict(str(file.absolute()), errors=[str(error)]) for file, error in errors.items()
+            ]
+            verdicts += [_Checks(job, deployment, live).verdict() for job in jobs]
+    verdicts.sort(key=lambda verdict: verdict.file)
+    broken = [verdict for verdict in verdicts if verdict.errors]
+    console.report({"ok": not broken, "jobs": [asdict(each) for each in verdicts]}, _lines(verdicts))
+    if broken:
+        # A mistake in defaults.yaml is every job's, and is told once.
+        for error in dict.fromkeys(error for verdict in broken for error in verdict.errors):
+            note(f"\n{error}")
+        note("")
+        raise JobError(
+            f"{len(broken):,} of {counted(len(verdicts), 'job')} cannot run. Correct what is listed above."
+        )
+
+
+class _Checks:
+    """Each step raises its problem or yields what it has found, and none keeps the others from running."""
+
+    def __init__(self, job: Job, deployment: Deployment, live: bool) -> None:
+        self._job, self._deployment, self._live = job, deployment, live
+        self._run = Run(job, now(), deployment)
+
+    def verdict(self) -> _Verdict:
+        make_importable(self._job)
+        verdict = _Verdict(str(self._job.path), self._job.id)
+        steps: list[Callable[[], Iterator[str]]] = [self._settings, self._sources, self._pool]
+        for step in [*steps, self._connections, self._output] if self._live else steps:
+            try:
+                verdict.notes += step()
+            except MeteredFetchError as error:
+                text, name = str(error), self._job.path.name if self._job.path else self._job.id
+                verdict.errors.append(text if name in text else f"{verdict.file}: {text}")
+        return verdict
+
+    def _settings(self) -> Iterator[str]:
+        conn_id = self._job.connection or DIRECT
+        check_job(self._job, None)
+        if self._job.alerts.notify:
+            with using_airflow():
+                from metered_fetch.airflow.alerts import check_notifiers
+
+                check_notifiers(self._job)
+        if self._live or conn_id == DIRECT or f"AIRFLOW_CONN_{conn_id.upper()}" in os.environ:
+            check_job(self._job, vendor_for(self._deployment, self._deployment.account(conn_id)))
+        else:
+            yield f"The options were not checked against the vendor of connection {conn_id!r}; --live does that."
+
+    def _sources(self) -> Iterator[str]:
+        start_hosts(self._run)
+        request_options(self._run)
+        file = self._job.discover.file
+        if file and "://" in file.path and not file.path.startswith(("http", "file:")) and not self._live:
+            yield f"{file.path} was not read; --live does that."
+        elif (count := sum(1 for _ in listed_entries(self._run))) and file:
+            yield f"{file.path} lists {counted(count - len(self._job.discover.urls), 'URL')}."
+
+    def _pool(self) -> Iterator[str]:
+        if problem := default_pool_problem(self._job):
+            raise error_at(self._job, ("fetch", "concurrency"), problem)
+        if not self._live:
+            return
+        try:
+            (pool,) = review_pools([self._job])
+        except SetupError as error:
+            # `run` needs no Airflow database, so a job can be sound without one.
+            yield f"The pool was not checked. {error}"
+            return
+        if pool.problem:
+            raise SetupError(pool.problem)
+        yield f"The pool {pool.name!r} can hold it."
+
+    def _connections(self) -> Iterator[str]:
+        for conn_id in dict.fromkeys([self._job.connection, self._job.discover.connection]):
+            if conn_id in (None, DIRECT):
+                continue
+            self._deployment.account(conn_id)
+            with using_airflow():
+                from metered_fetch.hooks.fetch import MeteredFetchHook
+
+                works, message = MeteredFetchHook(conn_id).test_connection()
+            if not works:
+                raise SetupError(f"Connection {conn_id!r}: {message}")
+            yield f"Connection {conn_id!r}: {message}"
+
+    def _output(self) -> Iterator[str]:
+        output, probe = self._deployment.files(self._job).output, f".check-{uuid.uuid4().hex}"
+        try:
+            output.write_text(probe, "")
+            output.remove(probe)
+            self._deployment.governed_files(self._job)
+        except OSError as error:
+            raise SetupError(
+                f"The output {output} cannot be written ({error.strerror or error}). Allow that, or set another `output`."
+            ) from None
+        yield f"The output {output} can be written, and the shared state answers."
+
+
+def _lines(verdicts: list[_Verdict]) -> Iterator[str]:
+    for verdict in verdicts:
+        named = f" ({verdict.job})" if verdict.job else ""
+        yield f"{'FAILED' if verdict.errors else 'ok    '} {verdict.file}{named}"
+        yield from indented(f"     {text}" for text in verdict.notes)

@@ -1,0 +1,109 @@
+"""`try`: a few pages with their envelopes, checks and fields, for writing a job."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from decimal import Decimal
+from itertools import islice
+from typing import Any
+
+from metered_fetch.actions.fetch_urls import fetch_urls
+from metered_fetch.actions.plan import preview
+from metered_fetch.cli.console import Console, counted, facts, indented, priced, table
+from metered_fetch.cli.lookup import deployed, logical_date, open_job, typed_url
+from metered_fetch.cli.plan import warn_of_gaps
+from metered_fetch.cli.progress import watching
+from metered_fetch.dataset.text import plain
+from metered_fetch.errors import DiscoveryError, MeteredFetchError
+from metered_fetch.parsing.reader import PageReader, Reading
+from metered_fetch.policy.urls import host_of, hostname_of
+from metered_fetch.runs.run import Run
+from metered_fetch.runs.session_config import check_job
+from metered_fetch.stages.discover.named_urls import start_hosts
+from metered_fetch.traffic.outcomes import Settled
+from metered_fetch.traffic.runner import Runner
+
+_MOST_RECORDS_SHOWN = 5
+_LONGEST_VALUE = 200
+_ENVELOPE = "status", "final_url", "content_type", "bytes", "region_used", "exit"
+
+
+def try_pages(console: Console, name: str, urls: list[str], count: int, date: str | None) -> None:
+    job, urls = open_job(name), [typed_url(url) for url in urls]
+    check_job(job, None)
+    reader = PageReader(job)
+    with deployed() as deployment, watching() as watcher:
+        run = Run(job, logical_date(job, deployment, date), deployment, Runner(observer=watcher))
+        if urls:
+            hosts = [*start_hosts(run), *map(hostname_of, urls)]
+            results = fetch_urls(run, urls, purpose="try", named_hosts=hosts)
+        else:
+            results = _fetch_sample(run, count)
+        cost = deployment.account(job.connection).money(units := watcher.units)
+    pages = [_described(each, reader, job.host_key(host_of(each.work.url))) for each in results]
+    data = {"job": job.id, "pages": pages, "requests": watcher.requests, "units": units, "cost": cost}
+    console.report(data, _lines(data))
+    if failed := [page["failure"]["check"] for page in pages if page["failure"]]:
+        raise MeteredFetchError(
+            f"{len(failed):,} of {counted(len(pages), 'page')} failed ({', '.join(dict.fromkeys(failed))}). "
+            "A run would not publish them. See whether the site or the job's `expect` and `fields` are at fault."
+        )
+
+
+def _fetch_sample(run: Run, count: int) -> list[Settled]:
+    """Take the plan's first URLs, whether or not they are due or have changed."""
+    extract = run.job.extract.model_copy(update={"select": "all", "tiers": [], "limit": None})
+    job = run.job.model_copy(update={"extract": extract, "backfill": "live"})
+    seen = preview(replace(run, job=job), "try")
+    warn_of_gaps(seen)
+    if not (urls := [row.url for row in islice(seen.urls(), count)]):
+        raise seen.objection or DiscoveryError("The job has no URL that may be fetched. Give one to try.")
+    return fetch_urls(
+        run, urls, purpose="try", named_hosts=seen.found.named_hosts, robots=seen.draft.selection.robots
+    )
+
+
+def _described(settled: Settled, reader: PageReader, host_key: str | None) -> dict[str, Any]:
+    page = settled.envelope
+    # Fields are read from a page that failed a check too, as both may need mending.
+    reading = reader.read(page, host_key) if page else Reading([])
+    failure = settled.miss or reading.failure
+    if page is None and failure is None:
+        failure = settled.attempt.check or "refused", "a page", settled.why
+    return {
+        "url": settled.work.url,
+        "envelope": page and {name: getattr(page, name) for name in _ENVELOPE},
+        "failure": failure and dict(zip(("check", "expected", "actual"), failure, strict=True)),
+        "records": [{name: _exact(value) for name, value in row.items()} for row in reading.rows if row],
+        "problems": [{"field": each.field, "raw": each.raw, "why": each.why} for each in reading.problems],
+    }
+
+
+def _exact(value: object) -> object:
+    if isinstance(value, list):
+        return [_exact(each) for each in value]
+    return plain(value) if isinstance(value, Decimal) else value
+
+
+def _lines(data: dict[str, Any]) -> Iterator[str]:
+    for page in data["pages"]:
+        failure, records = page["failure"], page["records"]
+        verdict = (
+            "FAILED {check}: expected {expected}, got {actual}".format(**failure) if failure else "passed"
+        )
+        yield page["url"]
+        yield from facts([*(page["envelope"] or {}).items(), ("checks", verdict)])
+        for number, record in enumerate(records[:_MOST_RECORDS_SHOWN], 1):
+            yield f"  Record {number} of {len(records):,}:" if records[1:] else "  Fields:"
+            yield from indented(indented(table((name, _shown(value)) for name, value in record.items())))
+        for problem in page["problems"][:_MOST_RECORDS_SHOWN]:
+            yield "  Could not read {field}: {raw!r} {why}".format(**problem)
+        yield ""
+    yield f"Spent {priced(data['units'], data['cost'])} in {counted(data['requests'], 'request')}. Nothing was published."
+
+
+def _shown(value: object) -> str:
+    text = "(null)" if value is None else plain(value)
+    is_whole = len(text) <= _LONGEST_VALUE or text.startswith(("http://", "https://"))
+    return text if is_whole else f"{text[:_LONGEST_VALUE]}... ({len(text):,} characters)"

@@ -1,0 +1,1 @@
+"""A run's identity and states, and what a job keeps from one run to the next."""

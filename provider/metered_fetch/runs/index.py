@@ -1,0 +1,38 @@
+"""Keeps a job's card on the board up to date."""
+
+from __future__ import annotations
+
+from collections import Counter
+from contextlib import suppress
+
+from metered_fetch.errors import SetupError
+from metered_fetch.job.sections import DIRECT
+from metered_fetch.policy.urls import host_of, normalise
+from metered_fetch.runs.run import Run
+from metered_fetch.store.state import run_index
+from metered_fetch.store.state.job_entries import AccountEntry, JobEntry
+
+MOST_HOSTS = 1000
+
+
+def index_job(run: Run) -> None:
+    job, discover = run.job, run.job.discover
+    sources = [*discover.site, *discover.sitemaps, *(listing.url for listing in discover.listing)]
+    entry = job.model_dump(mode="json", include=set(JobEntry.model_fields)) | {
+        "connection": job.connection or DIRECT,
+        "path": str(job.path or ""),
+        "stale_after": job.alerts.stale_after,
+        "budget_at": job.alerts.budget_at,
+        "source_hosts": sorted({host_of(url) for each in sources if (url := normalise(each))}),
+    }
+    # The stage that needs the connection says what is wrong with it.
+    with suppress(SetupError):
+        account = run.deployment.account(job.connection)
+        entry["account"] = AccountEntry.model_validate(account, from_attributes=True).model_dump(mode="json")
+    run_index.post_job(run.deployment.database, job.id, entry)
+
+
+def index_hosts(run: Run, origins: Counter[str]) -> None:
+    """Name the plan's busiest hosts, whose state the job's readers may then see."""
+    hosts = [host_of(origin) for origin, _ in origins.most_common(MOST_HOSTS)]
+    run_index.post_job(run.deployment.database, run.job.id, {"planned_hosts": hosts})

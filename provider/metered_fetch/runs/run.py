@@ -1,0 +1,136 @@
+"""One run of a job: who it is, and how it was asked for."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
+from functools import cached_property
+from typing import Literal
+
+from pydantic_core import to_jsonable_python
+
+from metered_fetch.job.account import Account
+from metered_fetch.job.model import Job
+from metered_fetch.job.schedule import Schedule
+from metered_fetch.job.templates import carries_date, date_variables
+from metered_fetch.runs.deployment import Deployment
+from metered_fetch.store.files.documents import Acceptance, Fetching
+from metered_fetch.store.files.layout import JobFiles, RunFiles, stamp_of
+from metered_fetch.store.state.ledger import Ledger
+from metered_fetch.traffic.runner import Runner
+
+
+def now() -> datetime:
+    return datetime.now(timezone.utc)
+
+
+def digest(*settings: object) -> str:
+    return hashlib.sha256(json.dumps(to_jsonable_python(settings), sort_keys=True).encode()).hexdigest()[:16]
+
+
+@dataclass
+class Run:
+    job: Job
+    logical_date: datetime
+    deployment: Deployment
+    runner: Runner = field(default_factory=Runner)
+    kind: Literal["scheduled", "manual", "backfill"] = "manual"
+    urls: Sequence[str] | None = None
+    """Fetch these instead of discovering. They are never rendered as templates."""
+    urls_are_trusted: bool = False
+    """The user's own code named them. An event's URLs must be on the job's own sites."""
+    accept: bool = False
+    """Overrule the drift or growth that this run was refused for."""
+    replay: str | None = None
+    """Fetch the dead letters again. Asking twice with one token replays once."""
+    next_due: datetime | None = None
+    """When its records become `late`, if not at the job's next scheduled time."""
+
+    began_on_time: bool = field(default=False, init=False)
+    """A run by hand that was live when it started stays so, as a delayed scheduled one does."""
+
+    def __post_init__(self) -> None:
+        self.logical_date = datetime.fromtimestamp(int(self.logical_date.timestamp()), timezone.utc)
+
+    @property
+    def stamp(self) -> str:
+        return stamp_of(self.logical_date)
+
+    @property
+    def job_option(self) -> str:
+        return shlex.quote(str(self.job.path or "JOB"))
+
+    @property
+    def date_option(self) -> str:
+        """How to name this run on the command line."""
+        return f"{self.job_option} --date {self.logical_date:%Y-%m-%dT%H:%M:%SZ}"
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        return Schedule.of(self.job)
+
+    @cached_property
+    def job_files(self) -> JobFiles:
+        return self.deployment.governed_files(self.job)
+
+    @cached_property
+    def files(self) -> RunFiles:
+        return self.job_files.run(self.stamp)
+
+    @cached_property
+    def window_start(self) -> datetime:
+        return self.schedule.previous(self.logical_date)
+
+    @cached_property
+    def variables(self) -> dict[str, object]:
+        return date_variables(self.logical_date, self.window_start, self.job.timezone, self.deployment.macros)
+
+    @property
+    def is_frozen(self) -> bool:
+        return Fetching.load(self.files) is not None
+
+    def params_carry_date(self, host_key: str | None) -> bool:
+        return any(map(carries_date, self.job.rules(host_key).fetch.params.values()))
+
+    @property
+    def has_dated_params(self) -> bool:
+        return any(map(self.params_carry_date, (None, *self.job.hosts)))
+
+    @property
+    def carries_date(self) -> bool:
+        return self.has_dated_params or any(self._sources_dated())
+
+    @property
+    def is_wholly_dated(self) -> bool:
+        """Every request carries the date, so the run is as good late as on time."""
+        return self.params_carry_date(None) or all(self._sources_dated())
+
+    @property
+    def is_only_delayed(self) -> bool:
+        """A scheduled run that is late is still meant to be a snapshot, not a backfill."""
+        return self.kind == "scheduled" and not self.job.catchup and not self.is_wholly_dated
+
+    @property
+    def is_past(self) -> bool:
+        if self.urls is not None or self.is_only_delayed or (self.began_on_time and not self.is_wholly_dated):
+            return False
+        return self.schedule.is_past(self.logical_date, now())
+
+    def accepts(self, check: str) -> bool:
+        acceptance = Acceptance.load(self.files)
+        return acceptance is not None and not {check, "*"}.isdisjoint(acceptance.checks)
+
+    def ledger(self, account: Account, name: str | None = None) -> Ledger:
+        return Ledger(self.deployment.database, self.job.id, name or self.stamp, self.job.budget, account)
+
+    def _sources_dated(self) -> list[bool]:
+        discover = self.job.discover
+        templates = [*discover.urls, *discover.sitemaps, *(listing.url for listing in discover.listing)]
+        return [
+            *map(carries_date, templates),
+            *[False] * bool(discover.site or discover.file or not templates),
+        ]

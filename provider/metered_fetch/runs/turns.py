@@ -1,0 +1,77 @@
+"""Keeps a job's live runs from overlapping, whoever starts them."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from metered_fetch.errors import Skip, Wait
+from metered_fetch.runs.run import Run, now
+from metered_fetch.store.files.documents import Opening, Summary
+from metered_fetch.store.files.layout import moment_of
+from metered_fetch.store.state.database import Database
+from metered_fetch.store.state.leases import Lease
+
+# How long a run keeps its turn while Airflow gets round to its next task.
+BETWEEN_TASKS = 600.0
+_SENDING_STAGES = ("discover", "extract", "fetch")
+
+
+def turn_of(database: Database, job_id: str, stamp: str | None = None) -> Lease:
+    return Lease(database, f"turn {job_id}", stamp)
+
+
+def skip_if_overtaken(run: Run) -> None:
+    if not (run.is_only_delayed and run.schedule.is_past(run.logical_date, now())):
+        return
+    for stamp in run.job_files.run_stamps():
+        if stamp > run.stamp and moment_of(stamp) <= now():
+            newer = run.job_files.run(stamp)
+            opening, summary = Opening.load(newer), Summary.load(newer)
+            if opening and opening.live and not (summary and summary.state == "skipped"):
+                raise Skip(
+                    f"The newer run {stamp} has overtaken this one, which could only fetch the same pages."
+                )
+
+
+@contextmanager
+def taking_turn(run: Run, stage: str, opening: Opening) -> Iterator[None]:
+    """Hold the job's turn through a stage. It is kept until publication, which the next run's selection needs."""
+    if not opening.live or (run.files.is_published and stage != "publish"):
+        yield
+        return
+    turn = turn_of(run.deployment.database, run.job.id, run.stamp)
+    if stage in _SENDING_STAGES:
+        _await_turn(run, turn, stage, opening)
+    elif turn.take() is not None:
+        yield
+        return
+    keep_for: float | None = None
+    try:
+        with turn.kept_alive():
+            yield
+        keep_for = None if stage == "publish" else BETWEEN_TASKS
+    except Wait as wait:
+        keep_for = wait.seconds + BETWEEN_TASKS
+        raise
+    finally:
+        if keep_for is None:
+            turn.release()
+        elif run.runner.longest_wait is not None:
+            turn.take(keep_for=keep_for)
+
+
+def _await_turn(run: Run, turn: Lease, stage: str, opening: Opening) -> None:
+    def reason_to_wait() -> str | None:
+        if (holder := turn.take()) is None:
+            return None
+        if run.job.overrun == "skip" and stage == "discover" and not run.is_frozen:
+            raise Skip(f"Run {holder} is still going, and the job says `overrun: skip`.")
+        reason = f"run {holder} is still going"
+        if run.runner.longest_wait is not None:
+            # Ask less often the longer it lasts, as an outage can queue up days of runs.
+            raise Wait(min((time.time() - opening.started_at) / 8, 900), reason)
+        return reason
+
+    run.runner.wait_until(reason_to_wait)

@@ -1,0 +1,1 @@
+"""Finds the URLs that a job's sources list."""

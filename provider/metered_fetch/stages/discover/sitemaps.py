@@ -1,0 +1,163 @@
+"""Walks sitemap indexes and listing pages."""
+
+from __future__ import annotations
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from metered_fetch.errors import DiscoveryError
+from metered_fetch.job.sections import Listing
+from metered_fetch.job.templates import carries_date
+from metered_fetch.policy.envelope import Envelope
+from metered_fetch.policy.urls import hostname_of, origin_of
+from metered_fetch.runs.run import Run
+from metered_fetch.sources.entry import Entry, Invalid
+from metered_fetch.sources.listing import read_listing
+from metered_fetch.sources.sitemap import Child, read_sitemap
+from metered_fetch.stages.discover.named_urls import rendered_url
+from metered_fetch.store.files.documents import Discovery
+from metered_fetch.traffic.outcomes import Settled
+from metered_fetch.traffic.robots_cache import robots_url
+from metered_fetch.traffic.session import Session
+from metered_fetch.traffic.work import LISTING, ROBOTS, SITEMAP, Work
+
+MAX_INDEX_DEPTH = 5
+MAX_SITEMAPS = 100_000
+# Each is held in memory, packed, until it has been read.
+SITEMAPS_AT_ONCE = 4
+BARREN_PAGES = 3
+
+
+class _Sitemap(NamedTuple):
+    url: str
+    dated: bool
+    depth: int = 0
+
+
+class Crawl:
+    def __init__(
+        self, run: Run, session: Session, found: Discovery, add: Callable[[Entry | Invalid, bool], None]
+    ) -> None:
+        self._run, self._session, self._found, self._add = run, session, found, add
+        self._discover = run.job.discover
+        self._queue: deque[_Sitemap] = deque()
+        self._seen: set[str] = set()
+
+    def sitemaps(self) -> None:
+        for template in self._discover.sitemaps:
+            self._enqueue(_Sitemap(rendered_url(self._run, template), carries_date(template)))
+        origins = list(
+            dict.fromkeys(origin_of(rendered_url(self._run, site)) for site in self._discover.site)
+        )
+        self._session.documents(self._work(robots_url(origin), ROBOTS) for origin in origins)
+        for origin in origins:
+            rules = self._session.robots.rules(origin)
+            for url in (rules.sitemaps if rules else None) or [f"{origin}/sitemap.xml"]:
+                self._enqueue(_Sitemap(url, dated=False))
+        while self._queue:
+            batch = [self._queue.popleft() for _ in range(min(len(self._queue), SITEMAPS_AT_ONCE))]
+            answers = self._session.documents(self._work(sitemap.url, SITEMAP) for sitemap in batch)
+            for sitemap, answer in zip(batch, answers, strict=True):
+                self._take(sitemap, answer)
+
+    def listing(self, spec: Listing) -> None:
+        url: str | None = rendered_url(self._run, spec.url)
+        first, dated = url, carries_date(spec.url)
+        pages: set[str] = set()
+        links: set[Entry | Invalid] = set()
+        barren = 0
+        while url is not None and url not in pages:
+            if len(pages) == spec.max_pages or barren == BARREN_PAGES or not self._is_ours(url):
+                self._stop_listing(spec, url, len(pages), barren)
+                break
+            pages.add(url)
+            try:
+                page = read_listing(_page_of(self._session.documents([Work(url, purpose=LISTING)])[0]), spec)
+            except DiscoveryError as error:
+                raise DiscoveryError(f"The listing page {url} cannot be used: {error}") from None
+            barren = 0 if set(page.links) - links else barren + 1
+            links.update(page.links)
+            for link in page.links:
+                self._add(link, dated)
+            url = page.next_url
+        if not links and not dated:
+            raise DiscoveryError(f"discover.listing.links ({spec.links}) matches no link on {first}.")
+
+    def _stop_listing(self, spec: Listing, url: str, pages: int, barren: int) -> None:
+        if barren == BARREN_PAGES:
+            self._found.notes.append(f"The listing was left at {url}, after {barren} pages with no new link.")
+        elif pages < spec.max_pages:
+            self._skip_off_site(url)
+        elif "max_pages" in spec.model_fields_set:
+            self._found.notes.append(f"The listing goes on at {url}, beyond max_pages ({pages}).")
+        else:
+            raise DiscoveryError(
+                f"The listing goes on beyond {pages} pages, at {url}. Set discover.listing.max_pages to read "
+                "more, or to accept stopping there."
+            )
+
+    def _work(self, url: str, purpose: str) -> Work:
+        return Work(url, purpose=purpose, weight=int(not self._may_fail(url)))
+
+    def _may_fail(self, url: str) -> bool:
+        return any(re.search(pattern, url) or pattern == url for pattern in self._discover.skip_failed)
+
+    def _is_ours(self, url: str) -> bool:
+        return self._session.config.scope.owns(hostname_of(url))
+
+    def _skip_off_site(self, url: str) -> None:
+        self._found.skipped[url] = (
+            f"{hostname_of(url)} is not one of the job's sites; see extract.allow_hosts"
+        )
+
+    def _enqueue(self, sitemap: _Sitemap) -> None:
+        if sitemap.url in self._seen:
+            return
+        self._seen.add(sitemap.url)
+        if len(self._seen) > MAX_SITEMAPS:
+            raise DiscoveryError(
+                f"There are over {MAX_SITEMAPS:,} sitemaps. Name those wanted under discover.sitemaps."
+            )
+        if self._is_ours(sitemap.url):
+            self._queue.append(sitemap)
+        else:
+            self._skip_off_site(sitemap.url)
+
+    def _take(self, sitemap: _Sitemap, answer: Settled) -> None:
+        may_fail = self._may_fail(sitemap.url)
+        items: Iterable[Entry | Child | Invalid]
+        try:
+            page = _page_of(answer)
+            self._seen.add(page.final_url or page.url)
+            items = read_sitemap(
+                page.body, page.final_url or page.url, content_type=page.content_type, encoding=page.encoding
+            )
+            # One that may be skipped must be skipped whole, so it is read to its end first.
+            for item in list(items) if may_fail else items:
+                if not isinstance(item, Child):
+                    self._add(item, sitemap.dated)
+                elif sitemap.depth < MAX_INDEX_DEPTH or item.url in self._seen:
+                    self._enqueue(_Sitemap(item.url, sitemap.dated, sitemap.depth + 1))
+                else:
+                    raise DiscoveryError(f"its indexes nest more than {MAX_INDEX_DEPTH} deep")
+        except TooManyUrls:
+            raise
+        except DiscoveryError as error:
+            if not may_fail:
+                raise DiscoveryError(
+                    f"The sitemap {sitemap.url} cannot be used: {str(error).rstrip('.')}. "
+                    "To go on without it, list its URL under discover.skip_failed."
+                ) from None
+            self._found.skipped[sitemap.url] = str(error)
+
+
+class TooManyUrls(DiscoveryError):
+    """Not the fault of the sitemap being read."""
+
+
+def _page_of(answer: Settled) -> Envelope:
+    if answer.envelope is None or not 200 <= answer.envelope.status < 300:
+        raise DiscoveryError(answer.why)
+    return answer.envelope

@@ -1,0 +1,1 @@
+"""Chooses the URLs to pay for, and prices them."""

@@ -1,0 +1,230 @@
+"""The extract stage: makes the plan, judges it before anything is paid, and reserves its price."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import time
+from collections import Counter
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from metered_fetch.errors import BudgetExceeded, DiscoveryError, PlanRefused, Skip
+from metered_fetch.job.account import Account
+from metered_fetch.job.sections import DIRECT, Budget
+from metered_fetch.job.values import format_duration
+from metered_fetch.policy.budget import has_jumped
+from metered_fetch.policy.drift import url_count_drift
+from metered_fetch.policy.estimate import HostLoad, Pacing, pacing
+from metered_fetch.policy.findings import Finding, listed
+from metered_fetch.policy.urls import host_of, origin_of
+from metered_fetch.runs.history import baseline
+from metered_fetch.runs.index import index_hosts
+from metered_fetch.runs.lifecycle import post, stage, summary_of
+from metered_fetch.runs.run import Run, digest
+from metered_fetch.runs.session_config import request_options, vendor_for
+from metered_fetch.stages.extract.selection import Selection
+from metered_fetch.store.files.documents import Discovery, Plan, Summary
+from metered_fetch.store.files.tables import LEFT_FILE, PLANNED, shard_name
+
+SHARD_ROWS = 50_000
+
+
+@dataclass
+class Draft:
+    """A plan that has not been judged yet."""
+
+    plan: Plan
+    selection: Selection
+    account: Account
+    pacing: Pacing
+    shard_units: list[int]
+    origins: Counter[str]
+
+
+def extract(run: Run) -> dict[str, int]:
+    with stage(run, "extract"):
+        if run.is_frozen:
+            return {"planned": Plan.require(run.files).planned}
+        Plan.discard(run.files)
+        found = Discovery.require(run.files)
+        draft = draft_plan(run, Selection(run, run.files.folder, found), found)
+        post(run, _summarised(summary_of(run), draft.plan, found), "running", "extract")
+        judge_plan(run, draft)
+        lanes = run.job.fetch.workers
+        try:
+            by_lane = {lane: sum(draft.shard_units[lane::lanes]) for lane in range(lanes)}
+            run.ledger(draft.account).reserve(by_lane, whole_run=True)
+        except BudgetExceeded as error:
+            raise over_budget(draft, error) from None
+        _write(run, draft)
+        index_hosts(run, draft.origins)
+        return {"planned": draft.plan.planned}
+
+
+def draft_plan(run: Run, selection: Selection, found: Discovery) -> Draft:
+    job = run.job
+    account = run.deployment.account(job.connection)
+    vendor = vendor_for(run.deployment, account)
+    price = {
+        key: vendor.max_units(region=each.region, render=each.render)
+        for key, each in selection.options.items()
+    }
+    # A multiple of the lanes, of equal sizes, so that every lane has the same load.
+    count = job.fetch.workers * math.ceil(len(selection) / (job.fetch.workers * SHARD_ROWS))
+    shards = [(len(selection) + number) // count for number in reversed(range(count))]
+    rows, shard_units, origins = iter(selection), [], Counter[str]()
+    for size in shards:
+        in_shard = Counter(origin_of(row.url) for row in itertools.islice(rows, size))
+        shard_units.append(
+            sum(price[job.host_key(host_of(origin)) or ""] * urls for origin, urls in in_shard.items())
+        )
+        origins += in_shard
+    plan = Plan(
+        made_at=time.time(),
+        past=selection.past,
+        coverage=selection.coverage,
+        next_due=run.next_due or run.schedule.next(run.logical_date),
+        connection=job.connection or DIRECT,
+        options=selection.options,
+        dated_params=run.has_dated_params,
+        discovered=found.entries + found.invalid,
+        eligible=selection.eligible,
+        planned=len(selection),
+        left_out=+selection.left_out,
+        left_out_examples=selection.examples,
+        shards=shards,
+        units=sum(shard_units),
+        is_baseline=not selection.past and run.urls is None,
+        scope=_scope(run),
+        left_sitemap=len(selection.left_sitemap),
+        left_sitemap_examples=selection.left_sitemap_examples,
+    )
+    return Draft(
+        plan,
+        selection,
+        account,
+        pacing(_loads(run, selection, origins), job.fetch, account, found.latency),
+        shard_units,
+        origins,
+    )
+
+
+def _scope(run: Run) -> str:
+    filters = run.job.extract.model_dump(include={"include", "exclude", "allow_hosts", "drop_params"})
+    return digest(run.job.discover, filters)
+
+
+def changed_since(run: Run, plan: Plan) -> str:
+    """Name the settings frozen in the plan that the job has since changed, if any."""
+    differences = {
+        "connection": plan.connection != (run.job.connection or DIRECT),
+        "region, render, params or headers": plan.options != request_options(run),
+        "sources or filters": plan.scope != _scope(run),
+    }
+    return "; ".join(name for name, differs in differences.items() if differs)
+
+
+def _loads(run: Run, selection: Selection, origins: Counter[str]) -> list[HostLoad]:
+    rules = run.job.all_rules()
+    loads: dict[str, HostLoad] = {}
+    for origin, urls in origins.items():
+        host, robots = host_of(origin), selection.robots.rules(origin)
+        urls += loads[host].urls if host in loads else 0
+        loads[host] = HostLoad(
+            host, urls, rules[run.job.host_key(host)].fetch, robots.crawl_delay if robots else None
+        )
+    return list(loads.values())
+
+
+def judge_plan(run: Run, draft: Draft) -> None:
+    """Raise if the run should not go ahead. Drift that the user has accepted is noted in the plan."""
+    plan = draft.plan
+    if not plan.eligible:
+        raise nothing_left(draft)
+    if plan.left_out.get("no_date") == plan.eligible:
+        raise Skip(
+            f"Run {run.stamp} is in the past, and none of its {plan.eligible:,} URLs has a lastmod or carries the "
+            "date, so today's pages would be filed under a false date. Set `backfill: live` to fetch them anyway."
+        )
+    _refuse_overrun(run, draft)
+    findings = _drift(run, draft)
+    plan.accepted = [finding for finding in findings if run.accepts(finding.check)]
+    if refused := [finding for finding in findings if finding not in plan.accepted]:
+        raise PlanRefused(
+            f"The plan was refused before any page was paid for:{listed(refused)}\n"
+            f"If the change is real: metered-fetch accept {run.date_option}",
+            refused,
+        )
+
+
+def nothing_left(draft: Draft) -> DiscoveryError:
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in draft.plan.left_out.items())
+    message = f"None of the {draft.plan.discovered:,} URLs discovered may be fetched ({reasons})."
+    if hosts := ", ".join(host for host, _ in draft.selection.off_site_hosts.most_common(10)):
+        message += f" To fetch from {hosts}, add them to extract.allow_hosts."
+    if "excluded" in draft.plan.left_out:
+        message += f" Check extract.include and extract.exclude against {draft.plan.left_out_examples['excluded'][0]}."
+    if "robots" in draft.plan.left_out:
+        message += f" The site's robots.txt disallows {draft.plan.left_out_examples['robots'][0]}."
+    return DiscoveryError(message)
+
+
+def over_budget(draft: Draft, error: object) -> BudgetExceeded:
+    return BudgetExceeded(
+        f"The plan of {draft.plan.planned:,} pages was refused before any was paid for. {error} "
+        "Or plan fewer, with extract.include, extract.select or extract.limit."
+    )
+
+
+def _refuse_overrun(run: Run, draft: Draft) -> None:
+    if draft.plan.past or not run.schedule.is_timed or "overrun" in run.job.model_fields_set:
+        return
+    bound, interval = draft.pacing.certain, run.schedule.interval(run.logical_date)
+    if bound.seconds > interval:
+        raise PlanRefused(
+            f"{draft.plan.planned:,} pages take at least {format_duration(bound.seconds)} under {bound.limit}, "
+            f"but the job runs every {format_duration(interval)}. Run it less often, fetch fewer pages "
+            f"(extract.select, extract.tiers, extract.limit), {bound.way_out}, or state `overrun: queue` or "
+            "`overrun: skip`."
+        )
+
+
+def _drift(run: Run, draft: Draft) -> list[Finding]:
+    plan, recent = draft.plan, baseline(run)
+    findings = []
+    counts = [each.eligible for each in recent if each.scope == plan.scope]
+    if plan.is_baseline and (fall := url_count_drift(plan.eligible, counts, run.job.expect)):
+        findings.append(fall)
+    sizes = [each.planned for each in recent]
+    unguarded = run.job.budget.model_dump() == draft.account.budget.model_dump() == Budget().model_dump()
+    if unguarded and has_jumped(plan.planned, sizes):
+        expected = f"about {max(sizes):,} pages, as in recent runs, since no budget caps this job"
+        findings.append(Finding("plan_growth", expected, f"{plan.planned:,}"))
+    return findings
+
+
+def _summarised(summary: Summary, plan: Plan, found: Discovery) -> Summary:
+    figures = plan.model_dump(
+        include={"coverage", "past", "discovered", "eligible", "planned", "left_sitemap"}
+    )
+    stated = {
+        "unpublished": plan.left_out,
+        "skipped_sitemaps": found.skipped,
+        "notes": found.notes,
+        "failed_checks": [],
+    }
+    return summary.model_copy(update=figures | stated)
+
+
+def _write(run: Run, draft: Draft) -> None:
+    rows = iter(draft.selection)
+    for number, size in enumerate(draft.plan.shards):
+        with run.files.folder.row_writer(shard_name(number), PLANNED) as shard:
+            for row in itertools.islice(rows, size):
+                shard.add(row)
+    run.files.folder.write_table(
+        LEFT_FILE, pa.table({"order": pa.array(draft.selection.left_sitemap, pa.int64())})
+    )
+    draft.plan.save(run.files)

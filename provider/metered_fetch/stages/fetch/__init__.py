@@ -1,0 +1,1 @@
+"""Gets the pages that a run does not have yet."""

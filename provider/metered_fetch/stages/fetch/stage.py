@@ -1,0 +1,166 @@
+"""The fetch stage: gets the pages of one lane that the run does not have yet."""
+
+from __future__ import annotations
+
+import itertools
+import logging
+import time
+from collections import Counter
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from metered_fetch.job.account import Account
+from metered_fetch.policy.checks import tolerated_failures
+from metered_fetch.policy.scope import Scope
+from metered_fetch.policy.urls import origin_of
+from metered_fetch.runs import incidents
+from metered_fetch.runs.lifecycle import stage
+from metered_fetch.runs.replays import replayed_positions
+from metered_fetch.runs.run import Run, now
+from metered_fetch.runs.session_config import session_config
+from metered_fetch.stages.extract.stage import changed_since
+from metered_fetch.stages.fetch.date_check import DateCheck
+from metered_fetch.stages.fetch.early_stop import EarlyStop
+from metered_fetch.store.files.documents import Discovery, Fetching, Plan
+from metered_fetch.store.files.tables import lane_shards, read_planned, read_robots
+from metered_fetch.store.state import run_index
+from metered_fetch.traffic.dispatcher import Spread
+from metered_fetch.traffic.outcomes import Settled
+from metered_fetch.traffic.robots_cache import RobotsCache
+from metered_fetch.traffic.session import LaneLog, Session, open_session
+from metered_fetch.traffic.work import Work
+
+log = logging.getLogger(__name__)
+
+PROGRESS_EVERY = 3.0
+
+
+def fetch(run: Run, lane: int = 0) -> dict[str, int]:
+    with stage(run, "fetch", lane):
+        plan = Plan.require(run.files)
+        fetching, found = _begin(run), Discovery.require(run.files)
+        if lane == 0 and (changed := changed_since(run, plan)):
+            log.warning(
+                "Run %s keeps the plan that it began with. The new %s will hold from the next run.",
+                run.stamp,
+                changed,
+            )
+        round_number, replayed = replayed_positions(run)
+        account = run.deployment.account(plan.connection)
+        config = session_config(
+            run,
+            account,
+            Scope(found.named_hosts, run.job.extract.allow_hosts),
+            occasion=run.stamp,
+            # A robots.txt is good for a day, and each lane keeps its own books.
+            document_occasion=f"{run.stamp} {lane} {round_number} {now():%F}",
+            options=plan.options,
+            https_only=found.https_only,
+        )
+        lane_log = LaneLog(
+            run.files.log,
+            run.ledger(account),
+            lane,
+            round_number,
+            plan.positions(lane, run.job.fetch.workers),
+        )
+        robots = RobotsCache(run.deployment.user_agent, read_robots(run.files.folder))
+        with (
+            open_session(config, lane_log, run.runner, robots) as session,
+            incidents.watching_outages(run, session),
+        ):
+            work = _Lane(run, plan, lane_log, session, replayed)
+            work.fetch(fetching.started_at)
+        lane_log.ledger.release(lane)
+        incidents.check_budgets(run, lane_log.ledger)
+        return {"pages": work.total, "fetched": work.done - work.done_before}
+
+
+def _begin(run: Run) -> Fetching:
+    earlier, lanes = Fetching.load(run.files), run.job.fetch.workers
+    fetching = Fetching(started_at=earlier.started_at if earlier else time.time(), lanes=lanes)
+    if fetching != earlier:
+        if earlier is not None:
+            # The lanes' reservations no longer match their shares of the plan.
+            run.ledger(Account()).release()
+        fetching.save(run.files)
+    return fetching
+
+
+class _Lane:
+    def __init__(
+        self, run: Run, plan: Plan, lane_log: LaneLog, session: Session, replayed: frozenset[int]
+    ) -> None:
+        self._run, self._plan, self._lane_log, self._session, self._replayed = (
+            run,
+            plan,
+            lane_log,
+            session,
+            replayed,
+        )
+        self._pending: list[Work] = []
+        self._first: list[Work] = []
+        lanes, origins = run.job.fetch.workers, Counter[str]()
+        for row in read_planned(run.files, lane_shards(len(plan.shards), lane_log.lane, lanes)):
+            origins[origin_of(row.url)] += 1
+            is_settled = session.resumed.is_settled(
+                row.position, lane_log.round if row.position in replayed else 0
+            )
+            work = Work(row.url, row.position, weight=int(not row.failed_before))
+            if not is_settled:
+                self._pending.append(work)
+            if len(self._first) < DateCheck.SAMPLE:
+                self._first.append(work)
+        self.total = origins.total()
+        self.done = self.done_before = self.total - len(self._pending)
+        tolerated = tolerated_failures(run.job.expect, plan.planned) * self.total // max(plan.planned, 1)
+        session.expect_pages(origins, tolerated=tolerated, share_of_run=1 / lanes)
+        self._early_stop = EarlyStop(run, session.config, session.resumed.sample() if self._pending else [])
+        self._reporter = ThreadPoolExecutor(1, thread_name_prefix="metered-fetch-progress")
+        self._report: Future[None] | None = None
+        self._started = self._reported = time.monotonic()
+
+    def fetch(self, run_started_at: float) -> None:
+        session = self._session
+        session.on_page = self._on_page
+        session.on_tick.append(self._on_tick)
+        session.reserve(self._pending)
+        session.dispatcher.spread = self._spread(run_started_at)
+        with self._reporter:
+            # The session alone holds the work from here, so each URL's memory is freed as it is settled.
+            head, rest = self._pending[: DateCheck.SAMPLE], iter(self._pending)
+            self._pending = []
+            if (dates := DateCheck(self._run, self._plan, session)).is_needed:
+                first = [work for work in head if work in self._first]
+                session.pages(itertools.islice(rest, len(first)))
+                dates.require_honoured(self._first)
+            session.pages(rest, suspect=lambda work: not work.weight or self._was_tried(work))
+        self._run.runner.observer.lane_progress("fetch", self._lane_log.lane, self.done, self.total)
+
+    def _was_tried(self, work: Work) -> bool:
+        return work.position in self._replayed and self._session.resumed.was_sent(work.position)
+
+    def _spread(self, run_started_at: float) -> Spread | None:
+        fetch = self._run.job.fetch
+        if not fetch.spread or not self.total or self._lane_log.round:
+            return None
+        gap, offset = fetch.spread / self.total, time.monotonic() - time.time()
+        last = self._session.resumed.last_sent_at
+        next_at = last + gap if last else run_started_at + gap * self._lane_log.lane / fetch.workers
+        return Spread(gap, run_started_at + fetch.spread + offset, len(self._pending), next_at + offset)
+
+    def _on_page(self, settled: Settled) -> None:
+        self.done += 1
+        stop = self._early_stop.hear(settled.attempt, settled.envelope) if settled.work.weight else None
+        if stop is not None and self.done < self.total:
+            self._session.dispatcher.halt(stop)
+
+    def _on_tick(self) -> None:
+        self._run.runner.observer.lane_progress("fetch", self._lane_log.lane, self.done, self.total)
+        moment = time.monotonic()
+        if moment - self._reported > PROGRESS_EVERY and (self._report is None or self._report.done()):
+            self._reported, run = moment, self._run
+            rate = (self.done - self.done_before) / (moment - self._started)
+            self._report = self._reporter.submit(
+                run_index.post_progress, run.deployment.database, run.job.id, run.stamp, self._lane_log.lane,
+                done=self.done, total=self.total, rate=rate,
+            )  # fmt: skip

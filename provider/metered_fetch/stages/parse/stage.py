@@ -1,0 +1,218 @@
+"""The parse stage: checks and reads one lane's stored pages, with the job as it now is. Sends no request."""
+
+from __future__ import annotations
+
+import uuid
+from array import array
+from collections.abc import Iterator
+from datetime import datetime, timezone
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from metered_fetch.errors import MeteredFetchError
+from metered_fetch.job.model import RECORD_COLUMNS, TAKEN_NAMES, Job
+from metered_fetch.parsing.columns import field_columns
+from metered_fetch.parsing.reader import PageReader
+from metered_fetch.policy.checks import Miss, check_page, landing, lost_date
+from metered_fetch.policy.envelope import Envelope, Outcome
+from metered_fetch.policy.findings import Findings
+from metered_fetch.policy.keys import fingerprint
+from metered_fetch.policy.scope import Scope
+from metered_fetch.policy.urls import host_of, with_params
+from metered_fetch.runs.lifecycle import stage
+from metered_fetch.runs.replays import current_round
+from metered_fetch.runs.run import Run, digest
+from metered_fetch.runs.session_config import check_job
+from metered_fetch.store.files.attempts import Attempt, PageStore, among
+from metered_fetch.store.files.documents import Discovery, Parsed, Plan
+from metered_fetch.store.files.folder import RowWriter
+from metered_fetch.store.files.tables import RESULT, Result, lane_shards, read_planned
+
+NOT_FETCHED = "not_fetched"
+_TIME = pa.timestamp("us", "UTC")
+_FIXED_TYPES = {
+    "status": pa.int32(),
+    "bytes": pa.int64(),
+    "lastmod": _TIME,
+    "logical_date": _TIME,
+    "fetched_at": _TIME,
+    "late": pa.bool_(),
+}
+
+
+def parse(run: Run, lane: int = 0) -> dict[str, int]:
+    with stage(run, "parse", lane):
+        return {"records": parse_lane(run, lane)}
+
+
+def parse_settings(job: Job) -> str:
+    stated = job.model_dump(mode="json", include={"expect", "fields", "items", "parser", "hosts"})
+    return digest(stated, job.extract.allow_hosts, job.fetch.workers)
+
+
+def record_schema(job: Job, carried: list[str]) -> pa.Schema:
+    fields = field_columns(job)
+    columns = {name: _FIXED_TYPES.get(name, pa.string()) for name in RECORD_COLUMNS}
+    for name in carried:
+        # Warehouses fold case, so `Status` would clash with `status`.
+        while name.lower() in {each.lower() for each in (*columns, *fields, *TAKEN_NAMES)}:
+            name = f"file_{name}"
+        columns[name] = pa.string()
+    return pa.schema([*columns.items(), *fields.items()])
+
+
+def parse_lane(run: Run, lane: int) -> int:
+    check_job(run.job, None)
+    folder, name = run.files.folder, f"parsed/{lane}-{uuid.uuid4().hex[:8]}"
+    earlier = Parsed.load(run.files, str(lane))
+    parsed = Parsed(
+        settings=parse_settings(run.job), round=current_round(run),
+        records=f"{name}-records.parquet", results=f"{name}-results.parquet",
+    )  # fmt: skip
+    found = Discovery.require(run.files)
+    with (
+        folder.row_writer(parsed.records, record_schema(run.job, found.carried)) as records,
+        folder.row_writer(parsed.results, RESULT) as results,
+    ):
+        parser = _LaneParser(run, lane, found, records)
+        for result in parser.results():
+            results.add(result)
+            if not results.count % 256:
+                run.runner.check_stop()
+                run.runner.observer.lane_progress("parse", lane, results.count, parser.total)
+    run.runner.observer.lane_progress("parse", lane, results.count, parser.total)
+    parsed.problems = parser.problems.sorted()
+    parsed.save(run.files, str(lane))
+    for stale in (earlier.records, earlier.results) if earlier else ():
+        folder.remove(stale)
+    return records.count
+
+
+class _LaneParser:
+    def __init__(self, run: Run, lane: int, found: Discovery, records: RowWriter) -> None:
+        self.problems = Findings()
+        self._run, self._plan, self._records = run, Plan.require(run.files), records
+        self._rules, self._reader, self._pages = (
+            run.job.all_rules(),
+            PageReader(run.job),
+            PageStore(run.files.log),
+        )
+        self._scope = Scope(found.named_hosts, run.job.extract.allow_hosts)
+        self._fields, self._no_carried = list(field_columns(run.job)), [None] * len(found.carried)
+        self._shards = lane_shards(len(self._plan.shards), lane, run.job.fetch.workers)
+        spans = self._plan.positions(lane, run.job.fetch.workers)
+        self.total = sum(map(len, spans))
+        is_by_date = self._plan.coverage == "dated" and run.carries_date
+        self._day = run.logical_date.astimezone(ZoneInfo(run.job.timezone)).date() if is_by_date else None
+        self._mine = among(spans)
+        self._attempts = array("i", bytes(4 * self._plan.planned))
+
+    def results(self) -> Iterator[Result]:
+        """Yield a result for each of the lane's URLs, in the order the pages are stored."""
+        chosen, last_answers, rejected = self._choose_rows(), self._last_answers(), self._rejected_pages()
+        lastmods: list[float | None] = [None] * self._plan.planned
+        carried: dict[int, list[str]] = {}
+        for planned in read_planned(self._run.files, self._shards):
+            lastmods[planned.position] = planned.lastmod
+            if planned.carried:
+                carried[planned.position] = planned.carried
+            if not chosen[planned.position]:
+                yield Result(planned.position, planned.url, NOT_FETCHED, "a page", "no answer yet")
+        for row in self._run.files.log.rows(self._mine & pc.field("settled")):
+            if chosen[row.position] != hash(row.attempt_id):
+                continue
+            known = lastmods[row.position], carried.get(row.position)
+            if row.outcome == Outcome.ANSWERED:
+                result = self._read(row, *known)
+            else:
+                last = last_answers.get(row.position, row)
+                check = "status" if row.check == "attempts" and last.status else row.check
+                result = self._result(last, Miss(check or "refused", "a page", row.detail or "none"))
+            # A page from before a replay may pass now that `expect` has been mended.
+            if result.check and (earlier := rejected.get(row.position)) and earlier.round < row.round:
+                result = min(result, self._read(earlier, *known), key=lambda each: each.check is not None)
+            yield result
+
+    def _rejected_pages(self) -> dict[int, Attempt]:
+        """Return the first page of each URL that failed `expect` as it then was, in a run with replays."""
+        if not current_round(self._run):
+            return {}
+        failed = pc.field("settled") & pc.field("status").is_valid() & pc.field("check").is_valid()
+        rows = self._run.files.log.rows(self._mine & failed)
+        return {row.position: row for row in sorted(rows, key=lambda row: -row.round)}
+
+    def _choose_rows(self) -> array[int]:
+        """Pick the row that decides each URL: the latest round's, and there a page before a failure."""
+        chosen, ranks = array("q", bytes(8 * self._plan.planned)), array("i", bytes(4 * self._plan.planned))
+        columns = "position", "round", "settled", "check", "status", "sent_at"
+        for row in self._run.files.log.rows(self._mine, only=columns):
+            self._attempts[row.position] += row.sent_at is not None
+            rank = 4 * row.round + 1 + (row.status is not None) + (row.check is None)
+            if row.settled and rank > ranks[row.position]:
+                chosen[row.position], ranks[row.position] = hash(row.attempt_id), rank
+        return chosen
+
+    def _last_answers(self) -> dict[int, Attempt]:
+        """Return the last passing error of each URL that had any, for those that were then given up."""
+        errors = self._run.files.log.rows(self._mine & ~pc.field("settled") & pc.field("status").is_valid())
+        return {row.position: row for row in sorted(errors, key=lambda row: row.at)}
+
+    def _read(self, row: Attempt, lastmod: float | None, carried: list[str] | None) -> Result:
+        page, key = self._page(row), self._run.job.host_key(host_of(row.url))
+        options, expect = self._plan.options.get(key or "", self._plan.options[""]), self._rules[key].expect
+        miss = check_page(page, expect, region=options.region, owns=self._scope.owns)
+        if miss is None and self._day and expect.final_url is None:
+            miss = lost_date(with_params(row.url, options.params), row.final_url, self._day)
+        if miss:
+            return self._result(
+                row, miss._replace(actual=f"{miss.actual} ({row.detail})") if row.detail else miss
+            )
+        reading = self._reader.read(page, key)
+        for problem in reading.problems:
+            self.problems.add(
+                row.url, Miss(problem.field, f"a value that can be read ({problem.why})", repr(problem.raw))
+            )
+        if reading.failure:
+            return self._result(row, Miss(*reading.failure))
+        fetched_at = datetime.fromtimestamp(row.sent_at or row.at, timezone.utc)
+        fixed = (
+            row.url, row.final_url, row.status, row.content_type, row.bytes, row.region_used,
+            None if lastmod is None else round(lastmod * 1e6), self._run.logical_date, fetched_at,
+            fetched_at >= self._plan.next_due, self._plan.coverage, row.attempt_id, *(carried or self._no_carried),
+        )  # fmt: skip
+        values = [[record.get(name) for name in self._fields] for record in reading.rows]
+        for record in values:
+            self._records.add((*fixed, *record))
+        body_hash = fingerprint(page.body)
+        return self._result(
+            row,
+            None,
+            landing=landing(row.url, row.final_url),
+            body_hash=body_hash,
+            content=fingerprint(repr(values).encode()) if self._fields else body_hash,
+            filled=[
+                name
+                for name in self._fields
+                if any(record.get(name) not in (None, []) for record in reading.rows)
+            ],
+            records=len(values),
+        )
+
+    def _page(self, row: Attempt) -> Envelope:
+        try:
+            return self._pages.envelope(row)
+        except FileNotFoundError:
+            raise MeteredFetchError(
+                f"Run {self._run.stamp} cannot be parsed again, as its pages have been deleted (see keep_pages). "
+                "Its published records are untouched."
+            ) from None
+
+    def _result(self, row: Attempt, miss: Miss | None, **figures: Any) -> Result:
+        check, expected, actual = miss or (None, None, None)
+        return Result(
+            row.position, row.url, check, expected, actual, self._attempts[row.position], row.attempt_id,
+            row.status, row.final_url, row.content_type, row.bytes, row.region_used, **figures,
+        )  # fmt: skip

@@ -1,0 +1,1 @@
+"""Puts a verified run's records in place."""

@@ -1,0 +1,1 @@
+"""Decides whether a run may be published."""

@@ -1,0 +1,1 @@
+"""Run files: everything under a job's `output`."""

@@ -1,0 +1,187 @@
+"""The log of requests: a row for each, and the body that it brought."""
+
+from __future__ import annotations
+
+import builtins
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from itertools import repeat
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from metered_fetch.policy.envelope import Envelope
+from metered_fetch.store.files.folder import Folder, to_batch
+from metered_fetch.store.files.rows import schema_of
+
+DISCOVERY_LANE = -1
+NOT_IN_PLAN = -1
+
+# Outcomes of the rows that stand for no request.
+GAVE_UP = "gave_up"
+STOPPED = "stopped"
+LOST = "lost"
+OUTAGE = "outage"
+
+
+class Attempt(NamedTuple):
+    """One request, or one decision about a URL. Times are seconds since the epoch."""
+
+    attempt_id: str
+    """`segment:row`, which is also where its body is."""
+    at: float
+    lane: int
+    account: str
+    outcome: str
+    url: str = ""
+    purpose: str = "page"
+    position: int = NOT_IN_PLAN
+    round: int = 0
+    """How many replays came before."""
+    settled: bool = False
+    """Nothing more will be tried for this URL in this round."""
+    check: str | None = None
+    """What it failed on at the time: a check, a passing fault, or the reason for giving up."""
+    detail: str | None = None
+    key: str | None = None
+    keyed: bool = False
+    """The vendor bills the key once, however often it is sent."""
+    generation: int = 0
+    next_generation: int = 0
+    units: int = 0
+    is_retry: bool = False
+    uses_attempt: bool = False
+    replayed: bool = False
+    status: int | None = None
+    final_url: str | None = None
+    content_type: str | None = None
+    encoding: str | None = None
+    bytes: int | None = None
+    region_used: str | None = None
+    exit: str | None = None
+    scheduled_at: float | None = None
+    sent_at: float | None = None
+    latency: float | None = None
+    backoff: float | None = None
+    pace: float | None = None
+    """The shared pace when it was sent; null if unlimited."""
+    down_since: float | None = None
+    """Set during an outage."""
+    task: str = ""
+    worker: str = ""
+    retry_policy: str | None = None
+
+    def envelope(self, body: builtins.bytes) -> Envelope:
+        return Envelope(
+            url=self.url,
+            status=self.status or 0,
+            final_url=self.final_url,
+            content_type=self.content_type,
+            body=body,
+            region_used=self.region_used,
+            encoding=self.encoding,
+            exit=self.exit,
+        )
+
+
+SCHEMA = schema_of(Attempt)
+_PAGES = pa.schema([("body", pa.large_binary())])
+
+
+def new_segment_name() -> str:
+    return f"{time.time_ns() // 1_000_000}-{uuid.uuid4().hex[:8]}"
+
+
+def segment_time(name: str) -> float:
+    """Return when a segment was begun, or a merged file written."""
+    return int(name.partition("-")[0]) / 1000
+
+
+def among(spans: Sequence[range]) -> pc.Expression:
+    """Return a filter for the rows of these positions in the plan."""
+    position, wanted = pc.field("position"), pc.scalar(False)
+    for span in spans:
+        wanted |= (position >= span.start) & (position < span.stop)
+    return wanted
+
+
+class AttemptLog:
+    """The immutable segments under `attempts/` and `pages/` in one folder."""
+
+    def __init__(self, folder: Folder) -> None:
+        self.attempts, self.pages = folder / "attempts", folder / "pages"
+
+    def append(self, segment: str, rows: Sequence[Attempt], bodies: Sequence[bytes | None]) -> None:
+        # Bodies first: a row on record promises that its body is there.
+        if any(bodies):
+            table = pa.Table.from_arrays([pa.array(bodies, pa.large_binary())], schema=_PAGES)
+            self.pages.write_table(f"{segment}.parquet", table, use_dictionary=False, write_statistics=False)
+        self.attempts.write_table(f"{segment}.parquet", pa.Table.from_batches([to_batch(rows, SCHEMA)]))
+
+    def merge(self, segments: Sequence[str]) -> None:
+        """Replace small files of rows with one, so that a slow run stays quick to resume."""
+        if len(segments) < 2:
+            return
+        with self.attempts.row_writer(f"{new_segment_name()}.parquet", SCHEMA) as merged:
+            for segment in segments:
+                for batch in self.attempts.batches(f"{segment}.parquet"):
+                    merged.add_batch(batch)
+        for segment in segments:
+            self.attempts.remove(f"{segment}.parquet")
+
+    def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+        """Yield every row at least once. Rows may repeat where a merge is under way or was cut short."""
+        seen: set[str] = set()
+        # Listing again finds the file that a concurrent merge put in place of one that has gone.
+        while names := [name for name in self.attempts.names() if name not in seen]:
+            seen.update(names)
+            for name in names:
+                try:
+                    batches = self.attempts.batches(name, columns)
+                except FileNotFoundError:
+                    continue
+                yield from batches
+
+    def rows(
+        self, where: pc.Expression | None = None, *, only: Sequence[str] | None = None
+    ) -> Iterator[Attempt]:
+        """Yield each row once. With `only`, which must cover the filter, the other columns are left None."""
+        seen: dict[str, bytearray] = {}
+        for batch in self.batches(None if only is None else ["attempt_id", *only]):
+            table = pa.Table.from_batches([batch])
+            table = table if where is None else table.filter(where)
+            names = set(table.column_names)
+            columns = (table[name].to_pylist() if name in names else repeat(None) for name in Attempt._fields)
+            for attempt in map(Attempt._make, zip(*columns, strict=False)):
+                segment, row = _locate(attempt.attempt_id)
+                marks = seen.setdefault(segment, bytearray())
+                marks.extend(bytes(max(0, row + 1 - len(marks))))
+                if not marks[row]:
+                    marks[row] = 1
+                    yield attempt
+
+
+class PageStore:
+    """Reads bodies, keeping the last segment open."""
+
+    def __init__(self, log: AttemptLog) -> None:
+        self._pages = log.pages
+        self._segment = ""
+        self._bodies: pa.ChunkedArray = None
+
+    def body(self, attempt_id: str) -> bytes:
+        """Raise FileNotFoundError if the body has been pruned."""
+        segment, row = _locate(attempt_id)
+        if segment != self._segment:
+            self._bodies, self._segment = self._pages.read_table(f"{segment}.parquet")["body"], segment
+        return self._bodies[row].as_py() or b""
+
+    def envelope(self, attempt: Attempt) -> Envelope:
+        return attempt.envelope(self.body(attempt.attempt_id) if attempt.bytes else b"")
+
+
+def _locate(attempt_id: str) -> tuple[str, int]:
+    segment, _, row = attempt_id.rpartition(":")
+    return segment, int(row)

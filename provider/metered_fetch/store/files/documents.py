@@ -1,0 +1,213 @@
+"""The JSON documents that the stages leave in a run's folder for each other."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from itertools import accumulate, pairwise
+from typing import ClassVar, Literal, TypeVar
+
+from pydantic import BaseModel
+
+from metered_fetch.errors import MeteredFetchError
+from metered_fetch.policy.drift import Profile
+from metered_fetch.policy.findings import Finding
+from metered_fetch.store.files.layout import RunFiles
+
+D = TypeVar("D", bound="Document")
+
+Coverage = Literal["full", "changed", "partial", "dated"]
+RunState = Literal["running", "waiting", "interrupted", "published", "failed", "skipped"]
+
+
+class Document(BaseModel):
+    name: ClassVar[str]
+    made_by: ClassVar[str]
+
+    @classmethod
+    def load(cls: type[D], files: RunFiles, part: str = "") -> D | None:
+        document = files.read(cls.name + part)
+        return None if document is None else cls.model_validate(document)
+
+    @classmethod
+    def require(cls: type[D], files: RunFiles, part: str = "") -> D:
+        if document := cls.load(files, part):
+            return document
+        raise MeteredFetchError(
+            f"Run {files.stamp} has no {cls.name}{part}.json in {files.folder}. Run its {cls.made_by} stage "
+            "first. If that has run, the workers do not share this `output`."
+        )
+
+    def save(self, files: RunFiles, part: str = "") -> None:
+        files.write(self.name + part, self.model_dump(mode="json"))
+
+    @classmethod
+    def discard(cls, files: RunFiles) -> None:
+        files.folder.remove(f"{cls.name}.json")
+
+
+class Opening(Document):
+    """Written when a run first starts."""
+
+    name, made_by = "run", "discover"
+
+    started_at: float
+    live: bool
+    """It takes turns with the job's other live runs, which a backfill does not."""
+
+
+class Discovery(Document):
+    name, made_by = "discovery", "discover"
+
+    round: int
+    """How many discoveries the run has had before. Each has idempotency keys of its own."""
+    settings: str
+    """A digest of the settings behind it."""
+    started_at: float
+    state: Literal["started", "complete", "failed", "refused"] = "started"
+    """`refused` is complete, with a plan that was refused."""
+    entries: int = 0
+    invalid: int = 0
+    named_hosts: list[str] = []
+    https_only: bool = False
+    carried: list[str] = []
+    skipped: dict[str, str] = {}
+    """Sitemaps left out, with why."""
+    notes: list[str] = []
+    from_event: bool = False
+    units: int = 0
+    requests: int = 0
+    latency: float | None = None
+
+
+class RequestOptions(BaseModel):
+    """What shapes the requests to one group of hosts."""
+
+    region: str | None = None
+    render: bool = False
+    params: dict[str, str] = {}
+    headers: dict[str, str] = {}
+    """Only headers that cannot hold a secret."""
+
+
+class Plan(Document):
+    name, made_by = "plan", "extract"
+
+    made_at: float
+    past: bool
+    coverage: Coverage
+    next_due: datetime
+    connection: str
+    options: dict[str, RequestOptions]
+    """By entry of `hosts`; the job's own under the empty name."""
+    dated_params: bool = False
+    discovered: int
+    """Every entry found, repeats included."""
+    eligible: int
+    """Distinct URLs that passed the filters, before selection."""
+    planned: int
+    left_out: dict[str, int]
+    left_out_examples: dict[str, list[str]] = {}
+    shards: list[int] = []
+    """The rows in each shard file."""
+    units: int = 0
+    is_baseline: bool = False
+    """A live run over the job's own sources, which later runs are compared with."""
+    scope: str = ""
+    """A digest of the settings that decide `eligible`."""
+    left_sitemap: int = 0
+    left_sitemap_examples: list[str] = []
+    accepted: list[Finding] = []
+
+    def positions(self, lane: int, lanes: int) -> list[range]:
+        """Return the positions in each of a lane's shards."""
+        return [range(*ends) for ends in pairwise([0, *accumulate(self.shards)])][lane::lanes]
+
+
+class Acceptance(Document):
+    """The refusals that the user has overruled for this run."""
+
+    name, made_by = "acceptance", "discover"
+
+    checks: list[str]
+    """Names of checks, or `*`."""
+
+
+class Fetching(Document):
+    """Its presence freezes the plan."""
+
+    name, made_by = "fetching", "fetch"
+
+    started_at: float
+    lanes: int
+
+
+class Replay(Document):
+    name, made_by = "replay", "discover"
+
+    round: int
+    token: str
+    """Names the request for it, so that a retried task does not start a second one."""
+
+
+class Parsed(Document):
+    """One lane's parsed output."""
+
+    name, made_by = "parsed/lane-", "parse"
+
+    settings: str
+    round: int
+    records: str
+    results: str
+    problems: list[Finding] = []
+
+
+class Summary(Document):
+    """The account of a run, kept up to date for failed runs too."""
+
+    name, made_by = "summary", "verify"
+
+    job: str
+    logical_date: datetime
+    state: RunState = "running"
+    stage: str = "discover"
+    lane: int = 0
+    reason: str | None = None
+    """Why it failed, waits or was skipped, with the way out."""
+    started_at: float = 0.0
+    updated_at: float = 0.0
+    coverage: Coverage | None = None
+    past: bool = False
+    discovered: int = 0
+    eligible: int = 0
+    planned: int = 0
+    good: int = 0
+    """URLs that passed every check."""
+    records: int = 0
+    unpublished: dict[str, int] = {}
+    """Every other discovered URL, by reason. These and `good` add up to `discovered`."""
+    dead_letters: int = 0
+    failed_checks: list[Finding] = []
+    """What stops publication."""
+    page_failures: list[Finding] = []
+    field_problems: list[Finding] = []
+    accepted: list[Finding] = []
+    """Drift that the user accepted."""
+    skipped_sitemaps: dict[str, str] = {}
+    left_sitemap: int = 0
+    notes: list[str] = []
+    profile: Profile | None = None
+    requests: int = 0
+    replays: int = 0
+    units: int = 0
+    cost: str | None = None
+    verified: list[Parsed] = []
+    """The parsed files that were judged, and the only ones that publish may take."""
+
+
+class Published(Summary):
+    """The summary as it was when the records now in place were published."""
+
+    name, made_by = "published", "publish"
+
+    is_baseline: bool = False
+    scope: str = ""

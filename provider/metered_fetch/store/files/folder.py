@@ -1,0 +1,218 @@
+"""A folder on a local disk or an object store, whose files appear whole or not at all."""
+
+from __future__ import annotations
+
+import copy
+import json
+import os
+import posixpath
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from fsspec import AbstractFileSystem
+from fsspec.implementations.local import LocalFileSystem
+
+from metered_fetch.errors import SetupError
+from metered_fetch.store.files.object_store_errors import may_pass, refusal
+from metered_fetch.store.outages import OUTAGE_TIMEOUT, retrying_outages
+
+T = TypeVar("T")
+
+BATCH_ROWS = 8192
+
+
+@dataclass(frozen=True)
+class Folder:
+    fs: AbstractFileSystem
+    path: str
+    outage_timeout: float = OUTAGE_TIMEOUT
+
+    @classmethod
+    def local(cls, path: str | os.PathLike[str]) -> Folder:
+        return cls(LocalFileSystem(), os.path.abspath(os.path.expanduser(path)))
+
+    @classmethod
+    def remote(cls, fs: AbstractFileSystem, path: str) -> Folder:
+        # Airflow hands a forked task its parent's filesystem, whose event loop did not come along.
+        if getattr(fs, "_pid", os.getpid()) != os.getpid():
+            fs = copy.copy(fs)
+        # Other workers and threads write here too, so a remembered listing is never to be trusted.
+        fs.dircache.use_listings_cache = False
+        fs.dircache.clear()
+        # Or s3fs asks for the size before each read, and reads a large file in parts that a writer can come between.
+        if hasattr(fs, "max_concurrency"):
+            fs.max_concurrency = 1
+        return cls(fs, path.rstrip("/"))
+
+    def __truediv__(self, name: str) -> Folder:
+        return replace(self, path=self._at(name))
+
+    def __str__(self) -> str:
+        return self.path if self.is_local else str(self.fs.unstrip_protocol(self.path))
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.fs, LocalFileSystem)
+
+    def names(self) -> list[str]:
+        """Return the sorted names of what is in the folder; none if it does not exist."""
+        try:
+            paths = self._call(lambda: self.fs.ls(self.path, detail=False))
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        names = (posixpath.basename(path.rstrip("/")) for path in paths if path.rstrip("/") != self.path)
+        return sorted(name for name in names if not name.startswith("."))
+
+    def exists(self, name: str) -> bool:
+        return bool(self._call(lambda: self.fs.exists(self._at(name))))
+
+    def remove(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            self._call(lambda: self.fs.rm_file(self._at(name)))
+
+    def read_bytes(self, name: str) -> bytes:
+        data: bytes = self._call(lambda: self.fs.cat_file(self._at(name)))
+        return data
+
+    def read_json(self, name: str) -> Any:
+        """Return the file's value, or None if there is no such file."""
+        try:
+            return json.loads(self.read_bytes(name))
+        except FileNotFoundError:
+            return None
+        except json.JSONDecodeError as error:
+            raise SetupError(
+                f"{self}/{name} is damaged ({error}). Restore it, or delete it and run again."
+            ) from None
+
+    def write_text(self, name: str, text: str) -> None:
+        with self.writing(name) as draft:
+            draft.write_text(text, encoding="utf-8")
+
+    def write_json(self, name: str, value: object) -> None:
+        self.write_text(name, json.dumps(value, indent=1))
+
+    def parquet(self, name: str) -> pq.ParquetFile:
+        return pq.ParquetFile(self._at(name) if self.is_local else pa.BufferReader(self.read_bytes(name)))
+
+    def read_table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
+        return self.parquet(name).read(columns, use_threads=False)
+
+    def batches(self, name: str, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+        """Open the file now, and read it bit by bit."""
+        batches: Iterator[pa.RecordBatch] = self.parquet(name).iter_batches(
+            BATCH_ROWS, columns=columns, use_threads=False
+        )
+        return batches
+
+    def write_table(self, name: str, table: pa.Table, **options: object) -> None:
+        with self.writing(name) as draft:
+            pq.write_table(table, draft, compression="zstd", **options)
+
+    @contextmanager
+    def row_writer(
+        self, name: str, schema: pa.Schema, *, drafts: Folder | None = None
+    ) -> Iterator[RowWriter]:
+        with (
+            self.writing(name, drafts=drafts) as draft,
+            pq.ParquetWriter(draft, schema, compression="zstd") as file,
+        ):
+            writer = RowWriter(file, schema)
+            yield writer
+            writer.flush()
+
+    @contextmanager
+    def writing(self, name: str, *, drafts: Folder | None = None) -> Iterator[Path]:
+        """Yield a local path to write to, which then replaces `name` in one step.
+
+        On a disk the draft must be on the same filesystem: beside its target, or in `drafts`.
+        """
+        target = self._at(name)
+        home = (drafts or self).path if self.is_local else tempfile.gettempdir()
+        os.makedirs(home, exist_ok=True)
+        # An upload takes its content type from the draft's name.
+        draft = Path(home, f".{uuid.uuid4().hex}{'.draft' if self.is_local else Path(name).suffix}")
+        try:
+            yield draft
+            if self.is_local:
+                with draft.open("rb") as written:
+                    os.fsync(written.fileno())
+                os.makedirs(os.path.dirname(target), exist_ok=True)
+                os.replace(draft, target)
+            else:
+                self._call(lambda: self.fs.put_file(str(draft), target))
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def _at(self, name: str) -> str:
+        return posixpath.join(self.path, name)
+
+    def _call(self, action: Callable[[], T]) -> T:
+        if self.is_local:
+            return action()
+        what = f"The object store at {self}"
+        try:
+            return retrying_outages(action, what=what, seconds=self.outage_timeout, passing=may_pass)
+        except Exception as error:
+            if may_pass(error) or (explained := refusal(error, str(self))) is None:
+                raise
+            raise explained from error
+
+
+class RowWriter:
+    """Writes rows (tuples in the schema's order) or Arrow data to one Parquet file in flat memory."""
+
+    def __init__(self, file: pq.ParquetWriter, schema: pa.Schema) -> None:
+        self.count = 0
+        self._file, self._schema = file, schema
+        self._rows: list[Sequence[object]] = []
+        self._batches: list[pa.RecordBatch] = []
+        self._held_bytes = 0
+
+    def add(self, row: Sequence[object]) -> None:
+        self._rows.append(row)
+        self.count += 1
+        if len(self._rows) >= BATCH_ROWS // 4:
+            self._pack_rows()
+
+    def add_batch(self, batch: pa.RecordBatch) -> None:
+        self._pack_rows()
+        self.count += batch.num_rows
+        self._hold(batch)
+
+    def flush(self) -> None:
+        self._pack_rows()
+        self._write()
+
+    def _pack_rows(self) -> None:
+        if self._rows:
+            rows, self._rows = self._rows, []
+            self._hold(to_batch(rows, self._schema))
+
+    def _hold(self, batch: pa.RecordBatch) -> None:
+        self._batches.append(batch)
+        self._held_bytes += batch.nbytes
+        if self._held_bytes >= 8 * 2**20:
+            self._write()
+
+    def _write(self) -> None:
+        if self._batches:
+            self._file.write_table(pa.Table.from_batches(self._batches, self._schema))
+            self._batches, self._held_bytes = [], 0
+
+
+def to_batch(rows: Sequence[Sequence[object]], schema: pa.Schema) -> pa.RecordBatch:
+    columns = zip(*rows, strict=True) if rows else [()] * len(schema)
+    arrays = [pa.array(column, field.type) for column, field in zip(columns, schema, strict=True)]
+    return pa.RecordBatch.from_arrays(arrays, schema=schema)
+
+
+def to_rows(batch: pa.RecordBatch | pa.Table) -> Iterator[tuple[Any, ...]]:
+    return zip(*(column.to_pylist() for column in batch.columns), strict=True)

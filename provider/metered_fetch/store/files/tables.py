@@ -1,0 +1,109 @@
+"""The row types of a run's Parquet files, and of a job's history."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from metered_fetch.policy.selection import Known
+from metered_fetch.store.files.folder import Folder, to_rows
+from metered_fetch.store.files.layout import JobFiles, RunFiles
+from metered_fetch.store.files.rows import schema_of
+
+
+class Found(NamedTuple):
+    """A row of `entries.parquet`."""
+
+    url: str
+    lastmod: float | None
+    dated: bool
+    """The request that led to it carried the run's date."""
+    carried: list[str] | None
+
+
+class RobotsRow(NamedTuple):
+    """A row of `robots.parquet`. `text` is null where the file could not be had."""
+
+    origin: str
+    text: str | None
+    fetched_at: float
+
+
+class Planned(NamedTuple):
+    """A row of a plan's shard. Positions run on through the shards, in the order of `order`."""
+
+    position: int
+    order: int
+    url: str
+    lastmod: float | None
+    carried: list[str] | None
+    failed_before: bool
+    """In a run that fetches only some URLs: it is here because an earlier run could not get it."""
+
+
+class Result(NamedTuple):
+    """How one planned URL ended. The dead letters are those with a `check`."""
+
+    position: int
+    url: str
+    check: str | None
+    expected: str | None = None
+    actual: str | None = None
+    attempts: int = 0
+    attempt_id: str | None = None
+    status: int | None = None
+    final_url: str | None = None
+    content_type: str | None = None
+    bytes: int | None = None
+    region_used: str | None = None
+    landing: str | None = None
+    body_hash: int | None = None
+    content: int | None = None
+    """A hash of its fields, or of its body where the job has none."""
+    filled: list[str] | None = None
+    records: int = 0
+
+
+FOUND, ROBOTS, PLANNED, RESULT, KNOWN = map(schema_of, (Found, RobotsRow, Planned, Result, Known))
+
+ENTRIES_FILE = "entries.parquet"
+ROBOTS_FILE = "robots.parquet"
+LEFT_FILE = "left_sitemap.parquet"
+DEAD_LETTERS_FILE = "dead_letters.parquet"
+HISTORY_FILE = "urls.parquet"
+
+
+def shard_name(number: int) -> str:
+    return f"plan/shard-{number:05}.parquet"
+
+
+def replay_name(round_number: int) -> str:
+    return f"replay-{round_number}.parquet"
+
+
+def lane_shards(shards: int, lane: int, lanes: int) -> range:
+    return range(lane, shards, lanes)
+
+
+def read_planned(files: RunFiles, shards: range) -> Iterator[Planned]:
+    for shard in shards:
+        for batch in files.folder.batches(shard_name(shard)):
+            yield from map(Planned._make, to_rows(batch))
+
+
+def read_robots(folder: Folder) -> Iterator[RobotsRow]:
+    for batch in folder.batches(ROBOTS_FILE):
+        yield from map(RobotsRow._make, to_rows(batch))
+
+
+def read_dead_letters(files: RunFiles) -> Iterator[Result]:
+    if files.folder.exists(DEAD_LETTERS_FILE):
+        for batch in files.folder.batches(DEAD_LETTERS_FILE):
+            yield from map(Result._make, to_rows(batch))
+
+
+def read_history(files: JobFiles) -> Iterator[Known]:
+    """Yield what is known of each URL, sorted as plans are."""
+    if files.history.exists(HISTORY_FILE):
+        for batch in files.history.batches(HISTORY_FILE):
+            yield from map(Known._make, to_rows(batch))

@@ -1,0 +1,1 @@
+"""The shared state: what workers must agree on, in SQLite or PostgreSQL."""

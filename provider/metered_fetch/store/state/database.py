@@ -1,0 +1,178 @@
+"""The shared state's tables, and transactions that behave alike on SQLite and PostgreSQL."""
+
+from __future__ import annotations
+
+import socket
+import uuid
+import zlib
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+from sqlalchemy.engine import Connection, make_url
+
+from metered_fetch.errors import SetupError
+from metered_fetch.store.outages import OUTAGE_TIMEOUT, retrying_outages
+
+T = TypeVar("T")
+
+SCHEMA_VERSION = 1
+_METADATA = sa.MetaData()
+
+
+def _table(name: str, keys: Mapping[str, Any], **columns: Any) -> sa.Table:
+    return sa.Table(
+        f"metered_fetch_{name}",
+        _METADATA,
+        *(sa.Column(column, kind, primary_key=True, autoincrement=False) for column, kind in keys.items()),
+        *(sa.Column(column, kind) for column, kind in columns.items()),
+    )
+
+
+_TIME = sa.Float(53)
+_RUN = {"job": sa.Text, "run": sa.Text}
+_LANE = {**_RUN, "lane": sa.Integer}
+
+META = _table("meta", {"name": sa.Text}, value=sa.Text)
+GATES = _table("gates", {"name": sa.Text}, state=sa.Text, updated=_TIME)
+LEASES = _table("leases", {"name": sa.Text}, owner=sa.Text, process=sa.Text, expires=_TIME)
+DEBITS = _table(
+    "debits", {**_LANE, "ref": sa.Text}, account=sa.Text, day=sa.Date, units=sa.BigInteger, at=_TIME
+)
+RESERVATIONS = _table("reservations", _LANE, account=sa.Text, units=sa.BigInteger, expires=_TIME)
+RUNS = _table("runs", _RUN, state=sa.Text, stage=sa.Text, reason=sa.Text, planned=sa.BigInteger,
+              good=sa.BigInteger, dead_letters=sa.BigInteger, units=sa.BigInteger, updated=_TIME,
+              has_records=sa.Boolean)  # fmt: skip
+PROGRESS = _table("progress", _LANE, done=sa.BigInteger, total=sa.BigInteger, rate=_TIME, updated=_TIME)
+JOBS = _table("jobs", {"job": sa.Text}, card=sa.Text)
+INCIDENTS = _table("incidents", {"job": sa.Text, "name": sa.Text}, opened=_TIME)
+sa.Index("metered_fetch_debits_by_day", DEBITS.c.day, DEBITS.c.account)
+
+_CLOCKS = {
+    "sqlite": "SELECT (julianday('now') - 2440587.5) * 86400.0",
+    "postgresql": "SELECT extract(epoch FROM clock_timestamp())",
+}
+
+
+class Transaction:
+    """Holds its locks until it ends. `now` is the database's time, read after they were taken."""
+
+    def __init__(self, connection: Connection, now: float) -> None:
+        self.connection, self.now = connection, now
+
+    def rows(self, query: Any) -> list[Any]:
+        return list(self.connection.execute(query))
+
+    def get(self, table: sa.Table, **key: object) -> Any:
+        return self.connection.execute(table.select().where(matching(table, **key))).first()
+
+    def put(self, table: sa.Table, **values: object) -> None:
+        key = {column.name: values[column.name] for column in table.primary_key}
+        if not self.connection.execute(table.update().where(matching(table, **key)).values(values)).rowcount:
+            self.connection.execute(table.insert().values(values))
+
+    def delete(self, table: sa.Table, *conditions: Any, **key: object) -> None:
+        self.connection.execute(table.delete().where(matching(table, **key), *conditions))
+
+
+def matching(table: sa.Table, **values: object) -> Any:
+    return sa.and_(sa.true(), *(table.c[name] == value for name, value in values.items()))
+
+
+class Database:
+    def __init__(self, url: str, *, outage_timeout: float = OUTAGE_TIMEOUT) -> None:
+        self.outage_timeout = outage_timeout
+        try:
+            self._url = make_url(url)
+            self._backend = self._url.get_backend_name()
+            if self._backend not in _CLOCKS or not self._url.database:
+                raise SetupError(
+                    "[metered_fetch] state_url must name a SQLite file or a PostgreSQL database."
+                )
+            self._engine = self._connect()
+        except (sa.exc.ArgumentError, ImportError) as error:
+            cause = error if isinstance(error, ImportError) else "it is not a database URL"
+            raise SetupError(f"[metered_fetch] state_url cannot be used: {cause}.") from None
+        try:
+            self.id = self.write(["schema"], _prepare)
+        except sa.exc.DatabaseError as error:
+            raise SetupError(
+                f"The shared state ({self.location}) cannot be used: {str(error.orig).strip()}. "
+                "Check [metered_fetch] state_url. A damaged SQLite file can be deleted, and is then rebuilt."
+            ) from None
+
+    @property
+    def location(self) -> str:
+        """Where the state is, without credentials."""
+        if self._backend == "sqlite":
+            return f"sqlite on {socket.gethostname()} at {Path(str(self._url.database)).resolve()}"
+        return f"postgresql at {self._url.host}:{self._url.port or 5432}/{self._url.database}"
+
+    def read(self, action: Callable[[Transaction], T]) -> T:
+        return self.write((), action)
+
+    def write(self, locks: Iterable[str], action: Callable[[Transaction], T]) -> T:
+        """Run `action` alone among those that take any of the same locks, waiting out an outage."""
+        lock_ids = sorted({zlib.crc32(name.encode()) for name in locks})
+
+        def attempt() -> T:
+            with self._engine.connect() as connection, connection.begin():
+                if self._backend == "postgresql":
+                    for lock_id in lock_ids:
+                        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({lock_id})")
+                elif lock_ids:
+                    connection.exec_driver_sql("BEGIN IMMEDIATE")
+                now = connection.exec_driver_sql(_CLOCKS[self._backend]).scalar_one()
+                return action(Transaction(connection, float(now)))
+
+        return retrying_outages(
+            attempt,
+            what=f"The shared state ({self.location})",
+            seconds=self.outage_timeout,
+            passing=_may_pass,
+        )
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    def _connect(self) -> sa.engine.Engine:
+        if self._backend == "postgresql":
+            # A worker frozen inside a transaction must not hold everyone's locks for long.
+            options = {"connect_timeout": 10, "tcp_user_timeout": 20_000}
+            settings = ["SET idle_in_transaction_session_timeout = '15s'"]
+        else:
+            Path(str(self._url.database)).parent.mkdir(parents=True, exist_ok=True)
+            options = {"timeout": 30, "check_same_thread": False}
+            settings = ["PRAGMA journal_mode = WAL", "PRAGMA synchronous = NORMAL"]
+        engine = sa.create_engine(self._url, connect_args=options, poolclass=sa.pool.QueuePool, future=True)
+
+        @sa.event.listens_for(engine, "connect")
+        def configure(raw: Any, _record: object) -> None:
+            if self._backend == "sqlite":
+                raw.isolation_level = None  # Transactions are begun above, with their lock.
+            cursor = raw.cursor()
+            for setting in settings:
+                cursor.execute(setting)
+            cursor.close()
+            raw.commit()
+
+        return engine
+
+
+def _may_pass(error: Exception) -> bool:
+    return isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError) or bool(
+        getattr(error, "connection_invalidated", False)
+    )
+
+
+def _prepare(transaction: Transaction) -> str:
+    if not sa.inspect(transaction.connection).has_table(META.name):
+        _METADATA.create_all(transaction.connection)
+        transaction.put(META, name="version", value=str(SCHEMA_VERSION))
+        transaction.put(META, name="id", value=uuid.uuid4().hex)
+    if int(transaction.get(META, name="version").value) > SCHEMA_VERSION:
+        raise SetupError(
+            "The shared state was written by a newer version. Upgrade airflow-provider-metered-fetch."
+        )
+    return str(transaction.get(META, name="id").value)

@@ -1,0 +1,75 @@
+"""An index of jobs and runs in the shared state, so that a dashboard need not open every run's folder."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from metered_fetch.store.files.documents import Summary
+from metered_fetch.store.files.layout import stamp_of
+from metered_fetch.store.state.database import INCIDENTS, JOBS, META, PROGRESS, RUNS, Database, Transaction
+
+
+def post_job(database: Database, job: str, entry: Mapping[str, Any]) -> None:
+    """Set these keys of a job's card."""
+
+    def post(transaction: Transaction) -> None:
+        earlier = transaction.get(JOBS, job=job)
+        merged = {**(json.loads(earlier.card) if earlier else {}), **entry}
+        transaction.put(JOBS, job=job, card=json.dumps(merged))
+
+    database.write([f"board {job}"], post)
+
+
+def post_run(database: Database, summary: Summary) -> None:
+    key = {"job": summary.job, "run": stamp_of(summary.logical_date)}
+    figures = summary.model_dump(include={column.name for column in RUNS.columns} - set(key))
+    if summary.state == "published":
+        figures["has_records"] = True  # They stay in place through a rerun or a replay, however that ends.
+
+    def post(transaction: Transaction) -> None:
+        transaction.put(RUNS, **key, **figures, updated=summary.updated_at)
+        if summary.state not in ("running", "waiting"):
+            transaction.delete(PROGRESS, **key)
+
+    database.write([f"board {summary.job}"], post)
+
+
+def post_progress(
+    database: Database, job: str, run: str, lane: int, *, done: int, total: int, rate: float
+) -> None:
+    database.write(
+        [f"board {job}"],
+        lambda each: each.put(
+            PROGRESS, job=job, run=run, lane=lane, done=done, total=total, rate=rate, updated=each.now
+        ),
+    )
+
+
+def watched_since(database: Database, job: str) -> float:
+    """Return when this was first asked about a job, from which one that never runs counts as late."""
+
+    def decide(transaction: Transaction) -> float:
+        if transaction.get(META, name=f"watched {job}") is None:
+            transaction.put(META, name=f"watched {job}", value=str(transaction.now))
+        return float(transaction.get(META, name=f"watched {job}").value)
+
+    return database.write([f"board {job}"], decide)
+
+
+def open_incident(database: Database, job: str, name: str) -> bool:
+    """Say whether this incident is new, so that only one worker announces it, once."""
+
+    def decide(transaction: Transaction) -> bool:
+        if transaction.get(INCIDENTS, job=job, name=name):
+            return False
+        transaction.put(INCIDENTS, job=job, name=name, opened=transaction.now)
+        return True
+
+    return database.write([f"board {job}"], decide)
+
+
+def close_incidents(database: Database, job: str, prefix: str) -> None:
+    named = INCIDENTS.c.name.startswith(prefix, autoescape=True)
+    database.write([f"board {job}"], lambda transaction: transaction.delete(INCIDENTS, named, job=job))

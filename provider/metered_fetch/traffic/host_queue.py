@@ -1,0 +1,120 @@
+"""The work waiting for each host, and which host is next."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import math
+from collections import deque
+from collections.abc import Iterator
+
+from metered_fetch.policy.throttle import LatencyWatch
+from metered_fetch.policy.urls import host_of
+from metered_fetch.traffic.health import Health
+from metered_fetch.traffic.work import Profile, SessionConfig, Work
+
+_ORDER = itertools.count()
+SLOW_HOST = 0.5
+
+
+class Host:
+    def __init__(self, name: str, profile: Profile, *, through_vendor: bool) -> None:
+        self.name, self.profile = name, profile
+        self.health = Health(name)
+        self.watch = LatencyWatch(profile.rules.fetch.slow_after, relative=through_vendor)
+        self.fresh: deque[Work] = deque()
+        self.ready: list[Work] = []
+        """Cleared by robots.txt, and past any backoff."""
+        self.backing_off: list[tuple[float, int, Work]] = []
+        self.planned = 0
+        self.in_flight = 0
+        self.latency: float | None = None
+        self.crawl_delay: float | None = None
+        self.pace = math.inf
+        self.ask_at = 0.0
+        self.unpaced_until = 0.0
+        self.claimed = False
+        self.fails_the_vendor = False
+        """The vendor has failed on this host while it worked for others, so its errors here are the host's."""
+        self.scheduled_for: float | None = None
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.fresh or self.ready or self.backing_off)
+
+    @property
+    def is_quick(self) -> bool:
+        return self.latency is not None and self.latency < SLOW_HOST
+
+    @property
+    def due_at(self) -> float:
+        return self.ask_at if self.fresh or self.ready else max(self.ask_at, self.backing_off[0][0])
+
+    def queued(self) -> Iterator[Work]:
+        return itertools.chain(self.ready, self.fresh, (work for _, _, work in self.backing_off))
+
+    def back_off(self, work: Work, until: float) -> None:
+        heapq.heappush(self.backing_off, (until, next(_ORDER), work))
+
+    def end_backoffs(self, now: float) -> None:
+        while self.backing_off and self.backing_off[0][0] <= now:
+            self.fresh.appendleft(heapq.heappop(self.backing_off)[2])
+
+    def move_on(self) -> None:
+        """Turn to a distant part of the queue, so that the next probe is not from the same broken block."""
+        self.fresh.extendleft(self.ready)
+        self.ready.clear()
+        self.fresh.rotate(-int(0.38 * len(self.fresh)))
+
+    def empty(self) -> list[Work]:
+        work = list(self.queued())
+        self.fresh, self.ready, self.backing_off = deque(), [], []
+        return work
+
+
+class Hosts:
+    def __init__(self, config: SessionConfig) -> None:
+        self._config = config
+        self.all: dict[str, Host] = {}
+        self.active: dict[Host, None] = {}
+        """Those with work queued or in flight."""
+        self._agenda: list[tuple[float, int, Host]] = []
+
+    def of(self, url: str) -> Host:
+        name = host_of(url)
+        if (host := self.all.get(name)) is None:
+            profile = self._config.profile(name)
+            host = self.all[name] = Host(name, profile, through_vendor=self._config.vendor.follows_redirects)
+        return host
+
+    def queue(self, work: Work, *, first: bool = False) -> None:
+        host = self.of(work.target)
+        if first:
+            host.fresh.appendleft(work)
+        else:
+            host.fresh.append(work)
+        self.schedule(host)
+
+    def schedule(self, host: Host, not_before: float = 0.0) -> None:
+        """Put a host on the agenda, or take it off the active list if nothing of its is left."""
+        if not host.has_work:
+            if not host.in_flight:
+                self.active.pop(host, None)
+            return
+        self.active[host] = None
+        due_at = max(host.due_at, not_before)
+        if host.scheduled_for is None or due_at < host.scheduled_for:
+            host.scheduled_for = due_at
+            heapq.heappush(self._agenda, (due_at, next(_ORDER), host))
+
+    def next_due_at(self) -> float:
+        while self._agenda and self._agenda[0][2].scheduled_for != self._agenda[0][0]:
+            heapq.heappop(self._agenda)
+        return self._agenda[0][0] if self._agenda else math.inf
+
+    def pop_due(self, now: float) -> Host | None:
+        if self.next_due_at() > now:
+            return None
+        host = heapq.heappop(self._agenda)[2]
+        host.scheduled_for = None
+        return host

@@ -1,0 +1,80 @@
+"""Holds each request back until its origin's robots.txt is known, and turns away what that disallows."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+
+from metered_fetch.policy.urls import origin_of, with_params
+from metered_fetch.traffic.headers import has_strayed
+from metered_fetch.traffic.host_queue import Host, Hosts
+from metered_fetch.traffic.outcomes import Outcomes, Settled
+from metered_fetch.traffic.robots_cache import RobotsCache, robots_url
+from metered_fetch.traffic.work import (
+    DISALLOWED,
+    PAGE,
+    REDIRECT_DISALLOWED,
+    ROBOTS,
+    ROBOTS_UNREACHABLE,
+    SITEMAP,
+    Work,
+)
+
+
+def address_of(work: Work, host: Host) -> str:
+    """Return the URL to ask for."""
+    if work.hop is None and work.purpose == PAGE and host.profile.params:
+        return with_params(work.url, host.profile.params)
+    return work.target
+
+
+class RobotsFilter:
+    def __init__(
+        self, robots: RobotsCache, hosts: Hosts, outcomes: Outcomes, start: Callable[[Work], None]
+    ) -> None:
+        self._robots, self._hosts, self._outcomes, self._start = robots, hosts, outcomes, start
+        self._parked: dict[str, list[Work]] = defaultdict(list)
+
+    def fill(self, host: Host, count: int) -> None:
+        """Move work from the host's queue to its ready list, until that holds `count`."""
+        while len(host.ready) < count and host.fresh:
+            work = host.fresh.popleft()
+            if work.purpose == ROBOTS or self._clears(work, host):
+                host.ready.append(work)
+
+    def hear(self, settled: Settled) -> None:
+        """Take the answer for a robots.txt, and release the work that waited for it."""
+        origin = origin_of(settled.work.url)
+        at = min(settled.attempt.at, time.time())
+        self._robots.learn(origin, settled.envelope, why_not=settled.why, at=at)
+        for work in self._parked.pop(origin, ()):
+            self._hosts.queue(work)
+
+    def weigh(self, work: Work) -> int:
+        if work.purpose != ROBOTS:
+            return work.weight
+        return work.weight + sum(each.weight for each in self._parked.get(origin_of(work.url), ()))
+
+    def _clears(self, work: Work, host: Host) -> bool:
+        origin = origin_of(work.target)
+        if self._robots.needs_fetching(origin):
+            self._parked[origin].append(work)
+            if len(self._parked[origin]) == 1:
+                bare = has_strayed(work)
+                self._start(Work(robots_url(origin), purpose=ROBOTS, weight=0, bare=bare, reserved=False))
+            return False
+        rules = self._robots.rules(origin)
+        if rules is None:
+            why = f"{robots_url(origin)} could not be read ({self._robots.unreachable[origin]}), which forbids the host"
+            self._outcomes.give_up(work, ROBOTS_UNREACHABLE, why)
+            return False
+        host.crawl_delay = rules.crawl_delay
+        # A site that lists a sitemap means it to be read, whatever its rules for pages.
+        if work.purpose == SITEMAP or rules.allows(address_of(work, host)):
+            return True
+        # A listed page that leads somewhere forbidden, such as a login, is a page that could not be had.
+        self._outcomes.give_up(
+            work, REDIRECT_DISALLOWED if work.hop else DISALLOWED, f"robots.txt disallows {work.target}"
+        )
+        return False

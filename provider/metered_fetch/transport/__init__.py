@@ -1,0 +1,1 @@
+"""HTTP: connections, proxies, bodies and the address guard."""

@@ -1,0 +1,95 @@
+"""What the two web servers have in common: Airflow's DAGs, and the way to the pages."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from functools import cache
+from typing import Any
+
+import sqlalchemy as sa
+from airflow.exceptions import DagNotFound, DagRunAlreadyExists
+from airflow.models.dag import DagModel, DagTag
+from airflow.utils.session import create_session
+
+from metered_fetch.airflow.deployment import current_deployment
+from metered_fetch.airflow.factory import BROKEN_TAG, TAG
+from metered_fetch.airflow.settings import airflow_setting
+from metered_fetch.airflow.version_compat import AIRFLOW_V_3_0_PLUS
+from metered_fetch.errors import MeteredFetchError, SetupError
+from metered_fetch.runs.deployment import Deployment
+from metered_fetch.web.pages import respond
+from metered_fetch.web.visit import Answer, DagState, Visit
+
+OUTAGE_TIMEOUT = 3.0
+
+
+class AirflowViewer(ABC):
+    """A job takes the permissions of the DAG with its id. With no such DAG, it takes those for all DAGs."""
+
+    def __init__(self, user: Any) -> None:
+        self.user, self.id = user, str(user.get_id())
+        self._built: set[str] = set()
+
+    @abstractmethod
+    def readable_dags(self) -> set[str]: ...
+
+    @abstractmethod
+    def may_read(self, dag_id: str) -> bool: ...
+
+    @abstractmethod
+    def may_trigger(self, dag_id: str) -> bool: ...
+
+    @abstractmethod
+    def start_run(self, dag_id: str, run_id: str, conf: dict[str, object]) -> None: ...
+
+    def jobs(self, indexed: Collection[str]) -> dict[str, DagState]:
+        model: Any = DagModel
+        is_current = sa.not_(model.is_stale) if AIRFLOW_V_3_0_PLUS else model.is_active
+        ours = (
+            sa.select(DagTag.dag_id, DagTag.name)
+            .join(model)
+            .where(DagTag.name.in_([TAG, BROKEN_TAG]), is_current)
+        )
+        with create_session() as session:
+            paused = {
+                dag: bool(flag) for dag, flag in session.execute(sa.select(model.dag_id, model.is_paused))
+            }
+            tags = {tuple(row) for row in session.execute(ours)}
+        self._built = {dag for dag, tag in tags if tag == TAG}
+        readable = self.readable_dags()
+
+        def state(job: str) -> DagState:
+            if (job, BROKEN_TAG) in tags:
+                return "broken"
+            return "absent" if job not in paused else "paused" if paused[job] else "on"
+
+        return {
+            job: state(job)
+            for job in {*indexed, *self._built}
+            if (job in readable if job in paused else self.may_read(job))
+        }
+
+    def may_replay(self, job: str) -> bool:
+        # Only the factory's DAGs take the parameters. Any other would make a whole new run.
+        return job in self._built and self.may_trigger(job)
+
+    def trigger(self, job: str, run_id: str, conf: dict[str, object]) -> bool:
+        try:
+            self.start_run(job, run_id, conf)
+        except (DagRunAlreadyExists, sa.exc.IntegrityError):
+            return False
+        except (DagNotFound, ValueError) as error:
+            raise MeteredFetchError(f"Airflow did not start the replay: {error}") from None
+        return True
+
+
+def answer(visit: Visit) -> Answer:
+    if not (secret := airflow_setting("api" if AIRFLOW_V_3_0_PLUS else "webserver", "secret_key")):
+        raise SetupError("Airflow has no secret_key, with which forms are signed. Set one.")
+    return respond(visit, _deployment(), secret)
+
+
+@cache
+def _deployment() -> Deployment:
+    return current_deployment(outage_timeout=OUTAGE_TIMEOUT)

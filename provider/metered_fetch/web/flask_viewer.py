@@ -1,0 +1,31 @@
+"""A user of Airflow 2's web server."""
+
+from __future__ import annotations
+
+from airflow.api.common.trigger_dag import trigger_dag
+from airflow.auth.managers.models.resource_details import DagAccessEntity, DagDetails
+from airflow.www.extensions.init_auth_manager import get_auth_manager
+
+from metered_fetch.web.access import AirflowViewer
+
+
+class FlaskViewer(AirflowViewer):
+    def readable_dags(self) -> set[str]:
+        return set(get_auth_manager().get_permitted_dag_ids(methods=["GET"], user=self.user))
+
+    def may_read(self, dag_id: str) -> bool:
+        return self._may("GET", dag_id, None)
+
+    def may_trigger(self, dag_id: str) -> bool:
+        return self._may("POST", dag_id, DagAccessEntity.RUN)
+
+    def start_run(self, dag_id: str, run_id: str, conf: dict[str, object]) -> None:
+        # Runs are unique by date here, and a whole second may be another run's.
+        trigger_dag(dag_id, run_id=run_id, conf=conf, replace_microseconds=False)
+
+    def _may(self, method: str, dag_id: str, entity: object) -> bool:
+        return bool(
+            get_auth_manager().is_authorized_dag(
+                method=method, access_entity=entity, details=DagDetails(id=dag_id), user=self.user
+            )
+        )
