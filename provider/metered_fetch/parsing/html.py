@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import re
-import threading
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
 from lxml import etree
-from selectolax.lexbor import LexborCSSSelector, LexborNode
+from selectolax.lexbor import LexborNode
 
 _TEXT = "-text"
 _UNSEEN = frozenset(("script", "style", "template", "noscript"))
@@ -21,18 +20,9 @@ _BLOCKS = frozenset((
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
-class _PerThread(threading.local):
-    def __init__(self) -> None:
-        # Each tree would otherwise set up its own, which takes longer than parsing a page's opening.
-        self.selector = LexborCSSSelector()  # type: ignore[no-untyped-call]
-
-
-_THREAD = _PerThread()
-
-
 def select(scope: LexborNode, css: str) -> list[LexborNode]:
     """Return the matches below `scope`, or else `scope` if it matches."""
-    matches = _THREAD.selector.find(css, scope)
+    matches = scope.css(css)
     if len(matches) < 2:
         return matches
     # Lexbor reports an element once for each selector of a list that it matches.

@@ -11,7 +11,6 @@ from metered_fetch.job.fields import Items
 from metered_fetch.job.loader import error_at
 from metered_fetch.job.model import Job
 from metered_fetch.parsing.field import MAX_RAW, FieldReader, Found, Problem, unpacked
-from metered_fetch.parsing.opening import FIRST_REACH, WORTHWHILE_SHARE, NeedsWholePage, Opening
 from metered_fetch.parsing.page import Page, Scope
 from metered_fetch.parsing.refusals import BadValue, Unreadable
 from metered_fetch.policy.envelope import Envelope
@@ -61,7 +60,6 @@ class PageReader:
             key: ([FieldReader(name, spec) for name, spec in rules.fields.items()], rules.items)
             for key, rules in job.all_rules().items()
         }
-        self._reach = dict.fromkeys(self._by_host, FIRST_REACH)
         try:
             self._parser = load_parser(job.parser) if job.parser else None
         except ValueError as error:
@@ -71,23 +69,7 @@ class PageReader:
         fields, items = self._by_host[host_key]
         if not fields:
             return Reading([dict.fromkeys(self._columns)])
-        page, reach = Page(envelope), self._reach[host_key]
-        if self._parser is None and not page.is_xml and reach < WORTHWHILE_SHARE * envelope.bytes:
-            try:
-                return self._read(envelope, Opening(envelope, page, reach), fields, items)
-            except NeedsWholePage:
-                self._reach[host_key] += reach // 2
-        return self._read(envelope, page, fields, items)
-
-    def _read(
-        self, envelope: Envelope, page: Page, fields: list[FieldReader], items: Items | None
-    ) -> Reading:
-        reading = Reading([])
-        if self._parser is None and items is None:
-            cells = _select(fields, page, reading)
-            reading.rows = [dict.fromkeys(self._columns) | {n: f.value for n, f in cells.items()}]
-            reading.failure = reading.failure or _missing_required(fields, [cells])
-            return reading
+        page, reading = Page(envelope), Reading([])
         try:
             parsed = self._parsed(envelope, page, [f for f in fields if not f.has_selector], items)
             scopes = _scopes(page, items)
