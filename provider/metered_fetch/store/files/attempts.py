@@ -6,7 +6,6 @@ import builtins
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from itertools import repeat
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -14,7 +13,7 @@ import pyarrow.compute as pc
 
 from metered_fetch.policy.envelope import Envelope
 from metered_fetch.store.files.folder import Folder, to_batch
-from metered_fetch.store.files.rows import schema_of
+from metered_fetch.store.files.rows import decode, schema_of
 
 DISCOVERY_LANE = -1
 NOT_IN_PLAN = -1
@@ -126,7 +125,7 @@ class AttemptLog:
             return
         with self.attempts.row_writer(f"{new_segment_name()}.parquet", SCHEMA) as merged:
             for segment in segments:
-                for batch in self.attempts.batches(f"{segment}.parquet"):
+                for batch in self.attempts.row_batches(f"{segment}.parquet", Attempt):
                     merged.add_batch(batch)
         for segment in segments:
             self.attempts.remove(f"{segment}.parquet")
@@ -139,7 +138,7 @@ class AttemptLog:
             seen.update(names)
             for name in names:
                 try:
-                    batches = self.attempts.batches(name, columns)
+                    batches = self.attempts.row_batches(name, Attempt, columns)
                 except FileNotFoundError:
                     continue
                 yield from batches
@@ -147,14 +146,12 @@ class AttemptLog:
     def rows(
         self, where: pc.Expression | None = None, *, only: Sequence[str] | None = None
     ) -> Iterator[Attempt]:
-        """Yield each row once. With `only`, which must cover the filter, the other columns are left None."""
+        """Yield each row once. With `only`, which must cover the filter, the other columns are not read."""
         seen: dict[str, bytearray] = {}
-        for batch in self.batches(None if only is None else ["attempt_id", *only]):
+        for batch in self.batches(None if only is None else list(dict.fromkeys(["attempt_id", *only]))):
             table = pa.Table.from_batches([batch])
             table = table if where is None else table.filter(where)
-            names = set(table.column_names)
-            columns = (table[name].to_pylist() if name in names else repeat(None) for name in Attempt._fields)
-            for attempt in map(Attempt._make, zip(*columns, strict=False)):
+            for attempt in decode(table, Attempt):
                 segment, row = _locate(attempt.attempt_id)
                 marks = seen.setdefault(segment, bytearray())
                 marks.extend(bytes(max(0, row + 1 - len(marks))))

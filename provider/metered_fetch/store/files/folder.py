@@ -11,8 +11,9 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import reduce
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -20,7 +21,9 @@ from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
 from metered_fetch.errors import SetupError
+from metered_fetch.store.files.migrations import require_readable, row_steps, version_of
 from metered_fetch.store.files.object_store_errors import may_pass, refusal
+from metered_fetch.store.files.rows import R, conform, decode, schema_of
 from metered_fetch.store.outages import OUTAGE_TIMEOUT, retrying_outages
 
 T = TypeVar("T")
@@ -107,10 +110,32 @@ class Folder:
 
     def batches(self, name: str, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
         """Open the file now, and read it bit by bit."""
-        batches: Iterator[pa.RecordBatch] = self.parquet(name).iter_batches(
-            BATCH_ROWS, columns=columns, use_threads=False
+        return _batches(self.parquet(name), columns)
+
+    def rows(self, name: str, row_type: type[R]) -> Iterator[R]:
+        """Yield a file's rows as today's row type, whichever release wrote it."""
+        return (row for batch in self.row_batches(name, row_type) for row in decode(batch, row_type))
+
+    def row_batches(
+        self, name: str, row_type: type[NamedTuple], columns: Sequence[str] | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        """As `rows`, in Arrow batches of these columns. The file is opened now."""
+        file, wanted = self.parquet(name), columns or row_type._fields
+        version = version_of(file.schema_arrow)
+        require_readable(version, f"{self}/{name}")
+        steps = row_steps(row_type, version)
+        return (
+            conform(reduce(lambda batch, step: step(batch), steps, stored), row_type, wanted)
+            # A step may read any column.
+            for stored in _batches(file, None if steps else columns)
         )
-        return batches
+
+    def row_table(
+        self, name: str, row_type: type[NamedTuple], columns: Sequence[str] | None = None
+    ) -> pa.Table:
+        """As `row_batches`, all at once."""
+        schema = pa.schema(map(schema_of(row_type).field, columns or row_type._fields))
+        return pa.Table.from_batches(self.row_batches(name, row_type, columns), schema)
 
     def write_table(self, name: str, table: pa.Table, **options: object) -> None:
         with self.writing(name) as draft:
@@ -164,6 +189,11 @@ class Folder:
             if may_pass(error) or (explained := refusal(error, str(self))) is None:
                 raise
             raise explained from error
+
+
+def _batches(file: pq.ParquetFile, columns: Sequence[str] | None) -> Iterator[pa.RecordBatch]:
+    batches: Iterator[pa.RecordBatch] = file.iter_batches(BATCH_ROWS, columns=columns, use_threads=False)
+    return batches
 
 
 class RowWriter:

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import Any
 
-from metered_fetch.errors import SetupError
 from metered_fetch.store.files.attempts import AttemptLog
 from metered_fetch.store.files.folder import Folder
+from metered_fetch.store.files.migrations import FORMAT_VERSION as FORMAT_VERSION
+from metered_fetch.store.files.migrations import require_readable, upgrade_document
 
-FORMAT_VERSION = 1
 RECORDS = "records.parquet"
 _STAMP = "%Y%m%dT%H%M%SZ"
 
@@ -92,12 +92,10 @@ class RunFiles:
     def read(self, name: str) -> dict[str, Any] | None:
         """Return one of the run's JSON documents, if it is there."""
         document: dict[str, Any] | None = self.folder.read_json(f"{name}.json")
-        if document is not None and document["format_version"] > FORMAT_VERSION:
-            raise SetupError(
-                f"{self.folder} was written in format {document['format_version']}, and this version reads "
-                f"up to {FORMAT_VERSION}. Upgrade airflow-provider-metered-fetch."
-            )
-        return document
+        if document is None:
+            return None
+        require_readable(document["format_version"], self.folder)
+        return upgrade_document(name, document)
 
     def write(self, name: str, document: dict[str, Any]) -> None:
         self.folder.write_json(f"{name}.json", {"format_version": FORMAT_VERSION, **document})

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from metered_fetch.policy.selection import Known
-from metered_fetch.store.files.folder import Folder, to_rows
+from metered_fetch.store.files.folder import Folder
 from metered_fetch.store.files.layout import JobFiles, RunFiles
 from metered_fetch.store.files.rows import schema_of
 
@@ -87,23 +87,19 @@ def lane_shards(shards: int, lane: int, lanes: int) -> range:
 
 def read_planned(files: RunFiles, shards: range) -> Iterator[Planned]:
     for shard in shards:
-        for batch in files.folder.batches(shard_name(shard)):
-            yield from map(Planned._make, to_rows(batch))
+        yield from files.folder.rows(shard_name(shard), Planned)
 
 
 def read_robots(folder: Folder) -> Iterator[RobotsRow]:
-    for batch in folder.batches(ROBOTS_FILE):
-        yield from map(RobotsRow._make, to_rows(batch))
+    return folder.rows(ROBOTS_FILE, RobotsRow)
 
 
 def read_dead_letters(files: RunFiles) -> Iterator[Result]:
     if files.folder.exists(DEAD_LETTERS_FILE):
-        for batch in files.folder.batches(DEAD_LETTERS_FILE):
-            yield from map(Result._make, to_rows(batch))
+        yield from files.folder.rows(DEAD_LETTERS_FILE, Result)
 
 
 def read_history(files: JobFiles) -> Iterator[Known]:
     """Yield what is known of each URL, sorted as plans are."""
     if files.history.exists(HISTORY_FILE):
-        for batch in files.history.batches(HISTORY_FILE):
-            yield from map(Known._make, to_rows(batch))
+        yield from files.history.rows(HISTORY_FILE, Known)
