@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 
+from metered_fetch.job.auto import AutoField, auto_types
 from metered_fetch.job.fields import FieldSpec, Items, Selector
 from metered_fetch.job.model import TAKEN_NAMES, Job
 from metered_fetch.job.schedule import Schedule
@@ -17,21 +18,22 @@ def contradictions(job: Job, unknown: Collection[str] = ()) -> Iterator[Mistake]
         (_dates, {"timezone"}),
         (_catchup, {"schedule", "start_date"}),
         (_columns, set()),
-        (_sources, {"parser", "items", "fields", "hosts"}),
+        (_sources, {"parser", "items", "fields", "hosts", "auto"}),
         (_scopes, {"items", "hosts"}),
-        (_shifts, {"fields", "hosts"}),
+        (_shifts, {"fields", "hosts", "auto"}),
     ):
         if keys.isdisjoint(unknown):
             yield from check(job)
 
 
 def declared_fields(job: Job) -> Iterator[tuple[KeyPath, str, FieldSpec]]:
-    """Yield the job's fields and then each host's, with their key paths and names."""
-    for name, spec in job.fields.items():
-        yield ("fields", name), name, spec
+    """Yield the job's fields, those of `auto` among them, and then each host's, with their key paths and names."""
+    for name, spec in job.with_auto(job.fields).items():
+        yield ("fields", name) if name in job.fields else ("auto",), name, spec
     for host, overrides in job.hosts.items():
-        for name, spec in overrides.fields.items():
-            yield ("hosts", host, "fields", name), name, spec
+        specs = job.with_auto(overrides.fields)
+        for name in overrides.fields:
+            yield ("hosts", host, "fields", name), name, specs[name]
 
 
 def _dates(job: Job) -> Iterator[Mistake]:
@@ -66,15 +68,20 @@ def _columns(job: Job) -> Iterator[Mistake]:
 
 def _sources(job: Job) -> Iterator[Mistake]:
     declared = list(declared_fields(job))
-    if job.parser and all(spec.selectors for _, _, spec in declared):
+    if job.parser and all(spec.selectors or isinstance(spec, AutoField) for _, _, spec in declared):
         yield Mistake(
             ("parser",), "it fills the `fields` that have no selector, and there are none; add them"
         )
-    if job.items and not declared:
+    if job.items and all(isinstance(spec, AutoField) for _, _, spec in declared):
         yield Mistake(("items",), "this needs `fields` to read from each item")
     # Such a field only declares a column for the hosts that say where its value is.
-    placed = {name for _, name, spec in declared if spec.selectors}
-    for path, name, _ in declared:
+    placed = {name for _, name, spec in declared if spec.selectors or isinstance(spec, AutoField)}
+    for path, name, spec in declared:
+        if isinstance(spec, AutoField) and (spec.all or spec.type != auto_types(job.auto)[name]):
+            wanted = auto_types(job.auto)[name]
+            yield Mistake(
+                path, f"`auto` reads this as one {wanted} value; give a selector to read it otherwise"
+            )
         if not job.parser and name not in placed:
             yield Mistake(path, "give one of css, xpath, json, jsonld or regex, or name a `parser`")
 

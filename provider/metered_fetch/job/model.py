@@ -17,6 +17,7 @@ from pydantic import (
     field_validator,
 )
 
+from metered_fetch.job.auto import AutoKind, with_auto
 from metered_fetch.job.cron import parse_schedule
 from metered_fetch.job.fields import FieldSpec, Items
 from metered_fetch.job.sections import (
@@ -144,8 +145,10 @@ class Job(Section):
     """How failed requests are tried again."""
     expect: Expect = Expect()
     """What must hold before the run is published."""
+    auto: AutoKind | None = None
+    """Adds the columns of a product or an article, read with no selectors."""
     fields: dict[str, FieldSpec] = {}
-    """The columns to read from each page."""
+    """The columns to read from each page. They replace or add to those of `auto`."""
     items: Items | None = None
     """Makes one record per match instead of one per page."""
     parser: ImportPath | None = None
@@ -191,15 +194,18 @@ class Job(Section):
     def rules(self, host_key: str | None) -> HostRules:
         """Return the settings in force under an entry of `hosts`, or the job's own for None."""
         if host_key is None:
-            return HostRules(self.fetch, self.retry, self.expect, self.fields, self.items)
+            return HostRules(self.fetch, self.retry, self.expect, self.with_auto(self.fields), self.items)
         own = self.hosts[host_key]
         return HostRules(
             fetch=_overlay(self.fetch, own.fetch),
             retry=_overlay(self.retry, own.retry),
             expect=_overlay(self.expect, own.expect),
-            fields=self.fields | own.fields,
+            fields=self.with_auto(self.fields | own.fields),
             items=own.items or self.items,
         )
+
+    def with_auto(self, fields: dict[str, FieldSpec]) -> dict[str, FieldSpec]:
+        return with_auto(self.auto, fields, has_parser=bool(self.parser)) if self.auto else fields
 
     def all_rules(self) -> dict[str | None, HostRules]:
         return {key: self.rules(key) for key in (None, *self.hosts)}
