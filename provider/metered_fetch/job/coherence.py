@@ -10,6 +10,7 @@ from metered_fetch.job.model import TAKEN_NAMES, Job
 from metered_fetch.job.schedule import Schedule
 from metered_fetch.job.source import KeyPath, Mistake
 from metered_fetch.job.spelling import did_you_mean
+from metered_fetch.job.step_checks import FileColumns, kept_columns, step_mistakes
 
 
 def contradictions(job: Job, unknown: Collection[str] = ()) -> Iterator[Mistake]:
@@ -18,12 +19,20 @@ def contradictions(job: Job, unknown: Collection[str] = ()) -> Iterator[Mistake]
         (_dates, {"timezone"}),
         (_catchup, {"schedule", "start_date"}),
         (_columns, set()),
+        (step_mistakes, {"items"}),
+        (_key, {"discover", "fields", "hosts", "auto"}),
+        (_step_scopes, set()),
         (_sources, {"parser", "items", "fields", "hosts", "auto"}),
         (_scopes, {"items", "hosts"}),
         (_shifts, {"fields", "hosts", "auto"}),
     ):
         if keys.isdisjoint(unknown):
             yield from check(job)
+
+
+def contradictions_with_files(job: Job, files: FileColumns) -> Iterator[Mistake]:
+    """The checks that wait for the headers of the files under `for_each`."""
+    yield from (*step_mistakes(job, files), *_columns(job, files), *_key(job, files))
 
 
 def declared_fields(job: Job) -> Iterator[tuple[KeyPath, str, FieldSpec]]:
@@ -49,9 +58,15 @@ def _catchup(job: Job) -> Iterator[Mistake]:
         yield Mistake(("catchup",), "this needs a start_date to catch up from")
 
 
-def _columns(job: Job) -> Iterator[Mistake]:
+def _columns(job: Job, files: FileColumns | None = None) -> Iterator[Mistake]:
     seen: dict[str, tuple[str, FieldSpec]] = {}
-    for path, name, spec in declared_fields(job):
+    handed_on = list(kept_columns(job, files or {}))
+    own = {name for _, name, _ in declared_fields(job)}
+    for path, name, _ in handed_on:
+        if name in own:
+            message = "the job's `fields` have this column too; rename one, or add `keep: false` here"
+            yield Mistake(path, message, about_key=True)
+    for path, name, spec in (*declared_fields(job), *(each for each in handed_on if each[1] not in own)):
         # Warehouses ignore the case of column names.
         first_name, first = seen.setdefault(name.lower(), (name, spec))
         if name.lower() in TAKEN_NAMES:
@@ -64,6 +79,26 @@ def _columns(job: Job) -> Iterator[Mistake]:
         elif first.column_type != spec.column_type:
             message = f"this is {spec.column_type} here and {first.column_type} before; a column has one type"
             yield Mistake((*path, "type"), message)
+
+
+def _key(job: Job, files: FileColumns | None = None) -> Iterator[Mistake]:
+    # A list's other columns are known only once it is read.
+    if job.discover.file or (files is None and any(step.file for step in job.discover.steps)):
+        return
+    specs = {name: spec for _, name, spec in (*kept_columns(job, files or {}), *declared_fields(job))}
+    for index, name in enumerate(job.key):
+        if name not in (*specs, "url", "final_url"):
+            yield Mistake(("key", index), f"the records have no column {name!r}{did_you_mean(name, specs)}")
+        elif name in specs and specs[name].all:
+            yield Mistake(("key", index), f"{name!r} is a list, and a key's columns hold one value each")
+
+
+def _step_scopes(job: Job) -> Iterator[Mistake]:
+    for index, step in enumerate(job.discover.steps):
+        for name, spec in step.fields.items():
+            for selector in spec.selectors:
+                if message := _out_of_scope(selector, None if selector.page else step.items):
+                    yield Mistake(("discover", "steps", index, "fields", name), message)
 
 
 def _sources(job: Job) -> Iterator[Mistake]:

@@ -9,8 +9,9 @@ from __future__ import annotations
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +52,13 @@ class Node:
         if self.value is None:
             return self.text if path[-3:-1] in _TEXT_MAPS else None
         if self.text and path[:1] == ("alerts",) and "args" in path:
-            return _typed(self.text)
+            return _typed(self.text, float)
+        if (
+            self.text
+            and path[:2] == ("discover", "steps")
+            and not {"json", "for_each"}.isdisjoint(_step_key(path))
+        ):
+            return _typed(self.text, Decimal)
         return self.value
 
 
@@ -91,13 +98,17 @@ def _read_text(path: Path) -> str:
     return re.sub(r"(?m)^ *\t[ \t]*(?=#|\r?$)", lambda blank: blank[0].replace("\t", " "), text)
 
 
-def _typed(text: str) -> object:
-    """Apply YAML 1.2's core schema, for a notifier's arguments, which have no model."""
+def _step_key(path: KeyPath) -> KeyPath:
+    return path[3:4] if isinstance(path[2:3] and path[2], int) else path[2:3]
+
+
+def _typed(text: str, fraction: Callable[[str], object]) -> object:
+    """Apply YAML 1.2's core schema, for values that have no model: a notifier's arguments, a step's JSON."""
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
     if re.fullmatch(r"-?(0|[1-9]\d{0,17})", text):
         return int(text)
-    return float(text) if re.fullmatch(r"-?\d+\.\d+", text) else text
+    return fraction(text) if re.fullmatch(r"-?(0|[1-9]\d*)\.\d+", text) else text
 
 
 class _Composer:

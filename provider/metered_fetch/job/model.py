@@ -151,6 +151,8 @@ class Job(Section):
     """The columns to read from each page. They replace or add to those of `auto`."""
     items: Items | None = None
     """Makes one record per match instead of one per page."""
+    key: OneOrMany[str] = []
+    """The columns that identify a record. A run then has one row for each key."""
     parser: ImportPath | None = None
     """A Python function that reads a page, for what selectors cannot."""
     hosts: dict[Host, HostOverrides] = {}

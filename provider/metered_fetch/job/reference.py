@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from metered_fetch.job.document import MAX_ALIASED_VALUES, MAX_BYTES, MAX_DEPTH
+from metered_fetch.job.fields import FieldSpec
 from metered_fetch.job.model import TAKEN_NAMES, Job
 from metered_fetch.job.outline import ANY_NAME, keys_of, sections
+from metered_fetch.job.steps import StepField
 from metered_fetch.job.values import Section
 
 _TYPE_NAMES = {"string": "text", "integer": "whole number", "boolean": "true or false"}
@@ -61,16 +63,19 @@ the second time.
 
 ## Templates
 
-`urls`, `sitemaps`, a listing's `url`, `params` and `headers` are Jinja templates, rendered in a sandbox.
+`urls`, `sitemaps`, a listing's `url`, a crawl's `start`, `params`, `headers` and every part of a step's request are
+Jinja templates, rendered in a sandbox.
 
 | Name | Value |
 |---|---|
 | `ds`, `ds_nodash`, `ts` | the logical date as `2026-12-01`, `20261201` and ISO 8601, in `timezone` |
 | `logical_date`, `window_start` | the run's time and the scheduled time before it, as pendulum objects |
 | `macros` | Airflow's macros |
-| `conn` | Airflow's connections, in `headers` only |
+| `conn` | Airflow's connections, in `headers` and in steps |
+| `row`, `cursor`, `page` | in [steps](steps.md) only |
 
-The filters `ds`, `ds_nodash`, `ts`, `ts_nodash` and `ts_nodash_with_tz` format a date.
+The filters `ds`, `ds_nodash`, `ts`, `ts_nodash` and `ts_nodash_with_tz` format a date. `b64encode` gives Base64,
+as Basic authentication wants it.
 
 ## Reserved names
 
@@ -83,7 +88,8 @@ def reference() -> str:
     schema = Job.model_json_schema()
     by_name = schema["$defs"] | {"Job": schema}
     titles: dict[type[Section], str] = {}
-    for path, section in sections().items():
+    # A section that steps share with the job is named after its place in the job.
+    for path, section in sorted(sections().items(), key=lambda each: each[0][:2] == ("discover", "steps")):
         titles.setdefault(section, ".".join(path).replace(ANY_NAME, "NAME") or "Top level")
     links = {section.__name__: title for section, title in titles.items()}
     blocks = ("\n".join(_block(section, by_name[section.__name__], links)) for section in titles)
@@ -97,7 +103,10 @@ def _block(section: type[Section], schema: dict[str, Any], links: dict[str, str]
     meanings = dict(
         zip(keys_of(section), (i.description for i in section.model_fields.values()), strict=True)
     )
+    inherited = keys_of(FieldSpec) if section is StepField else []
     for key, setting in schema["properties"].items():
+        if key in inherited:
+            continue
         default = "required" if key in schema.get("required", ()) else _default(defaults[key])
         yield f"| `{key}` | {_kind(setting, links)} | {default} | {meanings[key]} |"
     yield ""
@@ -119,9 +128,11 @@ def _kind(schema: dict[str, Any], links: dict[str, str]) -> str:
         return " or ".join(_kind(choice, links) for choice in choices if choice.get("type") != "null")
     if "enum" in schema:
         return ", ".join(f"`{word}`" for word in schema["enum"])
+    if "type" not in schema:
+        return "any value"
     if schema["type"] == "object":
         values = schema.get("additionalProperties")
-        return f"names to {_kind(values, links) if isinstance(values, dict) else 'any value'}"
+        return f"names to {_kind(values, links) if isinstance(values, dict) and values else 'any value'}"
     return str(schema.get("$comment") or _TYPE_NAMES[schema["type"]])
 
 

@@ -43,8 +43,9 @@ def json_schema() -> dict[str, Any]:
             setting.pop("default", None)  # In seconds and fractions, which no file may say.
             settings[name] = notes | _or_empty(setting)
         if "json" in settings:
-            settings["jmespath"] = settings["json"]
+            settings["json_body" if "form" in settings else "jmespath"] = settings["json"]
     schema["$defs"]["UrlFile"]["type"] = ["object", "string"]
+    del schema["$defs"]["Values"]["type"]
     # defaults.yaml may supply any key but the id.
     schema["required"] = ["id"]
     return {"$schema": _AsTyped.schema_dialect, **schema, "title": "metered-fetch job"}

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt, model_validator
 
+from metered_fetch.job.steps import Crawl, Step
 from metered_fetch.job.values import DAY, HOUR, Duration, ImportPath, OneOrMany, Pattern, Rate, Section, Share
 from metered_fetch.job.web import Headers, Host, SiteUrl, Template, UrlTemplate
 
@@ -48,7 +49,7 @@ class Listing(Section):
 
 
 class Discover(Section):
-    """Where the URLs come from. Give one source or several."""
+    """Where the URLs come from. Give `steps`, `crawl`, or any of the other sources."""
 
     site: OneOrMany[SiteUrl] = []
     """Read the sitemaps that the site's robots.txt names, else /sitemap.xml."""
@@ -60,6 +61,10 @@ class Discover(Section):
     """A file of URLs: its path, or a block."""
     listing: OneOrMany[Listing] = []
     """Listing pages to follow."""
+    steps: OneOrMany[Step] = []
+    """Requests that lead on to each other. The last step's replies are the pages."""
+    crawl: Crawl | None = None
+    """Links to follow. Every page that is reached is one of the run's."""
     connection: str | None = None
     """The connection for discovery; `direct` means no vendor. Default: the job's."""
     skip_failed: OneOrMany[Pattern] = []
@@ -69,8 +74,13 @@ class Discover(Section):
 
     @model_validator(mode="after")
     def _has_a_source(self) -> Discover:
-        if not (self.site or self.sitemaps or self.urls or self.file or self.listing):
-            raise ValueError("give at least one of site, sitemaps, urls, file or listing")
+        lists = bool(self.site or self.sitemaps or self.urls or self.file or self.listing)
+        if not (kinds := lists + bool(self.steps) + bool(self.crawl)):
+            raise ValueError("give at least one of site, sitemaps, urls, file, listing, steps or crawl")
+        if kinds > 1:
+            raise ValueError(
+                f"{'steps' if self.steps else 'crawl'} goes with no other source; a step can read sitemaps or a file"
+            )
         return self
 
 

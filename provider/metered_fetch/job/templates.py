@@ -5,12 +5,13 @@ A template may hold a secret, so no message here quotes one.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+import base64
+from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
 from functools import lru_cache
 
 import pendulum
-from jinja2 import StrictUndefined, Template, TemplateSyntaxError, UndefinedError, meta
+from jinja2 import StrictUndefined, Template, TemplateSyntaxError, UndefinedError, meta, nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from metered_fetch.errors import JobError, MeteredFetchError
@@ -26,14 +27,25 @@ def _refuse_none(value: object) -> object:
     return value
 
 
-_SANDBOX = ImmutableSandboxedEnvironment(undefined=StrictUndefined, finalize=_refuse_none)
-_SANDBOX.filters.update(
-    ds=lambda moment: moment.strftime("%Y-%m-%d"),
-    ds_nodash=lambda moment: moment.strftime("%Y%m%d"),
-    ts=lambda moment: moment.isoformat(),
-    ts_nodash=lambda moment: moment.strftime("%Y%m%dT%H%M%S"),
-    ts_nodash_with_tz=lambda moment: moment.isoformat().replace("-", "", 2).replace(":", ""),
-)
+def _b64encode(text: object) -> str:
+    return base64.b64encode(str(text).encode()).decode()
+
+
+def new_sandbox(finalize: Callable[..., object]) -> ImmutableSandboxedEnvironment:
+    """`finalize` turns each inserted value into its text."""
+    sandbox = ImmutableSandboxedEnvironment(undefined=StrictUndefined, finalize=finalize)
+    sandbox.filters.update(
+        ds=lambda moment: moment.strftime("%Y-%m-%d"),
+        ds_nodash=lambda moment: moment.strftime("%Y%m%d"),
+        ts=lambda moment: moment.isoformat(),
+        ts_nodash=lambda moment: moment.strftime("%Y%m%dT%H%M%S"),
+        ts_nodash_with_tz=lambda moment: moment.isoformat().replace("-", "", 2).replace(":", ""),
+        b64encode=_b64encode,
+    )
+    return sandbox
+
+
+_SANDBOX = new_sandbox(_refuse_none)
 
 
 def date_variables(
@@ -74,7 +86,7 @@ def render(template: str, variables: Mapping[str, object]) -> str:
 
 def carries_date(template: str) -> bool:
     """Whether the rendered text depends on the run's date."""
-    return is_template(template) and not _names_in(template).isdisjoint(DATE_NAMES)
+    return not names_in(template).isdisjoint(DATE_NAMES)
 
 
 def check_template(template: str, known: Collection[str]) -> None:
@@ -82,7 +94,7 @@ def check_template(template: str, known: Collection[str]) -> None:
     if not is_template(template):
         return
     try:
-        unknown = sorted(_names_in(template).difference(known))
+        unknown = sorted(names_in(template).difference(known))
     except (TemplateSyntaxError, RecursionError) as error:
         detail = "" if "conn" in known else f" ({str(error).rstrip('.')})"
         raise ValueError(f"the template's syntax is wrong{detail}; write it like {{{{ ds }}}}") from None
@@ -100,5 +112,18 @@ def _compiled(template: str) -> Template:
 
 
 @lru_cache(maxsize=1024)
-def _names_in(template: str) -> frozenset[str]:
+def names_in(template: str) -> frozenset[str]:
+    if not is_template(template):
+        return frozenset()
     return frozenset(meta.find_undeclared_variables(_SANDBOX.parse(template)))
+
+
+@lru_cache(maxsize=1024)
+def row_names_in(template: str) -> frozenset[str]:
+    """Return the names that follow `row.`, or stand in `row["..."]`."""
+    if "row" not in names_in(template):
+        return frozenset()
+    tree, row = _SANDBOX.parse(template), nodes.Name("row", "load")
+    by_dot = (each.attr for each in tree.find_all(nodes.Getattr) if each.node == row)
+    keys = (each.arg for each in tree.find_all(nodes.Getitem) if each.node == row)
+    return frozenset([*by_dot, *(str(key.value) for key in keys if isinstance(key, nodes.Const))])

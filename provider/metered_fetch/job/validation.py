@@ -64,7 +64,9 @@ def _mistake(details: ErrorDetails, data: Mapping[str, Any]) -> Mistake:
     if kind == "missing":
         path = (*_path_in(data, details["loc"][:-1]), details["loc"][-1])
         if path == ("discover",):
-            return Mistake(path, "this key is required, with one of site, sitemaps, urls, file or listing")
+            return Mistake(
+                path, "this key is required, with one of site, sitemaps, urls, file, listing, steps or crawl"
+            )
     return Mistake(path, _message(details), about_key=details["loc"][-1:] == ("[key]",))
 
 
@@ -106,7 +108,8 @@ def _unknown_key(path: KeyPath) -> str:
         return "unknown key; write `key: value`, with a space after the colon"
     meant = _suggestion(key, keys)
     homes = [".".join(home) for home, other in sections().items() if key in keys_of(other)]
-    homes = [home for home in homes if not home.startswith("hosts.")] or homes
+    homes = [home for home in homes if not home.startswith(("hosts.", "discover.steps."))] or homes
+    homes.sort(key=lambda home: home == "discover.steps")
     if homes:
         where = " or ".join(f"under {home}" if home else "at the top level" for home in homes[:3])
         return f"this key belongs {where.replace('*', 'NAME')}{did_you_mean(key, keys)}"

@@ -26,7 +26,7 @@ def normal_host(text: str) -> str:
         ) from None
 
 
-def _checked_url(text: str) -> str:
+def checked_url(text: str) -> str:
     url = text.strip()
     if re.search(r"\shttps?://", url) and "{%" not in url:
         raise ValueError("these are several URLs in one value; put each on its own line, after '- '")
@@ -47,7 +47,7 @@ def _checked_url(text: str) -> str:
 def _checked_site(url: str) -> str:
     if is_template(url):
         raise ValueError("a site cannot be a template; put a dated address under sitemaps, urls or listing")
-    return _checked_url(url)
+    return checked_url(url)
 
 
 def _checked_template(template: str) -> str:
@@ -71,7 +71,7 @@ def _checked_header_value(text: str) -> str:
     return value
 
 
-def _distinct_headers(headers: dict[str, str]) -> dict[str, str]:
+def distinct_headers(headers: dict[str, str]) -> dict[str, str]:
     if len({name.lower() for name in headers}) < len(headers):
         raise ValueError("two headers have the same name but for its case; keep one")
     return headers
@@ -80,7 +80,7 @@ def _distinct_headers(headers: dict[str, str]) -> dict[str, str]:
 Host = Annotated[str, AfterValidator(normal_host)]
 SiteUrl = Annotated[str, AfterValidator(_checked_site)]
 Template = Annotated[str, AfterValidator(_checked_template)]
-UrlTemplate = Annotated[Template, AfterValidator(_checked_url)]
+UrlTemplate = Annotated[Template, AfterValidator(checked_url)]
 HeaderName = Annotated[str, AfterValidator(_checked_header_name)]
 HeaderValue = Annotated[str, AfterValidator(_checked_header_value)]
-Headers = Annotated[dict[HeaderName, HeaderValue], AfterValidator(_distinct_headers)]
+Headers = Annotated[dict[HeaderName, HeaderValue], AfterValidator(distinct_headers)]
