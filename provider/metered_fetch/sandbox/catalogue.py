@@ -6,12 +6,13 @@ import gzip
 import math
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import date, datetime, timedelta, timezone
 from email.utils import format_datetime
 from html import escape
 
 from metered_fetch.sandbox import markup
+from metered_fetch.sandbox.lists import Lists
 from metered_fetch.sandbox.messages import Hit, Page, error_page, json_page
 from metered_fetch.sandbox.settings import Settings
 
@@ -37,6 +38,7 @@ class Catalogue:
             r"/daily": self._daily,
             r"/listing(\.json)?": self._listing,
             r"/(|consent|private(?:/.*)?)": self._plain,
+            **Lists(settings, self._on_sale, lambda n: markup.product_price(n, self.editions[n])).views(),
         }
         self._views = [(re.compile(pattern), view) for pattern, view in views.items()]
 
@@ -46,6 +48,10 @@ class Catalogue:
             if match := pattern.fullmatch(path):
                 return view(hit, *match.groups())
         return error_page(404)
+
+    def _on_sale(self) -> Sequence[int]:
+        numbers = range(1, self._settings.pages + 1)
+        return [n for n in numbers if n not in self.removed] if self.removed else numbers
 
     def _product(self, hit: Hit, digits: str) -> Page:
         settings, number = self._settings, int(digits)

@@ -42,6 +42,9 @@ class Settings(BaseModel):
     sitemap_index: bool = False
     sitemap_gzip: bool = False
     listing_size: PositiveInt = 20
+    categories: PositiveInt = 4
+    needs_login: bool = False
+    password: str = "sandbox-password"
     aliases: list[Host] = []
 
     # How the shop misbehaves
@@ -60,6 +63,9 @@ class Settings(BaseModel):
     halved: bool = False
     price_moved: bool = False
     ignore_date: bool = False
+    token_uses: PositiveInt | None = None
+    list_fault: Literal["challenge", "login", "error", "loop", "short"] | None = None
+    list_fault_page: PositiveInt = 3
 
     # How the API behaves
     key: str = "sandbox-key"
