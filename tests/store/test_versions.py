@@ -7,7 +7,8 @@ import pytest
 
 from metered_fetch.errors import SetupError
 from metered_fetch.store.files.layout import FORMAT_VERSION
-from metered_fetch.store.state.database import META, SCHEMA_VERSION, Database
+from metered_fetch.store.state.database import META, Database
+from metered_fetch.store.state.migrations import SCHEMA_VERSION
 
 
 def contents(folder):

@@ -14,17 +14,17 @@ from sqlalchemy.engine import Connection, make_url
 
 from metered_fetch.errors import SetupError
 from metered_fetch.store.outages import OUTAGE_TIMEOUT, retrying_outages
+from metered_fetch.store.state import migrations
 
 T = TypeVar("T")
 
-SCHEMA_VERSION = 1
-_METADATA = sa.MetaData()
+SCHEMA = sa.MetaData()
 
 
 def _table(name: str, keys: Mapping[str, Any], **columns: Any) -> sa.Table:
     return sa.Table(
         f"metered_fetch_{name}",
-        _METADATA,
+        SCHEMA,
         *(sa.Column(column, kind, primary_key=True, autoincrement=False) for column, kind in keys.items()),
         *(sa.Column(column, kind) for column, kind in columns.items()),
     )
@@ -141,11 +141,17 @@ class Database:
             # A worker frozen inside a transaction must not hold everyone's locks for long.
             options = {"connect_timeout": 10, "tcp_user_timeout": 20_000}
             settings = ["SET idle_in_transaction_session_timeout = '15s'"]
+            # At a stricter level, which a server may default to, a transaction would read the state as it
+            # was before it waited for its locks.
+            isolation = {"isolation_level": "READ COMMITTED"}
         else:
             Path(str(self._url.database)).parent.mkdir(parents=True, exist_ok=True)
             options = {"timeout": 30, "check_same_thread": False}
             settings = ["PRAGMA journal_mode = WAL", "PRAGMA synchronous = NORMAL"]
-        engine = sa.create_engine(self._url, connect_args=options, poolclass=sa.pool.QueuePool, future=True)
+            isolation = {}
+        engine = sa.create_engine(
+            self._url, connect_args=options, poolclass=sa.pool.QueuePool, future=True, **isolation
+        )
 
         @sa.event.listens_for(engine, "connect")
         def configure(raw: Any, _record: object) -> None:
@@ -167,12 +173,17 @@ def _may_pass(error: Exception) -> bool:
 
 
 def _prepare(transaction: Transaction) -> str:
+    """Create or upgrade the tables, and return the state's id."""
     if not sa.inspect(transaction.connection).has_table(META.name):
-        _METADATA.create_all(transaction.connection)
-        transaction.put(META, name="version", value=str(SCHEMA_VERSION))
+        SCHEMA.create_all(transaction.connection)
+        transaction.put(META, name="version", value=str(migrations.SCHEMA_VERSION))
         transaction.put(META, name="id", value=uuid.uuid4().hex)
-    if int(transaction.get(META, name="version").value) > SCHEMA_VERSION:
+    version = int(transaction.get(META, name="version").value)
+    if version > migrations.SCHEMA_VERSION:
         raise SetupError(
             "The shared state was written by a newer version. Upgrade airflow-provider-metered-fetch."
         )
+    if version < migrations.SCHEMA_VERSION:
+        migrations.upgrade(transaction.connection, version, SCHEMA)
+        transaction.put(META, name="version", value=str(migrations.SCHEMA_VERSION))
     return str(transaction.get(META, name="id").value)
