@@ -8,20 +8,24 @@ from dataclasses import dataclass, field
 
 from w3lib.encoding import html_to_unicode
 
+from metered_fetch.policy.headers import Headers
+from metered_fetch.policy.request import Request
 
-@dataclass(frozen=True, slots=True)
-class PageRequest:
-    """One try at one URL."""
+_NO_HEADERS = Headers()
 
-    url: str
+
+@dataclass(frozen=True, slots=True, repr=False)
+class PageRequest(Request):
+    """One try at a request, as a vendor gets it. The parameters are in its `url` already."""
+
     key: str
     """The idempotency key, for vendors that take one."""
     region: str | None = None
     render: bool = False
-    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
-    """For the target. They may hold secrets."""
     timeout: float | None = None
     max_bytes: int = 20 * 2**20
+    wants_cookies: bool = False
+    """The cookies that the site sets are needed, as Set-Cookie among the envelope's headers."""
 
 
 @dataclass(slots=True)
@@ -40,6 +44,8 @@ class Envelope:
     """The address or proxy that the request left from, without credentials."""
     location: str | None = None
     """Where a redirect that has not been followed points."""
+    headers: Mapping[str, str] = field(default_factory=lambda: _NO_HEADERS, repr=False)
+    """By name, in any case. Empty if the vendor does not report them."""
 
     @property
     def bytes(self) -> int:
@@ -62,6 +68,8 @@ class Outcome(str, enum.Enum):
     """The target answered, with any status. The only outcome with an envelope."""
     UNREACHABLE = "unreachable"
     """The target could not be reached, and that is certain. Worth another try."""
+    BROKEN = "broken"
+    """The target is up, but its answer was cut short or cannot be read. Worth another try."""
     BLOCKED = "blocked"
     """The vendor could not get this page this time (a ban, a failed download). Worth another try."""
     UNCLEAR = "unclear"

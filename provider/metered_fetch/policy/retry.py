@@ -33,10 +33,13 @@ class Fault:
     """It reads as "down" rather than as "this page is broken"."""
     free: bool = False
     """It uses up none of the URL's attempts."""
+    may_be_outage: bool = True
+    """False if it shows that the host is up, however many URLs meet it."""
 
 
 _FAULTS = {
     Outcome.UNREACHABLE: Fault("unreachable", general=True),
+    Outcome.BROKEN: Fault("broken", unavailable=False, may_be_outage=False),
     Outcome.BLOCKED: Fault("blocked"),
     Outcome.UNCLEAR: Fault("unclear", of_account=True),
     Outcome.VENDOR_DOWN: Fault("vendor_down", of_account=True, general=True),

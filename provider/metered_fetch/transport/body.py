@@ -29,6 +29,11 @@ def _is_packed(content_encoding: str) -> bool:
     return bool(packed)
 
 
+def _is_wrapped(start: bytes) -> bool:
+    """Say whether it opens with a gzip or zlib header. Some servers send the bare stream as `deflate`."""
+    return start[:2] == _GZIP_MAGIC or (start[0] & 0x8F == 8 and int.from_bytes(start[:2], "big") % 31 == 0)
+
+
 class Body:
     """Raises zlib.error for a compressed body that is corrupt or cut short."""
 
@@ -37,6 +42,8 @@ class Body:
         self._limit = limit
         self._parts: list[bytes] = []
         self._size = self._received = 0
+        self._start = b"" if self._unpacker and "deflate" in content_encoding.lower() else None
+        """The first byte of a body labelled deflate, until the second shows whether it has zlib's wrapper."""
 
     def add(self, chunk: bytes) -> None:
         self._received += len(chunk)
@@ -45,6 +52,13 @@ class Body:
         if self._unpacker is None:
             self._keep(chunk)
             return
+        if self._start is not None:
+            chunk, self._start = self._start + chunk, None
+            if len(chunk) < 2:
+                self._start = chunk
+                return
+            if not _is_wrapped(chunk):
+                self._unpacker = zlib.decompressobj(-zlib.MAX_WBITS)
         while True:
             if self._unpacker.eof:
                 # Another gzip member may follow. Anything else after the end is not part of the body.

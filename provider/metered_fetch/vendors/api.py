@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, ClassVar
 
 import httpx
@@ -11,8 +11,10 @@ import httpx
 from metered_fetch.errors import SetupError
 from metered_fetch.job.account import Account
 from metered_fetch.policy.envelope import Outcome, PageRequest, Reply
-from metered_fetch.vendors.base import Call, Vendor
-from metered_fetch.vendors.http import Client, Failure, Response, Trouble, too_large
+from metered_fetch.policy.secrets import SHORTEST_UNMISTAKABLE
+from metered_fetch.transport.client import Client, Failure, FailureKind
+from metered_fetch.vendors.base import Call, Vendor, too_large
+from metered_fetch.vendors.http import Response
 
 _OUTCOMES = {
     400: Outcome.REFUSED,
@@ -33,7 +35,6 @@ _GATEWAY_STATUSES = (500, 502, 504)
 """Without the vendor's JSON these come from a gateway, behind which the work may have gone on."""
 _ENVELOPE_BYTES = 2**16
 _LONGEST_DETAIL = 400
-_SHORTEST_SECRET = 8
 
 
 class ApiVendor(Vendor):
@@ -95,7 +96,8 @@ class ApiVendor(Vendor):
         except ValueError as error:
             return Reply(Outcome.REFUSED, detail=self.redact(f"the request is malformed: {error}"))
         try:
-            response = await self._client.send(call, request.timeout or self.timeout, limit)
+            timeout = request.timeout or self.timeout
+            response = Response(*await self._client.send(call.method, call.url, call.headers, call.body, timeout=timeout, max_bytes=limit))
         except Failure as failure:
             reply = self._failed(request, failure)
         else:
@@ -104,7 +106,8 @@ class ApiVendor(Vendor):
         if reply.outcome is Outcome.UNCLEAR:
             reply.units = self._most(request)
         if reply.detail:
-            secrets = [value for value in request.headers.values() if len(value) >= _SHORTEST_SECRET]
+            sent = [*request.headers.values(), *request.cookies.values()]
+            secrets = [*request.secrets, *(value for value in sent if len(value) >= SHORTEST_UNMISTAKABLE)]
             reply.detail = " ".join(self.redact(reply.detail, secrets)[:_LONGEST_DETAIL].split())
         return reply
 
@@ -138,13 +141,13 @@ class ApiVendor(Vendor):
         return Reply(outcome, detail=detail, retry_after=response.headers.get("retry-after"))
 
     def _failed(self, request: PageRequest, failure: Failure) -> Reply:
-        if failure.trouble is Trouble.TOO_LARGE:
+        if failure.kind is FailureKind.TOO_LARGE:
             return Reply(Outcome.REFUSED, units=self._most(request), detail=too_large(request.max_bytes))
         outcome = {
-            Trouble.UNSENDABLE: Outcome.REFUSED,
-            Trouble.NO_CONNECTION: Outcome.VENDOR_DOWN,
-            Trouble.CERTIFICATE: Outcome.VENDOR_DOWN,
-        }.get(failure.trouble, Outcome.UNCLEAR)
+            FailureKind.UNSENDABLE: Outcome.REFUSED,
+            FailureKind.NO_CONNECTION: Outcome.VENDOR_DOWN,
+            FailureKind.TLS: Outcome.VENDOR_DOWN,
+        }.get(failure.kind, Outcome.UNCLEAR)
         return Reply(outcome, detail=f"{self.name}: {failure}")
 
     def _most(self, request: PageRequest) -> int:
@@ -173,6 +176,15 @@ def http_status(value: Any) -> int:
     if not 100 <= (status := int(value)) <= 999:
         raise ValueError("not an HTTP status")
     return status
+
+
+def cookie_headers(cookies: Iterable[Mapping[str, Any]]) -> Iterator[tuple[str, str]]:
+    """Turn a browser's list of cookies, as vendors report it, into Set-Cookie headers."""
+    for cookie in cookies:
+        domain, path = cookie.get("domain") or "", cookie.get("path") or "/"
+        # Without a leading dot, the cookie is for its own host alone.
+        attributes = f"; Domain={domain}" * domain.startswith(".") + "; Secure" * bool(cookie.get("secure"))
+        yield "set-cookie", f"{cookie['name']}={cookie['value']}; Path={path}{attributes}"
 
 
 def text_field(reply: Mapping[str, Any], name: str) -> str | None:

@@ -13,7 +13,9 @@ from typing import Any, ClassVar
 
 from metered_fetch.job.account import Account
 from metered_fetch.job.sections import HostFetch, PageExpect
+from metered_fetch.job.templates import uses_conn
 from metered_fetch.policy.envelope import PageRequest, Reply
+from metered_fetch.policy.secrets import is_secret_name, mask
 
 _TRANSPORT_HEADERS = {
     "accept-encoding",
@@ -22,8 +24,6 @@ _TRANSPORT_HEADERS = {
     "proxy-authorization",
     "transfer-encoding",
 }
-_SECRET_NAME = re.compile(r"auth|cookie|key|token|secret|session|password", re.IGNORECASE)
-_SECRET_VALUE = re.compile(r"\{[{%].*\bconn\b", re.DOTALL)
 _TEXT_TYPE = re.compile(r"text/|[^;]*[/+-](json|ndjson|xml|javascript|yaml)\b|\*/", re.IGNORECASE)
 
 
@@ -50,8 +50,15 @@ class Vendor(ABC):
     name: ClassVar[str]
     idempotent: ClassVar[bool] = False
     """It takes idempotency keys, so that a repeat is free."""
+    methods: ClassVar[Collection[str]] = ("GET",)
+    """What it can ask a site with. With any other than GET, it passes on the body and its content type."""
     forwards_headers: ClassVar[bool] = False
+    forwards_cookies: ClassVar[bool] = False
+    """It sends a request's cookies to their host alone, and reports those that the site sets."""
     follows_redirects: ClassVar[bool] = True
+    stops_at_redirects: ClassVar[bool] = False
+    """It follows none for a request with a secret header, which could else be carried to another host."""
+    reports_headers: ClassVar[bool] = False
     binary_safe: ClassVar[bool] = True
     renders: ClassVar[bool] = False
     reports_region: ClassVar[bool] = False
@@ -94,14 +101,12 @@ class Vendor(ABC):
         """Hide the key, in each form in which it is sent, and `more` secrets."""
         key = self.account.key.get_secret_value()
         basic = base64.b64encode(f"{key}:".encode()).decode()
-        for secret in sorted([basic, key, *more] if key else more, key=len, reverse=True):
-            # An echo of a URL may have any of the characters quoted.
-            text = re.sub("".join(f"(?:{re.escape(c)}|(?i:%{ord(c):02x}))" for c in secret), "***", text)
-        return text
+        return mask(text, [basic, key, *more] if key else more)
 
     def problems(self, fetch: HostFetch, expect: PageExpect) -> list[str]:
         """What the job asks for or asserts that this vendor cannot give. Each message names the setting."""
-        found = [*self._region_problems(fetch.region, expect.region), *self._header_problems(fetch.headers)]
+        found = [*self._region_problems(fetch.region, expect.region)]
+        found += [f"fetch.{each}" for each in self.request_problems(headers=fetch.headers, render=fetch.render)]
         if fetch.render and not self.renders:
             found.append(
                 f"fetch.render: {self.name} does not run JavaScript. Remove it, or use a vendor that does."
@@ -115,6 +120,35 @@ class Vendor(ABC):
                 for kind in expect.content_type
                 if not is_text_type(kind)
             ]
+        return found
+
+    def request_problems(
+        self,
+        *,
+        method: str = "GET",
+        headers: Mapping[str, str] | None = None,
+        has_body: bool = False,
+        cookies: bool = False,
+        reads_headers: bool = False,
+        render: bool = False,
+    ) -> list[str]:
+        """What a request needs that this vendor cannot do. Each message starts with the part at fault.
+
+        :param headers: Their values may be templates.
+        :param cookies: The request is to keep and send the site's cookies.
+        """
+        found = list(self._header_problems(headers or {}, has_body))
+        elsewhere = "Use `connection: direct`, or a vendor that can."
+        if method not in self.methods:
+            found.append(f"method: {self.name} cannot send {method} requests. {elsewhere}")
+        elif render and method != "GET":
+            found.append(f"method: {self.name} cannot render a {method} request. Remove fetch.render.")
+        elif has_body and method == "GET" and self.follows_redirects:
+            found.append(f"method: {self.name} cannot send a body with GET. {elsewhere}")
+        if cookies and not self.forwards_cookies:
+            found.append(f"cookies: {self.name} cannot pass cookies on. {elsewhere}")
+        if reads_headers and not self.reports_headers:
+            found.append(f"header: {self.name} cannot report the site's response headers. {elsewhere}")
         return found
 
     def _region_problems(self, region: str | None, accepted: list[str]) -> Iterator[str]:
@@ -139,18 +173,26 @@ class Vendor(ABC):
             return f"{self.name} has no region {region!r}. Give a country code, such as us, gb or de."
         return f"{self.name} has no region {region!r}.{near_miss(region, known)} It has {', '.join(known)}."
 
-    def _header_problems(self, headers: Mapping[str, str]) -> Iterator[str]:
-        if headers and not self.forwards_headers:
-            yield f"fetch.headers: {self.name} cannot pass headers on. Remove them, or fetch directly."
-            return
+    def _header_problems(self, headers: Mapping[str, str], has_body: bool) -> Iterator[str]:
+        carries_secrets_away = self.follows_redirects and not self.stops_at_redirects
         for name, value in headers.items():
-            if name.lower() in _TRANSPORT_HEADERS:
-                yield f"fetch.headers: {name} is set by the HTTP client. Remove it."
-            elif self.follows_redirects and (_SECRET_NAME.search(name) or _SECRET_VALUE.search(value)):
+            lower = name.lower()
+            if (lower == "content-type" and has_body) or (lower == "cookie" and self.forwards_cookies):
+                continue
+            if not self.forwards_headers:
+                yield f"headers: {self.name} cannot pass headers on. Remove them, or fetch directly."
+                return
+            if lower in _TRANSPORT_HEADERS:
+                yield f"headers: {name} is set by the HTTP client. Remove it."
+            elif carries_secrets_away and (is_secret_name(name) or uses_conn(value)):
                 yield (
-                    f"fetch.headers: {name} is a secret, and {self.name} may carry it along a redirect to "
+                    f"headers: {name} is a secret, and {self.name} may carry it along a redirect to "
                     "another host. Remove it, or use `connection: direct`."
                 )
+
+
+def too_large(max_bytes: int) -> str:
+    return f"the body is larger than {max_bytes:,} bytes; raise fetch.max_bytes if that is expected"
 
 
 def is_text_type(content_type: str) -> bool:

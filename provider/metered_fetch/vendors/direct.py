@@ -15,17 +15,25 @@ from metered_fetch.policy.envelope import Envelope, Outcome, PageRequest, Reply
 from metered_fetch.policy.urls import origin_of
 from metered_fetch.transport.addresses import ForbiddenAddress, Guard
 from metered_fetch.transport.proxies import Pool, Proxy
-from metered_fetch.vendors.base import Call, Vendor
-from metered_fetch.vendors.http import Client, Failure, Trouble, too_large, wire_form
+from metered_fetch.policy.request import METHODS, REDIRECTS
+from metered_fetch.transport.client import Client, Failure, FailureKind, wire_form
+from metered_fetch.vendors.base import Vendor, too_large
 
 _TIMEOUT = 60.0
 _PROBE_TIMEOUT = 2.0
-_REDIRECTS = (301, 302, 303, 307, 308)
+_OUTCOMES = {
+    FailureKind.NO_CONNECTION: Outcome.UNREACHABLE,
+    FailureKind.LOST: Outcome.UNREACHABLE,
+    FailureKind.BROKEN: Outcome.BROKEN,
+}
 
 
 class Direct(Vendor):
     name = DIRECT
+    methods = METHODS
     forwards_headers = True
+    forwards_cookies = True
+    reports_headers = True
     follows_redirects = False
 
     def __init__(self, account: Account, *, user_agent: str, trusts: Callable[[str], bool]) -> None:
@@ -46,7 +54,7 @@ class Direct(Vendor):
         if self._pool:
             return await self._through(self._pool, request)
         try:
-            return await self._get(request, request.timeout or _TIMEOUT)
+            return await self._send(request, request.timeout or _TIMEOUT)
         except Failure as failure:
             return _failed(request, failure)
 
@@ -68,21 +76,24 @@ class Direct(Vendor):
             return str(error)
         return None
 
-    async def _get(self, request: PageRequest, timeout: float, proxy: Proxy | None = None) -> Reply:
-        call = Call("GET", request.url, request.headers)
-        response = await self._client.send(call, timeout, request.max_bytes, proxy.route if proxy else None)
-        if proxy and response.status == 407:
-            raise Failure(Trouble.PROXY_AUTH, "the proxy answered 407")
+    async def _send(self, request: PageRequest, timeout: float, proxy: Proxy | None = None) -> Reply:
+        status, headers, body = await self._client.send(
+            request.method, request.url, request.headers, request.body,
+            timeout=timeout, max_bytes=request.max_bytes, proxy=proxy.route if proxy else None,
+        )  # fmt: skip
+        if proxy and status == 407:
+            raise Failure(FailureKind.PROXY_AUTH, "the proxy answered 407")
         envelope = Envelope(
             url=request.url,
-            status=response.status,
+            status=status,
             final_url=request.url,
-            content_type=response.headers.get("content-type"),
-            body=response.body,
+            content_type=headers.get("content-type"),
+            body=body,
             exit=proxy.exit if proxy else None,
-            location=response.headers.get("location") if response.status in _REDIRECTS else None,
+            location=headers.get("location") if status in REDIRECTS else None,
+            headers=headers,
         )
-        return Reply(Outcome.ANSWERED, envelope, units=1, retry_after=response.headers.get("retry-after"))
+        return Reply(Outcome.ANSWERED, envelope, units=1, retry_after=headers.get("retry-after"))
 
     async def _through(self, pool: Pool, request: PageRequest) -> Reply:
         """Move on to the next proxy only while it is certain that the site has seen nothing."""
@@ -93,12 +104,12 @@ class Direct(Vendor):
                 break
             tried = proxy.exit
             try:
-                reply = await self._get(request, left, proxy)
+                reply = await self._send(request, left, proxy)
             except Failure as failure:
                 if await _is_to_blame(proxy, failure):
                     pool.failed(proxy, time.monotonic(), str(failure))
                     continue
-                if failure.trouble in (Trouble.NO_CONNECTION, Trouble.LOST):
+                if failure.kind in _OUTCOMES:
                     pool.suspect(proxy, time.monotonic(), str(failure))
                 return _failed(request, failure, proxy.exit)
             pool.worked(proxy, time.monotonic())
@@ -114,16 +125,15 @@ class Direct(Vendor):
 
 async def _is_to_blame(proxy: Proxy, failure: Failure) -> bool:
     # A tunnel to a dead site fails much as a dead proxy does, and must not empty the pool.
-    if failure.trouble is Trouble.NO_CONNECTION:
+    if failure.kind is FailureKind.NO_CONNECTION:
         return not await proxy.is_listening(_PROBE_TIMEOUT)
-    return failure.trouble is Trouble.PROXY_AUTH
+    return failure.kind is FailureKind.PROXY_AUTH
 
 
 def _failed(request: PageRequest, failure: Failure, exit: str | None = None) -> Reply:
-    passing = failure.trouble in (Trouble.NO_CONNECTION, Trouble.LOST)
     return Reply(
-        Outcome.UNREACHABLE if passing else Outcome.REFUSED,
-        units=0 if failure.trouble is Trouble.UNSENDABLE else 1,
-        detail=too_large(request.max_bytes) if failure.trouble is Trouble.TOO_LARGE else str(failure),
+        _OUTCOMES.get(failure.kind, Outcome.REFUSED),
+        units=0 if failure.kind is FailureKind.UNSENDABLE else 1,
+        detail=too_large(request.max_bytes) if failure.kind is FailureKind.TOO_LARGE else str(failure),
         exit=exit,
     )

@@ -2,23 +2,33 @@
 
 from __future__ import annotations
 
+import base64
+import json
 from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
 from urllib.parse import urlencode
 
 from metered_fetch.policy.envelope import Envelope, Outcome, PageRequest, Reply
-from metered_fetch.vendors.api import ApiVendor, http_status
+from metered_fetch.policy.headers import Headers
+from metered_fetch.policy.urls import hostname_of
+from metered_fetch.vendors.api import ApiVendor, cookie_headers, http_status
 from metered_fetch.vendors.base import AccountCall, Call, countries
 from metered_fetch.vendors.http import Response
+
+_OWN_HEADERS = ("spb-cost", "spb-initial-status-code", "spb-resolved-url", "spb-cookies")
 
 
 class ScrapingBee(ApiVendor):
     name = "scrapingbee"
     default_base_url = "https://app.scrapingbee.com"
     path = "/api/v1/"
+    methods = ("GET", "POST", "PUT")
     forwards_headers = True
+    forwards_cookies = True
+    reports_headers = True
     renders = True
     timeout = 170.0
+    inflation = 6  # With its cookies, a page comes as JSON text.
     outcomes: ClassVar[Mapping[int, Outcome]] = {500: Outcome.BLOCKED}
 
     def regions(self) -> Collection[str]:
@@ -41,13 +51,20 @@ class ScrapingBee(ApiVendor):
         if request.timeout:
             # The vendor gives up first, which is a definite and free answer.
             params["timeout"] = str(min(max(round(900 * request.timeout), 1000), 140_000))
-        if request.headers:
+        if forwarded := request.headers_without_cookies:
             params["forward_headers"] = "true"
-        headers = {f"spb-{name}": value for name, value in request.headers.items()} | self._authorization()
-        return Call("GET", f"{self.endpoint}?{urlencode(params)}", headers)
+        if request.cookies:
+            params["cookies"] = _cookie_parameter(request)
+        if request.wants_cookies:
+            params["json_response"] = "true"
+        headers = {f"spb-{name}": value for name, value in forwarded.items()} | self._authorization()
+        if request.body is not None and (content_type := request.header("content-type")):
+            # Which of the two the site is sent is not documented, so both say the same.
+            headers["content-type"] = content_type
+        return Call(request.method, f"{self.endpoint}?{urlencode(params)}", headers, request.body)
 
     def read(self, request: PageRequest, response: Response) -> Reply | None:
-        headers = response.headers
+        headers, body = _unwrapped(response) if request.wants_cookies else (response.headers, response.body)
         if "spb-initial-status-code" not in headers:
             return None
         cost = headers.get("spb-cost", "")
@@ -60,15 +77,19 @@ class ScrapingBee(ApiVendor):
         if status < 300 <= response.status:
             detail = f"scrapingbee reached the page, then answered {response.status}"
             return Reply(Outcome.BLOCKED, units=units, detail=detail)
+        sites = Headers(
+            (name[4:], value) for name, value in headers.items() if name[:4] == "spb-" and name not in _OWN_HEADERS
+        )
         envelope = Envelope(
             url=request.url,
             status=status,
             final_url=headers.get("spb-resolved-url") or None,
-            content_type=headers.get("spb-content-type") or headers.get("content-type"),
-            body=response.body,
-            encoding="utf-8" if request.render else None,
+            content_type=sites.get("content-type") or headers.get("content-type"),
+            body=body.encode("utf-8", "replace") if isinstance(body, str) else body,
+            encoding="utf-8" if request.render or isinstance(body, str) else None,
+            headers=sites,
         )
-        return Reply(Outcome.ANSWERED, envelope, units=units, retry_after=headers.get("spb-retry-after"))
+        return Reply(Outcome.ANSWERED, envelope, units=units, retry_after=sites.get("retry-after"))
 
     def test_call(self) -> AccountCall:
         return self.usage_call()
@@ -86,3 +107,26 @@ class ScrapingBee(ApiVendor):
 
     def _authorization(self) -> dict[str, str]:
         return {"authorization": f"Bearer {self.key}"}
+
+
+def _cookie_parameter(request: PageRequest) -> str:
+    cookies = request.cookies
+    if name := next((name for name, value in cookies.items() if "," in value), None):
+        raise ValueError(f"scrapingbee cannot send the cookie {name}, as its value holds a comma")
+    return ";".join(f"{name}={value},domain={hostname_of(request.url)}" for name, value in cookies.items())
+
+
+def _unwrapped(response: Response) -> tuple[Mapping[str, str], bytes | str]:
+    """Return the headers and body of a `json_response`, as they would have come without it."""
+    reply = response.json()
+    if "initial-status-code" not in reply:
+        return {}, b""
+    pairs = [(name, str(reply.get(name) or "")) for name in ("cost", "initial-status-code", "resolved-url")]
+    pairs += [(name, str(value)) for name, value in (reply.get("headers") or {}).items()]
+    pairs += cookie_headers(reply.get("cookies") or [])
+    body = reply["body"]
+    if reply.get("type") == "b64_bytes":
+        body = base64.b64decode(body, validate=True)
+    elif not isinstance(body, str):
+        body = json.dumps(body)
+    return Headers((f"spb-{name}", value) for name, value in pairs), body

@@ -9,9 +9,11 @@ from typing import Any, ClassVar
 
 from w3lib.url import safe_url_string
 
-from metered_fetch.job.sections import HostFetch, PageExpect
 from metered_fetch.policy.envelope import Envelope, Outcome, PageRequest, Reply
-from metered_fetch.vendors.api import ApiVendor, http_status, text_field
+from metered_fetch.policy.headers import Headers
+from metered_fetch.policy.request import METHODS, REDIRECTS
+from metered_fetch.policy.urls import hostname_of
+from metered_fetch.vendors.api import ApiVendor, cookie_headers, http_status, text_field
 from metered_fetch.vendors.base import Call, countries
 from metered_fetch.vendors.http import Response
 
@@ -23,7 +25,11 @@ class Zyte(ApiVendor):
     name = "zyte"
     default_base_url = "https://api.zyte.com"
     path = "/v1/extract"
+    methods = METHODS
     forwards_headers = True
+    forwards_cookies = True
+    stops_at_redirects = True
+    reports_headers = True
     renders = True
     timeout = 320.0
     inflation = 6  # Rendered pages come as JSON text, where a byte can become \u003c.
@@ -38,24 +44,24 @@ class Zyte(ApiVendor):
     def regions(self) -> Collection[str]:
         return countries()
 
-    def problems(self, fetch: HostFetch, expect: PageExpect) -> list[str]:
-        found = super().problems(fetch, expect)
-        if fetch.render and fetch.headers:
-            found.append(
-                "fetch.headers: zyte cannot pass headers on with fetch.render. Remove one of the two."
-            )
+    def request_problems(self, **needs: Any) -> list[str]:
+        found = super().request_problems(**needs)
+        if needs.get("render") and {name.lower() for name in needs.get("headers") or ()} - {"cookie", "referer"}:
+            found.append("headers: zyte passes on only Referer and Cookie with fetch.render. Remove one of the two.")
         return found
 
     def build(self, request: PageRequest) -> Call:
         # Zyte rejects characters that browsers leave unquoted, such as `|`.
         query: dict[str, Any] = {"url": safe_url_string(request.url), "httpResponseHeaders": True}
-        query |= (
-            {"browserHtml": True} if request.render else {"httpResponseBody": True, "verifyCertificate": True}
-        )
+        query |= _browser_fields(request) if request.render else _http_fields(request)
         if request.region:
             query["geolocation"] = request.region.upper()
-        if request.headers:
-            query["customHttpRequestHeaders"] = [{"name": k, "value": v} for k, v in request.headers.items()]
+        if cookies := request.cookies:
+            domain = hostname_of(request.url)
+            query["requestCookies"] = [{"name": k, "value": v, "domain": domain} for k, v in cookies.items()]
+        if request.wants_cookies:
+            # Left to itself, Zyte adds cookies of its own to a request that has none.
+            query |= {"responseCookies": True, "cookieManagement": "discard"}
         credentials = base64.b64encode(f"{self.key}:".encode()).decode()
         headers = {"authorization": f"Basic {credentials}", "content-type": "application/json"}
         return Call("POST", self.endpoint, headers, json.dumps(query).encode())
@@ -63,18 +69,20 @@ class Zyte(ApiVendor):
     def read(self, request: PageRequest, response: Response) -> Reply | None:
         if response.status != 200 or not (reply := response.json()):
             return None
-        headers = {
-            header["name"].lower(): header["value"] for header in reply.get("httpResponseHeaders") or []
-        }
+        pairs = [(header["name"], header["value"]) for header in reply.get("httpResponseHeaders") or []]
+        headers = Headers([*pairs, *cookie_headers(reply.get("responseCookies") or [])])
         envelope = Envelope(
             url=request.url,
             status=http_status(reply["statusCode"]),
             final_url=text_field(reply, "url"),
             content_type=text_field(headers, "content-type"),
+            headers=headers,
         )
+        if envelope.status in REDIRECTS and request.has_secret_header:
+            envelope.location = text_field(headers, "location")
         if request.render:
             envelope.body, envelope.encoding = reply["browserHtml"].encode("utf-8", "replace"), "utf-8"
-        else:
+        elif "httpResponseBody" in reply or (envelope.status == 200 and request.method != "HEAD"):
             envelope.body = base64.b64decode(reply["httpResponseBody"], validate=True)
         if envelope.bytes >= _TRUNCATED_AT:
             detail = (
@@ -82,3 +90,24 @@ class Zyte(ApiVendor):
             )
             return Reply(Outcome.REFUSED, units=1, detail=f"{detail}, such as `discover.connection: direct`")
         return Reply(Outcome.ANSWERED, envelope, units=1, retry_after=text_field(headers, "retry-after"))
+
+
+def _browser_fields(request: PageRequest) -> dict[str, Any]:
+    # Unless told, Zyte chooses for each site whether scripts run.
+    fields: dict[str, Any] = {"browserHtml": True, "javascript": True}
+    if referer := request.header("referer"):
+        fields["requestHeaders"] = {"referer": referer}
+    return fields
+
+
+def _http_fields(request: PageRequest) -> dict[str, Any]:
+    fields: dict[str, Any] = {"httpResponseBody": True, "verifyCertificate": True}
+    if request.method != "GET":
+        fields["httpRequestMethod"] = request.method
+    if request.body:
+        fields["httpRequestBody"] = base64.b64encode(request.body).decode()
+    if headers := request.headers_without_cookies:
+        fields["customHttpRequestHeaders"] = [{"name": k, "value": v} for k, v in headers.items()]
+    if request.has_secret_header:
+        fields["followRedirect"] = False
+    return fields
