@@ -90,11 +90,13 @@ def raw_server(loop):
     """Starts a server that answers every request with the same bytes, then hangs up."""
     servers = []
 
-    def start(answer, ssl=None):
+    def start(answer, ssl=None, step=10**6):
         async def handle(reader, writer):
             with contextlib.suppress(asyncio.IncompleteReadError, ConnectionError):
                 await reader.readuntil(b"\r\n\r\n")
-                writer.write(answer)
+                for start in range(0, len(answer), step):
+                    writer.write(answer[start : start + step])
+                    await asyncio.sleep(0.001)
             writer.close()
 
         servers.append(loop.run_until_complete(asyncio.start_server(handle, "127.0.0.1", 0, ssl=ssl)))

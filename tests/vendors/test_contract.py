@@ -10,6 +10,7 @@ import pytest
 from metered_fetch.errors import SetupError
 from metered_fetch.policy.envelope import Outcome
 from metered_fetch.sandbox import Page
+from metered_fetch.transport.cookies import CookieJar
 
 APIS = ["roamingproxy", "zyte", "scrapingbee", "relay"]
 
@@ -102,6 +103,64 @@ def test_headers_reach_the_target_where_the_vendor_says_so(box, fetch):
     assert (seen.get("accept-language") == "de") == fetch.vendor.forwards_headers
 
 
+@pytest.mark.parametrize("method", ["POST", "PUT"])
+def test_a_method_and_body_reach_the_target_or_the_vendor_says_it_cannot(box, fetch, method):
+    headers, body = {"Content-Type": "application/json"}, '{"q": "a&b=c#d é"}'
+    problems = fetch.vendor.request_problems(method=method, headers=headers, has_body=True)
+    if fetch.vendor.name in ("roamingproxy", "relay"):
+        assert [problem.partition(":")[0] for problem in problems] == ["method"]
+        return
+    box.route("/search", lambda hit: hit.body)
+    reply = fetch("/search", method=method, headers=headers, body=body.encode())
+
+    (visit,) = box.log()
+    assert (problems, visit.method, visit.body, reply.envelope.text) == ([], method, body, body)
+    assert {name.lower(): value for name, value in visit.headers.items()}[
+        "content-type"
+    ] == "application/json"
+    assert reply.units == spent(box, fetch)
+
+
+@pytest.mark.parametrize("wants_cookies", [False, True])
+def test_response_headers_come_back_where_the_vendor_says_so(box, fetch, wants_cookies):
+    links = ['</p?page=1>; rel="prev"', '</p?page=3>; rel="next"']
+    box.route("/p", headers={"Link": "\n".join(links), "X-WP-Total": "57"})
+    headers = fetch("/p", wants_cookies=wants_cookies).envelope.headers
+
+    if fetch.vendor.request_problems(reads_headers=True):
+        assert not headers
+    else:
+        assert (headers["link"], headers["X-WP-Total"], "cost" in headers) == (", ".join(links), "57", False)
+
+
+@pytest.mark.parametrize("name", ["direct", "zyte", "scrapingbee"])
+@pytest.mark.parametrize(
+    ("content_type", "body"),
+    [("text/html; charset=utf-8", "é".encode()), ("application/json", b'{"a": 1}'), ("image/png", b"\x89\0")],
+)
+def test_cookies_go_both_ways(box, connect, name, content_type, body):
+    fetch, jar = connect(name), CookieJar()
+    cookies = "sid=a1==; Path=/; Expires=Wed, 21 Oct 2099 07:28:00 GMT; HttpOnly\nlang=de"
+    box.route("/login", body, headers={"Set-Cookie": cookies, "Content-Type": content_type})
+    page = fetch("/login", wants_cookies=True).envelope
+    jar.take(page.final_url, page.headers)
+    fetch("/product/1", headers={"Cookie": jar.header_for(f"{box.site_url}/product/1")})
+
+    assert fetch.vendor.request_problems(cookies=True, headers={"Cookie": "a=1"}) == []
+    assert page.body == body
+    assert sorted(box.log()[1].headers["cookie"].split("; ")) == ["lang=de", "sid=a1=="]
+    assert jar.header_for("http://localhost/") is None
+
+
+def test_a_secret_header_is_refused_or_goes_no_further_than_the_first_hop(box, fetch):
+    (other,) = box.add_hosts(1)
+    box.route("/away", status=302, headers={"Location": f"{other}/product/1"})
+    if not fetch.vendor.request_problems(headers={"X-Customer": "{{ conn.shop.login }}"}):
+        page = fetch("/away", headers={"X-Customer": "c-1234"}, secrets=["c-1234"]).envelope
+        assert (page.location, [visit.path for visit in box.log()]) == (f"{other}/product/1", ["/away"])
+    assert bool(box.log()) == (fetch.vendor.name in ("direct", "zyte"))
+
+
 def test_a_page_over_the_limit_is_refused_and_still_counted(box, fetch):
     box.route("/exact", "x" * 1000)
     box.route("/over", "x" * 1001)
@@ -120,7 +179,10 @@ def test_a_broken_answer_is_no_page_and_is_asked_for_once(box, fetch, fault):
     box.fail("/product/2", fault)
     reply = fetch("/product/2")
 
-    assert reply.outcome in (Outcome.UNREACHABLE, Outcome.BLOCKED) or reply.envelope.status == 503
+    assert (
+        reply.outcome in (Outcome.UNREACHABLE, Outcome.BROKEN, Outcome.BLOCKED)
+        or reply.envelope.status == 503
+    )
     assert [visit.path for visit in box.log()] == ["/product/1", "/product/2"]
 
 
@@ -128,7 +190,7 @@ def test_a_dripping_page_ends_at_the_timeout(box, fetch):
     box.fail("/product/1", "drip")
     reply = fetch("/product/1", timeout=0.2)
 
-    assert reply.outcome is (Outcome.UNREACHABLE if fetch.vendor.name == "direct" else Outcome.UNCLEAR)
+    assert reply.outcome is (Outcome.BROKEN if fetch.vendor.name == "direct" else Outcome.UNCLEAR)
     assert reply.units >= 1
 
 

@@ -160,7 +160,7 @@ def test_zyte_truncation_is_refused(box, connect):
     ("options", "fields"),
     [
         ({}, {"httpResponseBody": True, "verifyCertificate": True}),
-        ({"render": True, "region": "es"}, {"browserHtml": True, "geolocation": "ES"}),
+        ({"render": True, "region": "es"}, {"browserHtml": True, "javascript": True, "geolocation": "ES"}),
     ],
 )
 def test_zytes_own_client_works_here_and_sends_what_we_send(box, connect, options, fields):

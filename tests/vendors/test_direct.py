@@ -70,25 +70,62 @@ def test_a_body_without_end_is_refused_in_bounded_memory(box, direct, fault):
 OK = b"HTTP/1.1 200 OK\r\n"
 
 
-@pytest.mark.parametrize(
-    ("answer", "outcome"),
-    [
-        (b"SSH-2.0-OpenSSH\r\n\r\n", Outcome.UNREACHABLE),
-        (OK + b"Content-Len", Outcome.UNREACHABLE),
-        (OK + b"Transfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n", Outcome.UNREACHABLE),
-        (OK + b"Content-Encoding: gzip\r\n\r\n" + gzip.compress(b"whole", mtime=0)[:-4], Outcome.UNREACHABLE),
-        (OK + b"Content-Encoding: br\r\n\r\n\x0b\x02", Outcome.REFUSED),
-        (OK + b"Content-Encoding: deflate\r\n\r\n" + zlib.compress(b"whole"), Outcome.ANSWERED),
-        (OK + b"Content-Encoding: utf-8\r\n\r\nwhole", Outcome.ANSWERED),
-        (OK + b"X-Name: caf\xe9\r\nLink: " + b"x" * 20_000 + b"\r\n\r\nwhole", Outcome.ANSWERED),
-        (b"HTTP/1.1 200 Tr\xe8s bien\r\n\r\nwhole", Outcome.ANSWERED),
-    ],
-    ids=range(9),
-)
-def test_odd_servers(direct, raw_server, answer, outcome):
+GZIP, DEFLATE = (OK + b"Content-Encoding: %s\r\n\r\n" % name for name in (b"gzip", b"deflate"))
+CHUNKS = b"\r\n\r\n5\r\nwhole\r\n0\r\n\r\n"
+READABLE = {
+    "zlib": DEFLATE + zlib.compress(b"whole"),
+    "raw deflate": DEFLATE + zlib.compress(b"whole")[2:-4],
+    "gzip called deflate": DEFLATE + gzip.compress(b"whole"),
+    "a charset as encoding": OK + b"Content-Encoding: utf-8\r\n\r\nwhole",
+    "long and Latin-1 headers": OK + b"X-Name: caf\xe9\r\nLink: " + b"x" * 20_000 + b"\r\n\r\nwhole",
+    "a Latin-1 reason": b"HTTP/1.1 200 Tr\xe8s bien\r\n\r\nwhole",
+    "no reason": b"HTTP/1.0 200\r\n\r\nwhole",
+    "bare line feeds": b"HTTP/1.1 200 OK\nContent-Length: 5\n\nwhole",
+    "a length twice": OK + b"Content-Length: 5\r\ncontent-length: 5\r\n\r\nwhole",
+    "a list of lengths": OK + b"Content-Length: 5, 5\r\n\r\nwhole",
+    "a length that is no number": OK + b"Content-Length: -1\r\n\r\nwhole",
+    "a length beside chunks": OK + b"Content-Length: 2\r\nTransfer-Encoding: chunked" + CHUNKS,
+    "chunked twice": OK + b"Transfer-Encoding: chunked\r\nTransfer-Encoding: chunked" + CHUNKS,
+    "500 headers": OK + b"".join(b"X-%d: y\r\n" % n for n in range(500)) + b"\r\nwhole",
+    "lines that are no headers": OK + b"Cache Control: x\r\nnotice\r\nX-A : b\0\r\n c\r\n: d\r\n\r\nwhole",
+    "early hints": b"HTTP/1.1 103 Early Hints\r\n\r\n" + OK + b"Content-Length: 5, 5\r\n\r\nwhole",
+}
+UNREADABLE = {
+    "not HTTP": (b"SSH-2.0-OpenSSH\r\n\r\n", Outcome.BROKEN),
+    "half a head": (OK + b"Content-Len", Outcome.UNREACHABLE),
+    "half the chunks": (OK + b"Transfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n", Outcome.BROKEN),
+    "half the length": (OK + b"Content-Length: 9\r\n\r\nhalf", Outcome.BROKEN),
+    "lengths that disagree": (OK + b"Content-Length: 4, 5\r\n\r\nwhole", Outcome.BROKEN),
+    "gzip cut short": (GZIP + gzip.compress(b"whole")[:-4], Outcome.BROKEN),
+    "not gzip": (GZIP + b"whole", Outcome.BROKEN),
+    "brotli": (OK + b"Content-Encoding: br\r\n\r\n\x0b\x02", Outcome.REFUSED),
+}
+
+
+@pytest.mark.parametrize("step", [10**6, 7], ids=["at once", "in pieces"])
+@pytest.mark.parametrize("name", READABLE)
+def test_what_a_browser_reads_is_read(direct, raw_server, name, step):
+    reply = direct(raw_server(READABLE[name], step=max(step, len(READABLE[name]) // 20)))
+    assert reply.envelope and (reply.envelope.status, reply.envelope.body) == (200, b"whole"), reply.detail
+
+
+@pytest.mark.parametrize("name", UNREADABLE)
+def test_what_cannot_be_read_is_no_page(direct, raw_server, name):
+    answer, outcome = UNREADABLE[name]
     reply = direct(raw_server(answer))
-    assert (reply.outcome, reply.units) == (outcome, 1), reply.detail
-    assert reply.envelope is None or reply.envelope.body == b"whole"
+    assert (reply.outcome, reply.units, reply.envelope) == (outcome, 1, None), reply.detail
+
+
+def test_a_server_that_speaks_no_tls_is_not_taken_to_be_down(box, direct):
+    assert direct(box.site_url.replace("http:", "https:")).outcome is Outcome.REFUSED
+
+
+@pytest.mark.parametrize(
+    ("sent", "asked"), [(b"/m\xf6bel%20a", "/m%F6bel%20a"), ("/æ?q=ø".encode(), "/%C3%A6?q=%C3%B8")]
+)
+def test_a_location_keeps_its_bytes(direct, raw_server, sent, asked):
+    reply = direct(raw_server(b"HTTP/1.1 301 Moved\r\nLocation: " + sent + b"\r\n\r\n"))
+    assert reply.envelope.location == asked
 
 
 def test_a_closed_port_is_unreachable(direct, dead_url):

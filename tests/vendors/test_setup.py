@@ -71,7 +71,7 @@ def test_the_host_as_people_paste_it(host):
         ("zyte", {"region": "es"}, {"region": "es"}, "expect.region: zyte does not report"),
         ("zyte", {"region": "uk"}, {"region": "any"}, "gb"),
         ("zyte", {"render": True, "headers": {"Accept": "*/*"}}, {}, "fetch.headers"),
-        ("zyte", {"headers": {"Cookie": "a=1"}}, {}, "redirect"),
+        ("zyte", {"headers": {"Cookie": "a=1", "Authorization": "Bearer 1"}}, {}, None),
         ("scrapingbee", {"region": "no", "headers": {"Accept-Language": "de"}}, {"region": "any"}, None),
         ("scrapingbee", {"region": "europe"}, {"region": "any"}, "country code"),
         ("scrapingbee", {"headers": {"X-Shop": "{{ conn.a.password }}"}}, {}, "redirect"),

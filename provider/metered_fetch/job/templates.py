@@ -89,6 +89,14 @@ def carries_date(template: str) -> bool:
     return not names_in(template).isdisjoint(DATE_NAMES)
 
 
+def uses_conn(template: str) -> bool:
+    """Whether the rendered text holds a part of a connection, and so is a secret."""
+    try:
+        return "conn" in names_in(template)
+    except TemplateSyntaxError:
+        return False
+
+
 def check_template(template: str, known: Collection[str]) -> None:
     """Raise ValueError for wrong syntax or a name that is not among `known`."""
     if not is_template(template):

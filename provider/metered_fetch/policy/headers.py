@@ -26,7 +26,7 @@ class Headers(Mapping[str, str]):
         for name, value in pairs:
             name = name.lower()
             if name in values and name not in _SINGLE and values[name] != value:
-                value = values[name] + ("\n" if name == "set-cookie" else ", ") + value
+                value = values[name] + ("\n" if name.endswith("set-cookie") else ", ") + value
             values[name] = value
         self._values = values
 

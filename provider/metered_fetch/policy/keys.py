@@ -10,7 +10,14 @@ from metered_fetch.policy.envelope import Outcome, Reply
 
 
 def idempotency_key(
-    job_id: str, occasion: str, url: str, *, region: str | None, render: bool, generation: int, variant: str = ""
+    job_id: str,
+    occasion: str,
+    url: str,
+    *,
+    region: str | None,
+    render: bool,
+    generation: int,
+    variant: str = "",
 ) -> str:
     """Return the key for one try, as a UUID.
 

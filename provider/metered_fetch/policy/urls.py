@@ -69,6 +69,10 @@ def path_of(url: str) -> str:
     return url[len(origin_of(url)) :].partition("?")[0] or "/"
 
 
+def is_downgrade(url: str, target: str) -> bool:
+    return url.startswith("https:") and target.startswith("http:")
+
+
 def param_dropper(patterns: Sequence[str]) -> Callable[[str], str]:
     """A function that removes the query parameters whose names match one of these globs."""
     if not patterns:

@@ -25,6 +25,8 @@ class Visit:
     headers: Mapping[str, str]
     via: str
     """`direct`, a vendor's name, or a proxy's `address:port`."""
+    method: str = "GET"
+    body: str = ""
 
 
 @dataclass(frozen=True)

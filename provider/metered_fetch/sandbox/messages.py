@@ -24,6 +24,7 @@ class Hit:
     via: str = "direct"
     scheme: str = "http"
     body: bytes = b""
+    method: str = "GET"
 
     @property
     def path(self) -> str:
@@ -45,6 +46,7 @@ class Page:
     body: bytes | str = b""
     status: int = 200
     headers: Mapping[str, str] = field(default_factory=dict)
+    """A value of several lines is sent as several headers."""
     padding: bytes | memoryview = b""
     """Follows the body. Shared between pages, so that a stored answer takes little memory."""
     stream: Callable[[], AsyncIterator[bytes]] | None = None
@@ -52,6 +54,10 @@ class Page:
 
     def __post_init__(self) -> None:
         self.headers = {"content-type": HTML} | {name.lower(): value for name, value in self.headers.items()}
+
+    @property
+    def header_lines(self) -> list[tuple[str, str]]:
+        return [(name, line) for name, value in self.headers.items() for line in value.split("\n")]
 
     @property
     def content(self) -> bytes:
@@ -72,8 +78,8 @@ async def send(request: web.BaseRequest, page: Page) -> web.StreamResponse:
         _drop(request)
         return web.Response()
     if page.stream is None:
-        return web.Response(body=page.content, status=page.status, headers=page.headers)
-    response = web.StreamResponse(status=page.status, headers=page.headers)
+        return web.Response(body=page.content, status=page.status, headers=page.header_lines)
+    response = web.StreamResponse(status=page.status, headers=page.header_lines)
     with contextlib.suppress(ConnectionError):
         await response.prepare(request)
         async for chunk in page.stream():

@@ -27,5 +27,7 @@ class Proxy:
         if self.fault == "auth" or (self._authorization and given != self._authorization):
             return Page(status=407, headers={"proxy-authenticate": 'Basic realm="sandbox"'})
         address, port = request.get_extra_info("sockname", ("", 0))
-        hit = self._shop.locate(request.raw_path, headers, f"{address}:{port}")
+        hit = self._shop.locate(
+            request.raw_path, headers, f"{address}:{port}", request.method, await request.read()
+        )
         return await self._shop.answer(hit) if hit else error_page(502)

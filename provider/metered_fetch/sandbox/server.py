@@ -236,7 +236,9 @@ class Sandbox:
 
     async def _site(self, request: web.BaseRequest) -> Page:
         body = await request.read() if request.can_read_body else b""
-        return await self._shop.answer(Hit(request.host, request.raw_path, request.headers, body=body))
+        return await self._shop.answer(
+            Hit(request.host, request.raw_path, request.headers, body=body, method=request.method)
+        )
 
     async def _api(self, request: web.BaseRequest) -> Page:
         if not (route := self._api_routes.get((request.method, request.path))):

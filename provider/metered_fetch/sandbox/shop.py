@@ -34,7 +34,9 @@ class Shop:
         self._load: Counter[str] = Counter()
         self._admitted: defaultdict[str, deque[float]] = defaultdict(deque)
 
-    def locate(self, url: str, headers: Mapping[str, str], via: str) -> Hit | None:
+    def locate(
+        self, url: str, headers: Mapping[str, str], via: str, method: str = "GET", body: bytes = b""
+    ) -> Hit | None:
         """The request that `url` stands for, unless its host is not this shop's."""
         try:
             parts = urlsplit(url)
@@ -43,10 +45,19 @@ class Shop:
         if parts.netloc not in self.hosts and parts.netloc not in self._settings.aliases:
             return None
         target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
-        return Hit(parts.netloc, target, headers, via, parts.scheme)
+        return Hit(parts.netloc, target, headers, via, parts.scheme, body, method)
 
     async def answer(self, hit: Hit) -> Page:
-        visit = Visit(time.time(), hit.host, hit.target, None, hit.headers, hit.via)
+        visit = Visit(
+            time.time(),
+            hit.host,
+            hit.target,
+            None,
+            hit.headers,
+            hit.via,
+            hit.method,
+            hit.body.decode(errors="replace"),
+        )
         if self._settings.keep_log:
             self._accounting.visits.append(visit)
         page = self._turned_away(hit)

@@ -12,19 +12,18 @@ from dataclasses import dataclass
 
 from metered_fetch.errors import BudgetExceeded, Wait
 from metered_fetch.policy.envelope import Outcome, PageRequest, Reply
-from metered_fetch.policy.keys import idempotency_key
 from metered_fetch.policy.pace import Ask, Permits, host_rate, spread_gap
 from metered_fetch.store.state.database import Database
 from metered_fetch.store.state.gates import ask_for_permits, withdraw
 from metered_fetch.traffic.budget import BudgetDebits
-from metered_fetch.traffic.headers import headers_for
 from metered_fetch.traffic.host_queue import Host, Hosts
 from metered_fetch.traffic.journal import Journal
 from metered_fetch.traffic.outcomes import Exchange, Outcomes
-from metered_fetch.traffic.robots_filter import RobotsFilter, address_of
+from metered_fetch.traffic.outgoing import prepare, why_unsendable
+from metered_fetch.traffic.robots_filter import RobotsFilter
 from metered_fetch.traffic.runner import Runner
 from metered_fetch.traffic.stalls import Stall, Stalls
-from metered_fetch.traffic.work import PAGE, ROBOTS, SITEMAP, SessionConfig, Work
+from metered_fetch.traffic.work import PAGE, SessionConfig, Work
 
 # A permit used later than this would bunch up with the next, so it is dropped.
 LATENESS = 0.06
@@ -33,7 +32,6 @@ TICK = 0.2
 HEARTBEAT = 3.0
 # Airflow 3 kills a task five seconds after asking it to stop.
 GRACE_ON_STOP = 2.0
-SITEMAP_BYTES = 100 * 2**20
 
 
 @dataclass
@@ -253,31 +251,18 @@ class Dispatcher:
 
     async def _launch(self, host: Host, work: Work, slot: float, epoch: int) -> None:
         profile = host.profile if work.hop is None else self._hosts.of(work.url).profile
-        address = address_of(work, host)
-        render = profile.render and work.purpose not in (ROBOTS, SITEMAP)
-        config = self._config
-        occasion = config.occasion if work.purpose == PAGE else config.document_occasion
-        key = idempotency_key(
-            config.job.id, occasion, address, region=profile.region, render=render, generation=work.generation
-        )
-        units = profile.units if render == profile.render else profile.plain_units
+        request = prepare(self._config, profile, work)
+        if work.request and (why := why_unsendable(self._config, request)):
+            self._outcomes.give_up(work, "refused", why)
+            return
+        units = profile.units if request.render == profile.render else profile.plain_units
         try:
-            await self._debits.cover(work, units, key if config.vendor.idempotent else None)
+            await self._debits.cover(work, units, request.key if self._config.vendor.idempotent else None)
         except BudgetExceeded as error:
             if work.purpose != PAGE or work.reserved:
                 raise
             self.unaffordable[work] = error
             return
-        fetch = profile.rules.fetch
-        request = PageRequest(
-            url=address,
-            key=key,
-            region=profile.region,
-            render=render,
-            headers=headers_for(config, profile, work),
-            timeout=fetch.timeout,
-            max_bytes=fetch.max_bytes if work.purpose == PAGE else max(fetch.max_bytes, SITEMAP_BYTES),
-        )
         self._busy += 1
         host.in_flight += 1
         if self.spread and work.purpose == PAGE and not (work.is_retry or work.hop):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from metered_fetch.policy.urls import host_of, hostname_of
+from metered_fetch.policy.urls import host_of, hostname_of, is_downgrade
 from metered_fetch.traffic.work import Profile, SessionConfig, Work
 
 is_harmless = re.compile(r"accept(-language|-charset)?|user-agent", re.IGNORECASE).fullmatch
@@ -15,8 +15,7 @@ def has_strayed(work: Work) -> bool:
     """Say whether a redirect has led to another host, or down to plain http."""
     if work.bare or work.hop is None:
         return work.bare
-    downgraded = work.url.startswith("https:") and work.hop.startswith("http:")
-    return downgraded or host_of(work.hop) != host_of(work.url)
+    return is_downgrade(work.url, work.hop) or host_of(work.hop) != host_of(work.url)
 
 
 def headers_for(config: SessionConfig, profile: Profile, work: Work) -> Mapping[str, str]:

@@ -11,12 +11,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from metered_fetch.errors import AccountError
+from metered_fetch.job.sections import DIRECT
 from metered_fetch.policy import retry as retry_policy
 from metered_fetch.policy.breaker import FailureAllowance
 from metered_fetch.policy.checks import GONE, Miss, check_page
 from metered_fetch.policy.envelope import Envelope, Outcome, Reply
+from metered_fetch.policy.headers import to_stored
 from metered_fetch.policy.keys import spends_key
 from metered_fetch.policy.retry import Fault, fault_of
+from metered_fetch.policy.secrets import mask_values
 from metered_fetch.policy.urls import host_of
 from metered_fetch.store.files.attempts import GAVE_UP, OUTAGE, Attempt
 from metered_fetch.traffic.budget import BudgetDebits
@@ -68,6 +71,12 @@ def _timing(exchange: Exchange) -> dict[str, Any]:
     }
 
 
+def _shown(work: Work, url: str | None) -> str | None:
+    if work.secret:
+        return None
+    return mask_values(url, work.request.secrets) if url and work.request else url
+
+
 class Outcomes:
     def __init__(
         self,
@@ -89,6 +98,8 @@ class Outcomes:
     def take(self, exchange: Exchange) -> None:
         """Deal with a reply. Raises AccountError if no request can work."""
         work, reply = exchange.work, exchange.reply
+        if work.cookies and reply.envelope:
+            work.cookies.take(reply.envelope.final_url or reply.envelope.url, reply.envelope.headers)
         fault = fault_of(reply)
         if reply.outcome is Outcome.ACCOUNT and fault is None:
             self._record(exchange, check="account")
@@ -124,7 +135,12 @@ class Outcomes:
         host, offset = self._hosts.of(work.url), time.monotonic() - time.time() if rows else 0.0
         for row in rows:
             fault = fault_of(Reply(Outcome(row.outcome), row.envelope(b"") if row.status else None))
-            if fault is None or row.sent_at is None or row.replayed or row.check == "interrupted":
+            if (
+                not (fault and fault.may_be_outage)
+                or row.sent_at is None
+                or row.replayed
+                or row.check == "interrupted"
+            ):
                 continue
             health = self.account if fault.of_account else host.health
             last_good = (
@@ -183,9 +199,13 @@ class Outcomes:
         # A front server goes on redirecting while the site behind it is down, so that is no sign of health.
         if host_of(work.target) != exchange.host.name:
             self._hear(exchange, None)
+        # A direct fetch is one unit with all its hops. A vendor bills each call.
+        units = exchange.reply.units if self._config.billed and self._config.vendor.name != DIRECT else 0
+        self._debits.spend(work, units)
+        work.reserved = work.reserved and not units
         self._journal.add(
-            outcome=REDIRECT, purpose=REDIRECT, url=work.url, final_url=work.target, status=page and page.status,
-            exit=page and page.exit, **_timing(exchange),
+            outcome=REDIRECT, purpose=REDIRECT, url=work.url, final_url=_shown(work, work.target), units=units,
+            status=page and page.status, exit=page and page.exit, **_timing(exchange),
         )  # fmt: skip
         self._hosts.queue(work, first=True)
 
@@ -202,6 +222,9 @@ class Outcomes:
             return
         health = self._health_for(fault, host)
         status = reply.envelope.status if reply.envelope else None
+        if fault is not None and not fault.may_be_outage:
+            self._succeed(health, host, sent_at)
+            return
         if fault is None:
             # robots.txt often stays up while the site is down, so it speaks only for itself.
             if reply.envelope and (
@@ -262,7 +285,7 @@ class Outcomes:
         host, work, reply = exchange.host, exchange.work, exchange.reply
         health = self._health_for(fault, host)
         what = reply.detail or fault.reason.replace("_", " ")
-        if not reply.replayed:
+        if fault.may_be_outage and not reply.replayed:
             was_asserted = health.streak.asserted and health.last_failure
             health.streak.fail(work, fault, exchange.sent_at)
             health.last_failure = what
@@ -283,9 +306,11 @@ class Outcomes:
         )
         takes_budget = not (spent or fault.free) and work.purpose == PAGE
         self.retries_left[self._config.job.host_key(host.name)] -= takes_budget
-        if not (fault.free or reply.replayed):
+        if fault.may_be_outage and not (fault.free or reply.replayed):
             health.charged.append((work, takes_budget))
-        if spent:
+        if spent and not fault.may_be_outage:
+            self.give_up(work, "attempts", f"{what} {spent}")
+        elif spent:
             health.held[work] = f"{what} {spent}"
         else:
             host.back_off(work, exchange.received_at + delay)
@@ -330,10 +355,12 @@ class Outcomes:
         else:
             self._debits.spend(work, units)
             work.generation, work.doubt = generation + 1, 0
-        if page is not None:
+        if page is not None and work.secret:
+            verdict.update(status=page.status)
+        elif page is not None:
             verdict.update(
-                body=page.body, status=page.status, final_url=page.final_url, content_type=page.content_type,
-                encoding=page.encoding, bytes=len(page.body), region_used=page.region_used,
+                body=page.body, status=page.status, final_url=_shown(work, page.final_url), content_type=page.content_type,
+                encoding=page.encoding, bytes=len(page.body), region_used=page.region_used, headers=to_stored(page.headers),
             )  # fmt: skip
         attempt = self._journal.add(
             outcome=reply.outcome.value, url=work.url, purpose=work.purpose, position=work.position,

@@ -1,15 +1,15 @@
-"""Redirects of direct fetches. Each hop is a request of its own, paced and checked against robots.txt."""
+"""Redirects that no vendor has followed. Each hop is a request of its own, paced and checked against robots.txt."""
 
 from __future__ import annotations
 
 import re
 
 from metered_fetch.policy.envelope import Reply
-from metered_fetch.policy.urls import host_of, hostname_of, normalise
+from metered_fetch.policy.request import REDIRECTS
+from metered_fetch.policy.urls import host_of, hostname_of, is_downgrade, normalise, origin_of
 from metered_fetch.traffic.work import PAGE, ROBOTS, SessionConfig, Work
 
 MAX_REDIRECTS = 10
-_REDIRECTS = frozenset({301, 302, 303, 307, 308})
 
 
 def follow_redirect(config: SessionConfig, work: Work, reply: Reply) -> bool:
@@ -18,16 +18,24 @@ def follow_redirect(config: SessionConfig, work: Work, reply: Reply) -> bool:
     if page is None:
         return False
     asked, page.url = page.url, work.url
-    if page.location is None or page.status not in _REDIRECTS or config.vendor.follows_redirects:
+    if page.location is None or page.status not in REDIRECTS:
         return False
     expect = config.profile(host_of(work.url)).rules.expect
     if work.purpose == PAGE and page.status in expect.status:
         return False
     target = normalise(page.location, asked)
+    method = work.request.method if work.request and not work.turned_to_get else "GET"
+    # The Fetch standard's rule.
+    turns_to_get = (page.status == 303 and method != "HEAD") or (
+        page.status in (301, 302) and method == "POST"
+    )
+    resends_secret = method != "GET" and not turns_to_get and bool(work.request and work.request.secrets)
     if target is None:
         reply.detail = "a redirect to something other than an http or https URL"
     elif work.hops >= MAX_REDIRECTS:
         reply.detail = f"more than {MAX_REDIRECTS} redirects"
+    elif resends_secret and (is_downgrade(asked, target) or not config.scope.owns(hostname_of(target))):
+        reply.detail = f"a redirect that would take a secret body to {origin_of(target)}"
     elif (
         # RFC 9309 has robots.txt followed to any host.
         work.purpose == ROBOTS
@@ -35,6 +43,7 @@ def follow_redirect(config: SessionConfig, work: Work, reply: Reply) -> bool:
         or (work.purpose == PAGE and expect.final_url and re.search(expect.final_url, target))
     ):
         work.hop, work.hops = target, work.hops + 1
+        work.turned_to_get |= turns_to_get
         return True
     else:
         page.final_url = target

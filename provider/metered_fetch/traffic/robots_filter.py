@@ -6,27 +6,20 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 
-from metered_fetch.policy.urls import origin_of, with_params
+from metered_fetch.policy.urls import origin_of
 from metered_fetch.traffic.headers import has_strayed
 from metered_fetch.traffic.host_queue import Host, Hosts
 from metered_fetch.traffic.outcomes import Outcomes, Settled
+from metered_fetch.traffic.outgoing import address_of
 from metered_fetch.traffic.robots_cache import RobotsCache, robots_url
 from metered_fetch.traffic.work import (
     DISALLOWED,
-    PAGE,
     REDIRECT_DISALLOWED,
     ROBOTS,
     ROBOTS_UNREACHABLE,
     SITEMAP,
     Work,
 )
-
-
-def address_of(work: Work, host: Host) -> str:
-    """Return the URL to ask for."""
-    if work.hop is None and work.purpose == PAGE and host.profile.params:
-        return with_params(work.url, host.profile.params)
-    return work.target
 
 
 class RobotsFilter:
@@ -71,7 +64,7 @@ class RobotsFilter:
             return False
         host.crawl_delay = rules.crawl_delay
         # A site that lists a sitemap means it to be read, whatever its rules for pages.
-        if work.purpose == SITEMAP or rules.allows(address_of(work, host)):
+        if work.purpose == SITEMAP or rules.allows(address_of(work, host.profile)):
             return True
         # A listed page that leads somewhere forbidden, such as a login, is a page that could not be had.
         self._outcomes.give_up(

@@ -147,7 +147,11 @@ class Session:
     def _start_document(self, work: Work) -> None:
         for documents, pages in self._stored:
             row = documents.get(work.url)
-            if row is None or (work.purpose == ROBOTS and time.time() - row.at > robots_cache.LIFE):
+            if (
+                row is None
+                or work.secret
+                or (work.purpose == ROBOTS and time.time() - row.at > robots_cache.LIFE)
+            ):
                 continue
             try:
                 envelope = pages.envelope(row) if row.outcome == Outcome.ANSWERED else None

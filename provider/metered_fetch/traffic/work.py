@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from metered_fetch.job.account import Account
 from metered_fetch.job.model import HostRules, Job
+from metered_fetch.job.templates import uses_conn
+from metered_fetch.policy.request import Request
 from metered_fetch.policy.scope import Scope
 from metered_fetch.store.files.attempts import NOT_IN_PLAN
+from metered_fetch.transport.cookies import CookieJar
 from metered_fetch.vendors.base import Vendor
 
 PAGE = "page"
@@ -26,13 +30,22 @@ ROBOTS_UNREACHABLE = "robots_unreachable"
 @dataclass(eq=False, slots=True)
 class Work:
     url: str
+    """The request's identity, which is the URL itself for a plain GET."""
     position: int = NOT_IN_PLAN
     purpose: str = PAGE
     weight: int = 1
     """How many of the run's URLs are lost with it."""
+    request: Request | None = None
+    """None for a plain GET of `url`, so that a plan of millions holds no more than its URLs."""
+    cookies: CookieJar | None = None
+    """Read as each request leaves, and filled by each reply."""
+    secret: bool = False
+    """Of its reply, only the status is stored."""
     hop: str | None = None
     """Where a redirect has led."""
     hops: int = 0
+    turned_to_get: bool = False
+    """A redirect has left the request's method and body behind."""
     bare: bool = False
     """It serves a redirect to another host, so the job's headers stay behind."""
     generation: int = 0
@@ -66,6 +79,11 @@ class Profile:
     plain_units: int
     """The same without rendering, which robots.txt and sitemaps never need."""
     retry_policy: str
+
+    @cached_property
+    def secrets(self) -> tuple[str, ...]:
+        stated = self.rules.fetch.headers
+        return tuple(value for name, value in self.headers.items() if uses_conn(stated.get(name, "")))
 
 
 @dataclass(frozen=True)

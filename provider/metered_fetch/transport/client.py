@@ -70,7 +70,15 @@ class Client:
         self._transports: dict[httpx.Proxy | None, AiohttpTransport] = {}
 
     async def send(
-        self, method: str, url: str, headers: Mapping[str, str], body: bytes | None, *, timeout: float, max_bytes: int, proxy: httpx.Proxy | None = None
+        self,
+        method: str,
+        url: str,
+        headers: Mapping[str, str],
+        body: bytes | None,
+        *,
+        timeout: float,
+        max_bytes: int,
+        proxy: httpx.Proxy | None = None,
     ) -> tuple[int, Headers, bytes]:
         """Return the status, headers and body. Raises Failure, and nothing else, whatever the other side does."""
         request = self._request(method, url, headers, body, timeout)
@@ -90,7 +98,9 @@ class Client:
         if session:
             await session.close()
 
-    def _request(self, method: str, url: str, stated: Mapping[str, str], body: bytes | None, timeout: float) -> httpx.Request:
+    def _request(
+        self, method: str, url: str, stated: Mapping[str, str], body: bytes | None, timeout: float
+    ) -> httpx.Request:
         headers = self._headers.copy()
         for name, value in stated.items():
             if _FORBIDDEN_IN_HEADER.search(value := value.strip()):
@@ -163,7 +173,9 @@ async def _read(response: httpx.Response, max_bytes: int) -> tuple[int, Headers,
     assert isinstance(stream, AiohttpResponseStream)
     stream.CHUNK_SIZE = 2**18
     try:
-        headers = Headers([(name.decode("latin-1"), _text(name, value)) for name, value in response.headers.raw])
+        headers = Headers(
+            [(name.decode("latin-1"), _text(name, value)) for name, value in response.headers.raw]
+        )
         body = Body(headers.get("content-encoding") or "", max_bytes)
         async for chunk in stream:
             body.add(chunk)
@@ -192,7 +204,8 @@ def _explain(error: BaseException, timeout: float, unfinished: FailureKind) -> F
             return Failure(FailureKind.TOO_LARGE, "the body is too large")
         case UnknownEncoding():
             return Failure(
-                FailureKind.UNKNOWN_ENCODING, f"the body came as Content-Encoding {cause}, which was not asked for"
+                FailureKind.UNKNOWN_ENCODING,
+                f"the body came as Content-Encoding {cause}, which was not asked for",
             )
         case ForbiddenAddress():
             return Failure(FailureKind.UNSENDABLE, str(cause))

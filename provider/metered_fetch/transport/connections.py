@@ -24,14 +24,15 @@ _NAME = rb"[!#$%&'*+.^_`|~0-9a-z-]+"
 _HEADER = re.compile(rb"(%s)[ \t]*:(.*)" % _NAME, re.IGNORECASE)
 _CONTROLS = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
 _is_tidy = re.compile(
-    rb"http/1\.[01] [2-9]\d\d[ -~]*\r\n(?:(?:content-length: \d+|(?!content-length)%s:[ -~]*)\r\n)*\r\n" % _NAME
+    rb"http/1\.[01] [2-9]\d\d[ -~]*\r\n(?:(?:content-length: \d+|(?!content-length)%s:[ -~]*)\r\n)*\r\n"
+    % _NAME
 ).fullmatch
 
 
 class Connector(aiohttp.TCPConnector):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        self._factory = partial(_LenientHandler, loop=self._loop)
+        self._factory = partial[ResponseHandler](_LenientHandler, loop=self._loop)
         open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         self._most_idle = min(open_files // 4, _MOST_IDLE) if open_files > 0 else _MOST_IDLE
 

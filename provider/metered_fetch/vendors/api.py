@@ -97,7 +97,11 @@ class ApiVendor(Vendor):
             return Reply(Outcome.REFUSED, detail=self.redact(f"the request is malformed: {error}"))
         try:
             timeout = request.timeout or self.timeout
-            response = Response(*await self._client.send(call.method, call.url, call.headers, call.body, timeout=timeout, max_bytes=limit))
+            response = Response(
+                *await self._client.send(
+                    call.method, call.url, call.headers, call.body, timeout=timeout, max_bytes=limit
+                )
+            )
         except Failure as failure:
             reply = self._failed(request, failure)
         else:

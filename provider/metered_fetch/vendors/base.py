@@ -15,7 +15,7 @@ from metered_fetch.job.account import Account
 from metered_fetch.job.sections import HostFetch, PageExpect
 from metered_fetch.job.templates import uses_conn
 from metered_fetch.policy.envelope import PageRequest, Reply
-from metered_fetch.policy.secrets import is_secret_name, mask
+from metered_fetch.policy.secrets import MASK, is_secret_name, mask
 
 _TRANSPORT_HEADERS = {
     "accept-encoding",
@@ -106,7 +106,9 @@ class Vendor(ABC):
     def problems(self, fetch: HostFetch, expect: PageExpect) -> list[str]:
         """What the job asks for or asserts that this vendor cannot give. Each message names the setting."""
         found = [*self._region_problems(fetch.region, expect.region)]
-        found += [f"fetch.{each}" for each in self.request_problems(headers=fetch.headers, render=fetch.render)]
+        found += [
+            f"fetch.{each}" for each in self.request_problems(headers=fetch.headers, render=fetch.render)
+        ]
         if fetch.render and not self.renders:
             found.append(
                 f"fetch.render: {self.name} does not run JavaScript. Remove it, or use a vendor that does."
@@ -134,7 +136,7 @@ class Vendor(ABC):
     ) -> list[str]:
         """What a request needs that this vendor cannot do. Each message starts with the part at fault.
 
-        :param headers: Their values may be templates.
+        :param headers: Their values may be templates, or have their secrets masked.
         :param cookies: The request is to keep and send the site's cookies.
         """
         found = list(self._header_problems(headers or {}, has_body))
@@ -184,7 +186,7 @@ class Vendor(ABC):
                 return
             if lower in _TRANSPORT_HEADERS:
                 yield f"headers: {name} is set by the HTTP client. Remove it."
-            elif carries_secrets_away and (is_secret_name(name) or uses_conn(value)):
+            elif carries_secrets_away and (is_secret_name(name) or MASK in value or uses_conn(value)):
                 yield (
                     f"headers: {name} is a secret, and {self.name} may carry it along a redirect to "
                     "another host. Remove it, or use `connection: direct`."

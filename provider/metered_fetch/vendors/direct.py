@@ -12,11 +12,11 @@ import yarl
 from metered_fetch.job.account import Account
 from metered_fetch.job.sections import DIRECT
 from metered_fetch.policy.envelope import Envelope, Outcome, PageRequest, Reply
+from metered_fetch.policy.request import METHODS, REDIRECTS
 from metered_fetch.policy.urls import origin_of
 from metered_fetch.transport.addresses import ForbiddenAddress, Guard
-from metered_fetch.transport.proxies import Pool, Proxy
-from metered_fetch.policy.request import METHODS, REDIRECTS
 from metered_fetch.transport.client import Client, Failure, FailureKind, wire_form
+from metered_fetch.transport.proxies import Pool, Proxy
 from metered_fetch.vendors.base import Vendor, too_large
 
 _TIMEOUT = 60.0

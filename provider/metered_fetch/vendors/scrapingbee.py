@@ -78,7 +78,9 @@ class ScrapingBee(ApiVendor):
             detail = f"scrapingbee reached the page, then answered {response.status}"
             return Reply(Outcome.BLOCKED, units=units, detail=detail)
         sites = Headers(
-            (name[4:], value) for name, value in headers.items() if name[:4] == "spb-" and name not in _OWN_HEADERS
+            (name[4:], value)
+            for name, value in headers.items()
+            if name[:4] == "spb-" and name not in _OWN_HEADERS
         )
         envelope = Envelope(
             url=request.url,
@@ -122,7 +124,11 @@ def _unwrapped(response: Response) -> tuple[Mapping[str, str], bytes | str]:
     if "initial-status-code" not in reply:
         return {}, b""
     pairs = [(name, str(reply.get(name) or "")) for name in ("cost", "initial-status-code", "resolved-url")]
-    pairs += [(name, str(value)) for name, value in (reply.get("headers") or {}).items()]
+    pairs += [
+        (name, str(value))
+        for name, value in (reply.get("headers") or {}).items()
+        if name.lower() != "set-cookie"
+    ]
     pairs += cookie_headers(reply.get("cookies") or [])
     body = reply["body"]
     if reply.get("type") == "b64_bytes":

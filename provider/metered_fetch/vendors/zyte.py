@@ -46,8 +46,13 @@ class Zyte(ApiVendor):
 
     def request_problems(self, **needs: Any) -> list[str]:
         found = super().request_problems(**needs)
-        if needs.get("render") and {name.lower() for name in needs.get("headers") or ()} - {"cookie", "referer"}:
-            found.append("headers: zyte passes on only Referer and Cookie with fetch.render. Remove one of the two.")
+        if needs.get("render") and {name.lower() for name in needs.get("headers") or ()} - {
+            "cookie",
+            "referer",
+        }:
+            found.append(
+                "headers: zyte passes on only Referer and Cookie with fetch.render. Remove one of the two."
+            )
         return found
 
     def build(self, request: PageRequest) -> Call:

@@ -8,13 +8,14 @@ import time
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
-from urllib.parse import urljoin
+from urllib.parse import urljoin, urlsplit
 
 from aiohttp import web
 
 from metered_fetch.policy.envelope import Envelope
+from metered_fetch.policy.request import REDIRECTS, Request
 from metered_fetch.sandbox.accounting import Accounting
 from metered_fetch.sandbox.faults import Dice, Script, Step
 from metered_fetch.sandbox.messages import Page, error_page, json_page
@@ -61,6 +62,7 @@ class Download:
     first_status: int
     page: Page
     too_large: bool
+    cookies: list[dict[str, str]] = field(default_factory=list)
 
 
 class Dialect(ABC):
@@ -127,28 +129,46 @@ class Dialect(ABC):
             return Step("drop", 1, None)
         return None
 
-    async def download(self, url: str, headers: Mapping[str, str]) -> Download | None:
-        """Follow redirects and read the body. None means that the target could not be reached."""
+    async def download(self, request: Request, *, follow: bool = True) -> Download | None:
+        """Follow redirects and read the body. None means that the target could not be reached.
+
+        Headers go along to any host, as a careless vendor's would. Cookies stay with their own.
+        """
         if self.settings.api_latency:
             await asyncio.sleep(self.settings.api_latency)
         shop, first_status = self.backend.shop, 0
-        for _ in range(_MAX_REDIRECTS + 1):
-            hit = shop.locate(url, headers, self.name)
+        url, method, body = request.url, request.method, request.body or b""
+        jar = {urlsplit(url).hostname or "": request.cookies}
+        for _hop in range(_MAX_REDIRECTS + 1):
+            cookies = jar.setdefault(urlsplit(url).hostname or "", {})
+            headers = request.headers_without_cookies
+            if cookies:
+                headers["cookie"] = "; ".join(f"{name}={value}" for name, value in cookies.items())
+            hit = shop.locate(url, headers, self.name, method, body)
             if hit is None or not (page := await shop.answer(hit)).status:
                 return None
             first_status = first_status or page.status
-            if page.status in (301, 302, 303, 307, 308) and "location" in page.headers:
+            for line in filter(None, page.headers.get("set-cookie", "").split("\n")):
+                name, _, value = line.partition(";")[0].partition("=")
+                cookies[name] = value
+            if follow and page.status in REDIRECTS and "location" in page.headers:
                 url = urljoin(url, page.headers["location"])
+                method, body = (method, body) if page.status >= 307 else ("GET", b"")
                 continue
             try:
                 page = await self._read(page)
             except (ConnectionError, zlib.error):
                 return None
-            return Download(url, first_status, page, len(page.content) > self.max_bytes)
+            listed = [
+                {"name": name, "value": value, "domain": host, "path": "/"}
+                for host in jar
+                for name, value in jar[host].items()
+            ]
+            return Download(url, first_status, page, len(page.content) > self.max_bytes, listed)
         return None
 
-    async def whole_download(self, url: str, headers: Mapping[str, str]) -> Download:
-        if not (download := await self.download(url, headers)):
+    async def whole_download(self, request: Request) -> Download:
+        if not (download := await self.download(request)):
             raise Refusal(self.settings.dead_site_status, "The target could not be reached")
         if download.too_large:
             raise Refusal(413, "The target's answer is too large")

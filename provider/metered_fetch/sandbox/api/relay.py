@@ -6,6 +6,7 @@ from typing import Any
 
 from aiohttp import web
 
+from metered_fetch.policy.request import Request
 from metered_fetch.sandbox.api.dialect import Dialect, Handler, Refusal, end_to_end
 from metered_fetch.sandbox.messages import Page, json_page
 
@@ -35,7 +36,7 @@ class Relay(Dialect):
     async def _carry_out(self, url: str, refusal: Refusal | None) -> Page:
         if refusal:
             raise refusal
-        download = await self.whole_download(url, {})
+        download = await self.whole_download(Request(url))
         self.accounting.charges[url] += _PRICE
         about = {
             "relay-status": str(download.page.status),

@@ -7,6 +7,7 @@ from typing import Any
 
 from aiohttp import web
 
+from metered_fetch.policy.request import Request
 from metered_fetch.sandbox.api.dialect import (
     Backend,
     Dialect,
@@ -83,7 +84,9 @@ class RoamingProxy(Dialect):
 
     async def _carry_out(self, request: web.BaseRequest, url: str) -> Download | Page:
         try:
-            download = await self.whole_download(url, {"User-Agent": request.headers.get("User-Agent", "")})
+            download = await self.whole_download(
+                Request(url, headers={"User-Agent": request.headers.get("User-Agent", "")})
+            )
         except Refusal as refusal:
             return self.error(refusal)
         self.accounting.charges[url] += 1

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import base64
+import json
 from typing import Any
 
 from aiohttp import web
 
-from metered_fetch.sandbox.api.dialect import Dialect, Download, Handler, Refusal, end_to_end
+from metered_fetch.policy.request import Request
+from metered_fetch.sandbox.api.dialect import Dialect, Download, Handler, Refusal, as_text, end_to_end
 from metered_fetch.sandbox.messages import Page, error_page, json_page
 
 _CREDITS = {(False, False): 1, (False, True): 5, (True, False): 10, (True, True): 25}
@@ -19,7 +22,9 @@ class ScrapingBee(Dialect):
     suspended_status = 401
 
     def routes(self) -> dict[tuple[str, str], Handler]:
-        return {("GET", "/api/v1/"): self._scrape, ("GET", "/api/v1/usage"): self._usage}
+        return {("GET", "/api/v1/usage"): self._usage} | {
+            (method, "/api/v1/"): self._scrape for method in ("GET", "POST", "PUT")
+        }
 
     def key_of(self, request: web.BaseRequest) -> str:
         return request.headers.get("Authorization", "").removeprefix("Bearer ")
@@ -56,8 +61,15 @@ class ScrapingBee(Dialect):
             for name, value in request.headers.items()
             if name.lower().startswith("spb-") and _flag(request, "forward_headers")
         }
+        if body := await request.read():
+            forwarded = {name: value for name, value in forwarded.items() if name.lower() != "content-type"}
+            forwarded["content-type"] = request.headers.get("Content-Type", "")
+        if cookies := request.query.get("cookies"):
+            # A cookie's attributes follow commas.
+            forwarded["cookie"] = "; ".join(cookie.partition(",")[0] for cookie in cookies.split(";"))
+        asked = Request(url, method=request.method, headers=forwarded, body=body)
         # A dead host looks like a target's 503.
-        download = await self.download(url, forwarded) or Download(url, 503, error_page(503), False)
+        download = await self.download(asked) or Download(url, 503, error_page(503), False)
         if download.too_large:
             raise Refusal(413, "The file is larger than 2 MB")
         page, status = download.page, download.page.status
@@ -66,6 +78,8 @@ class ScrapingBee(Dialect):
         price = _CREDITS[_flag(request, "premium_proxy"), _flag(request, "render_js", default=True)]
         if cost := price if status < 500 else 0:
             self.accounting.charges[url] += cost
+        if _flag(request, "json_response"):
+            return json_page(_as_json(download, cost), status)
         headers = {f"spb-{name}": value for name, value in end_to_end(page.headers).items()} | {
             "content-type": page.headers["content-type"],
             "spb-cost": str(cost),
@@ -73,6 +87,27 @@ class ScrapingBee(Dialect):
             "spb-initial-status-code": str(download.first_status),
         }
         return Page(page.content, status, headers)
+
+
+def _as_json(download: Download, cost: int) -> dict[str, Any]:
+    page, content_type = download.page, download.page.headers["content-type"]
+    body: Any
+    if "json" in content_type:
+        kind, body = "json", json.loads(page.content)
+    elif content_type.startswith("text/"):
+        kind, body = "html", as_text(page.content, content_type)
+    else:
+        kind, body = "b64_bytes", base64.b64encode(page.content).decode()
+    headers = end_to_end(page.headers)
+    return {
+        "headers": {name: headers[name].replace("\n", ", ") for name in headers if name != "set-cookie"},
+        "cost": cost,
+        "initial-status-code": download.first_status,
+        "resolved-url": download.url,
+        "type": kind,
+        "body": body,
+        "cookies": download.cookies,
+    }
 
 
 def _flag(request: web.BaseRequest, name: str, default: bool = False) -> bool:

@@ -7,12 +7,17 @@ from typing import Any
 
 from aiohttp import web
 
+from metered_fetch.policy.request import Request
 from metered_fetch.sandbox.api.dialect import Dialect, Handler, Refusal, as_text, end_to_end, json_with_url
 from metered_fetch.sandbox.messages import Page, json_page
 
 _FIELDS = {
-    "url", "httpResponseBody", "httpResponseHeaders", "browserHtml", "geolocation", "verifyCertificate",
-    "customHttpRequestHeaders",
+    "url", "httpResponseHeaders", "browserHtml", "geolocation", "verifyCertificate",
+    "javascript", "requestHeaders", "requestCookies", "responseCookies", "cookieManagement",
+}  # fmt: skip
+_HTTP_FIELDS = {
+    "httpResponseBody", "customHttpRequestHeaders", "httpRequestMethod", "httpRequestBody", "httpRequestText",
+    "followRedirect",
 }  # fmt: skip
 _PROBLEMS = {
     400: "/request/invalid",
@@ -52,29 +57,45 @@ class Zyte(Dialect):
 
     async def _extract(self, request: web.BaseRequest) -> Page:
         query = await json_with_url(request, 400)
-        if unknown := query.keys() - _FIELDS:
+        if unknown := query.keys() - _FIELDS - _HTTP_FIELDS:
             raise Refusal(400, f"Unknown fields: {', '.join(sorted(unknown))}")
-        if query.get("browserHtml") and (
-            query.get("httpResponseBody") or "customHttpRequestHeaders" in query
-        ):
+        if query.get("browserHtml") and query.keys() & _HTTP_FIELDS:
             raise Refusal(422, "browserHtml cannot be combined with the fields of a plain HTTP request")
         return await self.with_faults(query["url"], lambda refusal: self._carry_out(query, refusal))
 
     async def _carry_out(self, query: dict[str, Any], refusal: Refusal | None) -> Page:
         if refusal:
             raise refusal
-        headers = {header["name"]: header["value"] for header in query.get("customHttpRequestHeaders", [])}
-        if not (download := await self.download(query["url"], headers)):
+        if not (
+            download := await self.download(_request_in(query), follow=query.get("followRedirect", True))
+        ):
             raise Refusal(421, "The domain could not be reached")
         self.accounting.charges[query["url"]] += 1
         page, content = download.page, download.page.content[: self.max_bytes]
         reply: dict[str, Any] = {"url": download.url, "statusCode": page.status}
-        if query.get("httpResponseBody"):
+        if query.get("responseCookies"):
+            reply["responseCookies"] = download.cookies
+        if query.get("httpResponseBody") and page.status != 304:
             reply["httpResponseBody"] = base64.b64encode(content).decode()
         if query.get("browserHtml"):
             reply["browserHtml"] = as_text(content, page.headers["content-type"])
         if query.get("httpResponseHeaders"):
             reply["httpResponseHeaders"] = [
-                {"name": k, "value": v} for k, v in end_to_end(page.headers).items()
+                {"name": name, "value": value}
+                for name, value in page.header_lines
+                if name in end_to_end(page.headers)
             ]
         return json_page(reply)
+
+
+def _request_in(query: dict[str, Any]) -> Request:
+    headers = {header["name"]: header["value"] for header in query.get("customHttpRequestHeaders", [])}
+    if "cookie" in map(str.lower, headers):
+        raise Refusal(400, "Cookie is not allowed in customHttpRequestHeaders; use requestCookies")
+    headers |= query.get("requestHeaders", {})
+    if cookies := query.get("requestCookies"):
+        if not all(cookie.keys() >= {"name", "value", "domain"} for cookie in cookies):
+            raise Refusal(400, "Each of requestCookies needs a name, a value and a domain")
+        headers["cookie"] = "; ".join(f"{cookie['name']}={cookie['value']}" for cookie in cookies)
+    body = base64.b64decode(query.get("httpRequestBody", "")) or query.get("httpRequestText", "").encode()
+    return Request(query["url"], method=query.get("httpRequestMethod", "GET"), headers=headers, body=body)

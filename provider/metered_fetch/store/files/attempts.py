@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from metered_fetch.policy.envelope import Envelope
+from metered_fetch.policy.headers import StoredHeaders
 from metered_fetch.store.files.folder import Folder, to_batch
 from metered_fetch.store.files.rows import decode, schema_of
 
@@ -71,6 +72,8 @@ class Attempt(NamedTuple):
     task: str = ""
     worker: str = ""
     retry_policy: str | None = None
+    headers: str | None = None
+    """The response's, a line each, without cookies and other secrets."""
 
     def envelope(self, body: builtins.bytes) -> Envelope:
         return Envelope(
@@ -82,6 +85,7 @@ class Attempt(NamedTuple):
             region_used=self.region_used,
             encoding=self.encoding,
             exit=self.exit,
+            headers=StoredHeaders(self.headers),
         )
 
 
