@@ -32,7 +32,7 @@ _is_tidy = re.compile(
 class Connector(aiohttp.TCPConnector):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
-        self._factory = partial[ResponseHandler](_LenientHandler, loop=self._loop)
+        self._factory: Any = partial(_LenientHandler, loop=self._loop)
         open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         self._most_idle = min(open_files // 4, _MOST_IDLE) if open_files > 0 else _MOST_IDLE
 
