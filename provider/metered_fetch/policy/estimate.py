@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from metered_fetch.job.account import Account
 from metered_fetch.job.sections import Fetch
 from metered_fetch.job.values import format_duration, format_rate
-from metered_fetch.policy.pace import host_rate
+from metered_fetch.policy.pace import host_rate, paced_as
 
 
 class HostLoad(NamedTuple):
@@ -47,7 +48,7 @@ def pacing(loads: Iterable[HostLoad], fetch: Fetch, account: Account, latency: f
             f"the account's rate of {format_rate(account.rate)}",
             "raise the connection's rate",
         ),
-        *map(_host_bound, loads),
+        *_host_bounds(loads),
     ]
     if fetch.spread and urls:
         bounds.append(
@@ -63,6 +64,17 @@ def pacing(loads: Iterable[HostLoad], fetch: Fetch, account: Account, latency: f
     if not binding.seconds:
         return Pacing(0.0, 0.0, concurrency, "nothing", certain)
     return Pacing(binding.seconds, urls / binding.seconds, concurrency, binding.limit, certain)
+
+
+def _host_bounds(loads: list[HostLoad]) -> list[Bound]:
+    """Hosts that share a pace take their time one after another."""
+    groups: dict[str, list[Bound]] = defaultdict(list)
+    for load in loads:
+        groups[paced_as(load.host)].append(_host_bound(load))
+    return [
+        replace(max(bounds, key=lambda bound: bound.seconds), seconds=sum(bound.seconds for bound in bounds))
+        for bounds in groups.values()
+    ]
 
 
 def _host_bound(load: HostLoad) -> Bound:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import dataclass, field, replace
 
 from metered_fetch.job.sections import HostFetch
@@ -18,6 +19,9 @@ CLAIM_LIFE = 10.0
 FORGET_AFTER = 600.0
 PAUSE_AFTER_REFUSAL = 0.4
 ROOM_POLL = 0.05
+
+_ALIAS = re.compile(r"(?:www\d*|m)\.(?=.+\.|localhost$)")
+_is_local_or_address = re.compile(r"\[.*\]|[0-9.]+|(.*\.)?localhost").fullmatch
 
 
 @dataclass(slots=True)
@@ -97,6 +101,13 @@ class Ask:
     lead: float = 0.0
     """How long an answer takes to reach the worker. A slot sooner than that would be missed."""
     draw: float = 0.0
+    alias: str = ""
+    """The host's name, where it shares the pace of another."""
+
+    @property
+    def host_owner(self) -> str:
+        """A worker may have a claim on one pace for each of its names, each with a rate of its own."""
+        return f"{self.owner} {self.alias}".rstrip()
 
 
 @dataclass(slots=True)
@@ -116,6 +127,16 @@ class Permits:
     pace: float = math.inf
 
 
+def paced_as(host: str) -> str:
+    """Return the name under which a host is paced. A site's `www.`, `m.` and ports are one server's."""
+    name, port = host.rsplit(":", 1) if ":" in host and host[-1] != "]" else (host, "")
+    name = name.removesuffix(".")
+    if alias := _ALIAS.match(name):
+        name = name[alias.end() :]
+    # Behind an address, each port is usually a service of its own.
+    return f"{name}:{port}" if port and _is_local_or_address(name) else name
+
+
 def host_rate(fetch: HostFetch, crawl_delay: float | None) -> float:
     """Return a job's ceiling for a host. A stated rate is for the host as a whole, whatever the exits."""
     own = fetch.rate if "rate" in fetch.model_fields_set else fetch.rate * fetch.exits
@@ -130,8 +151,8 @@ def spread_gap(nominal: float, *, time_left: float, requests_left: int, draw: fl
 
 def admit(host: Gate, account: Gate, ask: Ask, now: float) -> Permits:
     """Update both gates with a worker's news, and book the slots that it may use."""
-    _hear(host, ask, ask.host, now)
-    _hear(account, ask, ask.account, now)
+    _hear(host, ask.host_owner, ask.priority, ask.host, now)
+    _hear(account, ask.owner, ask.priority, ask.account, now)
     claim = account.claims[ask.owner]
     claim.concurrency, claim.held = ask.concurrency, ask.in_flight
     permits = Permits(
@@ -144,18 +165,18 @@ def admit(host: Gate, account: Gate, ask: Ask, now: float) -> Permits:
     else:
         claim.waiting_since = None
     if ask.leaving:
-        del host.claims[ask.owner]
+        del host.claims[ask.host_owner]
     else:
         # It must outlast the wait, or a slow job's limit would lapse between its requests.
-        host.claims[ask.owner].expires = now + permits.ask_again_in + host.gap + CLAIM_LIFE
+        host.claims[ask.host_owner].expires = now + permits.ask_again_in + host.gap + CLAIM_LIFE
     return permits
 
 
-def _hear(gate: Gate, ask: Ask, news: News, now: float) -> None:
-    gate.claims = {owner: claim for owner, claim in gate.claims.items() if claim.expires > now}
+def _hear(gate: Gate, owner: str, priority: int, news: News, now: float) -> None:
+    gate.claims = {each: claim for each, claim in gate.claims.items() if claim.expires > now}
     if not gate.claims and now - gate.last_slot > FORGET_AFTER:
         gate.throttle = Throttle()
-    claim = gate.claims.setdefault(ask.owner, Claim(news.rate, ask.priority, now))
+    claim = gate.claims.setdefault(owner, Claim(news.rate, priority, now))
     claim.rate, claim.demand, claim.expires = news.rate, news.demand, now + CLAIM_LIFE
     if gate.gap >= 0.25:
         # A request that left late must not shorten the next gap. At high rates this would only cost speed.
@@ -186,7 +207,10 @@ def _book(host: Gate, account: Gate, ask: Ask, now: float, permits: Permits) -> 
         permits.ask_again_in = min(permits.blocked_for, max(2.0, permits.blocked_for / 4))
         return
 
-    host_wait, account_wait = _too_early_by(host, ask, now), _too_early_by(account, ask, now)
+    host_wait, account_wait = (
+        _too_early_by(host, ask.host_owner, ask, now),
+        _too_early_by(account, ask.owner, ask, now),
+    )
     if host_wait > 0 or account_wait > 0:
         permits.ask_again_in, permits.account_binds = max(host_wait, account_wait), account_wait >= host_wait
         return
@@ -213,7 +237,7 @@ def _book(host: Gate, account: Gate, ask: Ask, now: float, permits: Permits) -> 
         gate.last_slot = last if gate.gap else now
         if gate.breaker.down_since is not None:
             gate.breaker.probed_at = last
-    permits.ask_again_in = max(0.0, _too_early_by(host, ask, now))
+    permits.ask_again_in = max(0.0, _too_early_by(host, ask.host_owner, ask, now))
 
 
 def _blocked_for(gate: Gate, news: News, now: float) -> float:
@@ -223,7 +247,7 @@ def _blocked_for(gate: Gate, news: News, now: float) -> float:
     return until - now
 
 
-def _too_early_by(gate: Gate, ask: Ask, now: float) -> float:
+def _too_early_by(gate: Gate, owner: str, ask: Ask, now: float) -> float:
     """Return the time until this worker should ask for the gate's next slot, or 0 if it may book now.
 
     Rivals race for a slot once it is within their horizon, which shares the pace evenly. An outranked
@@ -231,7 +255,7 @@ def _too_early_by(gate: Gate, ask: Ask, now: float) -> float:
     """
     if not gate.gap:
         return 0.0
-    rivals = [claim.priority for owner, claim in gate.claims.items() if owner != ask.owner]
+    rivals = [claim.priority for each, claim in gate.claims.items() if each != owner]
     outranked = any(priority > ask.priority for priority in rivals)
     horizon = 0.0 if outranked else CONTESTED_HORIZON if rivals else HORIZON
     early = gate.last_slot + gate.gap - horizon - ask.lead - now

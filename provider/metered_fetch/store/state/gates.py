@@ -8,7 +8,7 @@ from collections.abc import Container, Iterable
 from dataclasses import asdict, replace
 
 from metered_fetch.policy.breaker import Breaker
-from metered_fetch.policy.pace import Ask, Claim, Gate, Permits, admit
+from metered_fetch.policy.pace import Ask, Claim, Gate, Permits, admit, paced_as
 from metered_fetch.policy.throttle import Throttle
 from metered_fetch.store.state.database import GATES, Database, Transaction
 
@@ -18,16 +18,26 @@ def ask_for_permits(database: Database, host: str, account: str, ask: Ask) -> tu
 
     The times in `ask` are on that clock too, so workers' clocks never need to agree.
     """
-    names = f"host {host}", f"account {account}"
+    paced = paced_as(host)
+    names = f"host {paced}", f"account {account}"
 
     def decide(transaction: Transaction) -> tuple[Permits, float]:
         local_now = time.monotonic()
         offset = transaction.now - local_now
-        shifted = replace(ask, host=ask.host.shifted(offset), account=ask.account.shifted(offset))
-        host_gate, account_gate = gates = [_load(transaction, name) for name in names]
+        alias = "" if host == paced else host
+        shifted = replace(
+            ask, host=ask.host.shifted(offset), account=ask.account.shifted(offset), alias=alias
+        )
+        host_gate, account_gate = (_load(transaction, name) for name in names)
+        shared_breaker = host_gate.breaker
+        if alias:
+            # Only the pace is shared: one name may go on redirecting while the other is down.
+            host_gate.breaker = _load(transaction, f"host {alias}").breaker
         permits = admit(host_gate, account_gate, shifted, transaction.now)
-        for name, gate in zip(names, gates, strict=True):
-            _save(transaction, name, gate)
+        if alias:
+            _save(transaction, f"host {alias}", host_gate)
+        _save(transaction, names[0], replace(host_gate, breaker=shared_breaker))
+        _save(transaction, names[1], account_gate)
         return permits, local_now
 
     return database.write(names, decide)
@@ -35,12 +45,13 @@ def ask_for_permits(database: Database, host: str, account: str, ask: Ask) -> tu
 
 def withdraw(database: Database, owner: str, hosts: Iterable[str], account: str) -> None:
     """Drop a worker's claims at once, rather than leave them to expire."""
-    for name in (*(f"host {host}" for host in hosts), f"account {account}"):
+    for name in (*{f"host {paced_as(host)}" for host in hosts}, f"account {account}"):
 
         def drop(transaction: Transaction, name: str = name) -> None:
             gate = _load(transaction, name)
-            if gate.claims.pop(owner, None):
-                _save(transaction, name, gate)
+            others = {each: claim for each, claim in gate.claims.items() if each.partition(" ")[0] != owner}
+            if others != gate.claims:
+                _save(transaction, name, replace(gate, claims=others))
 
         database.write([name], drop)
 
