@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from metered_fetch.job.fields import FieldSpec
@@ -45,11 +46,12 @@ def step_mistakes(job: Job, files: FileColumns | None = None) -> Iterator[Mistak
     steps = job.discover.steps
     known: list[str] = []
     is_open = False
+    secret = {"conn", *(name for step in steps if step.secret for name in step.fields)}
     for index, step in enumerate(steps):
         path, is_last = ("discover", "steps", index), index == len(steps) - 1
         is_open = is_open or (files is None and step.file is not None)
         yield from _taken([*(files or {}).get(index, ()), *step.listed], known, (*path, "for_each"))
-        in_templates = list(_template_mistakes(step, path, None if is_open else known))
+        in_templates = list(_template_mistakes(step, path, None if is_open else known, secret))
         yield from in_templates or _paging_mistakes(step, path, has_items=bool(step.items or is_last))
         yield from _taken(LINK_NAMES if step.reads_sitemaps else list(step.fields), known, (*path, "fields"))
         if math.prod(values.count for values in step.listed.values()) > MOST_COMBINATIONS:
@@ -72,7 +74,9 @@ def _taken(names: Sequence[str], known: list[str], path: KeyPath) -> Iterator[Mi
         known.append(name)
 
 
-def _template_mistakes(step: Step, path: KeyPath, known: list[str] | None) -> Iterator[Mistake]:
+def _template_mistakes(
+    step: Step, path: KeyPath, known: list[str] | None, secret: set[str]
+) -> Iterator[Mistake]:
     for where, text in step.templates():
         try:
             check_template(text, _NAMES)
@@ -82,14 +86,15 @@ def _template_mistakes(step: Step, path: KeyPath, known: list[str] | None) -> It
         for name in sorted(row_names_in(text).difference(known)) if known is not None else ():
             has = f"; it has {', '.join(dict.fromkeys(known))}" if known else "; no earlier step gives any"
             yield Mistake((*path, *where), f"the row has no {name!r}{did_you_mean(name, known or ()) or has}")
-        if where == ("url",) and "conn" in names_in(text) and _host_is_template(text):
-            yield Mistake(
-                (*path, "url"), "a value from `conn` is a secret, so it cannot be the host; write it out"
-            )
+        if where == ("url",) and secret.intersection(
+            re.findall(r"\w+", " ".join(re.findall(r"\{.*?\}", host_in(text))))
+        ):
+            yield Mistake((*path, "url"), "a secret cannot be the host; write it out")
 
 
-def _host_is_template(url: str) -> bool:
-    return url.startswith("{") or "{" in url.split("/", 3)[2].partition("?")[0]
+def host_in(url: str) -> str:
+    """Return the part of a URL's template that gives the host."""
+    return re.match(r"(?:\w+://)?(?:\{[{%].*?[}%]\}|[^/?])*", url, re.DOTALL)[0]  # type: ignore[index]
 
 
 def _paging_mistakes(step: Step, path: KeyPath, *, has_items: bool) -> Iterator[Mistake]:

@@ -37,7 +37,7 @@ class RowView:
         self._values = values
 
     def __getitem__(self, name: str) -> object:
-        return self._values[name]
+        return self._values.get(name)
 
 
 def as_text(value: object) -> str:

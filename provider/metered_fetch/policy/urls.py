@@ -87,13 +87,13 @@ def param_dropper(patterns: Sequence[str]) -> Callable[[str], str]:
     return lambda url: _without_params(url, is_dropped) if "?" in url else url
 
 
-def with_params(url: str, params: Mapping[str, str]) -> str:
+def with_params(url: str, params: Mapping[str, str | list[str]]) -> str:
     """The URL with these parameters last in its query, in place of any of the same names."""
     if not params:
         return url
     address, _, query = _without_params(url, lambda name: unquote_plus(name) in params).partition("?")
     joint = "&" if query and not query.endswith("&") else ""
-    return f"{address}?{query}{joint}{urlencode(params, quote_via=quote)}"
+    return f"{address}?{query}{joint}{urlencode(params, doseq=True, quote_via=quote)}"
 
 
 def _without_params(url: str, is_dropped: Callable[[str], bool]) -> str:

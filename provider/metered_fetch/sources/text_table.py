@@ -41,6 +41,21 @@ def open_text(stream: BinaryIO, spec: UrlFile) -> Table:
     return table if max(fits)[0] or _is_headerless_table(table, plain, spec) else plain
 
 
+def open_headed_text(stream: BinaryIO, spec: UrlFile) -> Table:
+    """A table of any values, split at what its header is split at."""
+    lines = (line for line in _lines(stream, spec) if trim(line) and not line.startswith("# "))
+    header = next(lines, "")
+    if declared := _match_declared_delimiter(header):
+        delimiter = declared[1]
+    elif not (
+        delimiter := max(
+            ["", *_DELIMITERS], key=lambda each: bool(each) * re.sub('"[^"]*"', "", header).count(each)
+        )
+    ):
+        return Table(spec.path, partial(_plain_rows, stream, spec))
+    return Table(spec.path, partial(_delimited_rows, stream, spec, delimiter), delimiter)
+
+
 def _fit(table: Table, plain: Table, spec: UrlFile) -> tuple[bool, int, int]:
     """How well a delimiter explains the file: a header of several cells, rows that it splits, their width."""
     header, body = split_header(_readable_sample(table), spec.column)

@@ -11,7 +11,7 @@ from metered_fetch.job.sections import UrlFile
 from metered_fetch.policy.urls import MAX_URL_LENGTH, normalise
 from metered_fetch.sources.entry import Entry
 from metered_fetch.sources.table import UNCALCULATED, Layout, Row, Table, find_layout, looks_like_url
-from metered_fetch.sources.text_table import open_text
+from metered_fetch.sources.text_table import open_headed_text, open_text
 
 _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password",
@@ -24,14 +24,14 @@ _OTHER_FORMATS = {
 
 def read_url_file(stream: BinaryIO, spec: UrlFile) -> Iterator[Entry]:
     """Every row's URL, with the other columns as text. The stream must be seekable, and is left open."""
-    table = _open(stream, spec)
+    table = open_table(stream, spec)
     layout = find_layout(table, spec.column)
     for row in table.rows():
         if row.number >= layout.first_row and not layout.skips(row):
             yield _entry(row, layout, table)
 
 
-def _open(stream: BinaryIO, spec: UrlFile) -> Table:
+def open_table(stream: BinaryIO, spec: UrlFile, *, has_urls: bool = True) -> Table:
     stream.seek(0)
     head = stream.read(8)
     if head.startswith(b"PK\x03\x04"):
@@ -43,7 +43,7 @@ def _open(stream: BinaryIO, spec: UrlFile) -> Table:
             raise JobError(f"{spec.path} is {kind}. Save it as plain .xlsx, CSV or text.")
     if spec.sheet is not None:
         raise JobError(f"{spec.path} is text, so it has no sheets. Remove discover.file.sheet.")
-    return open_text(stream, spec)
+    return open_text(stream, spec) if has_urls else open_headed_text(stream, spec)
 
 
 def _entry(row: Row, layout: Layout, table: Table) -> Entry:

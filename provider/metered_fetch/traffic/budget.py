@@ -16,6 +16,8 @@ LARGEST_BATCH = 512
 class BudgetDebits:
     def __init__(self, ledger: Ledger, lane: int) -> None:
         self._ledger, self._lane = ledger, lane
+        self.is_open_ended = False
+        """More requests will come than were reserved for."""
         self._credit = 0
         self._batch = 1
         self._topped_up_at = 0.0
@@ -56,5 +58,6 @@ class BudgetDebits:
             needed=owed - self._credit,
             wanted=owed * self._batch,
             planned=True,
+            open_ended=self.is_open_ended,
         )
         self._credit += granted

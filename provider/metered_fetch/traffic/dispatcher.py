@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from metered_fetch.errors import BudgetExceeded, Wait
 from metered_fetch.policy.envelope import Outcome, PageRequest, Reply
 from metered_fetch.policy.pace import Ask, Permits, host_rate, spread_gap
+from metered_fetch.store.files.attempts import NOT_IN_PLAN
 from metered_fetch.store.state.database import Database
 from metered_fetch.store.state.gates import ask_for_permits, withdraw
 from metered_fetch.traffic.budget import BudgetDebits
@@ -265,7 +266,7 @@ class Dispatcher:
             return
         self._busy += 1
         host.in_flight += 1
-        if self.spread and work.purpose == PAGE and not (work.is_retry or work.hop):
+        if self.spread and work.position != NOT_IN_PLAN and not (work.is_retry or work.hop):
             self.spread.advance(slot)
         task = asyncio.ensure_future(self._send(host, work, request, slot, epoch))
         self._in_flight.add(task)

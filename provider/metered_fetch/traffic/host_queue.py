@@ -6,7 +6,7 @@ import heapq
 import itertools
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from metered_fetch.policy.throttle import LatencyWatch
 from metered_fetch.policy.urls import host_of
@@ -27,6 +27,8 @@ class Host:
         """Cleared by robots.txt, and past any backoff."""
         self.backing_off: list[tuple[float, int, Work]] = []
         self.planned = 0
+        self.backlog = 0
+        """Those of them that are yet to be queued."""
         self.in_flight = 0
         self.latency: float | None = None
         self.crawl_delay: float | None = None
@@ -65,6 +67,15 @@ class Host:
         self.fresh.extendleft(self.ready)
         self.ready.clear()
         self.fresh.rotate(-int(0.38 * len(self.fresh)))
+
+    def take_out(self, wanted: Container[Work]) -> list[Work]:
+        """Remove and return those of them that have not been sent at all."""
+        taken = dict.fromkeys(
+            work for work in (*self.ready, *self.fresh) if work in wanted and not (work.is_retry or work.hop)
+        )
+        self.ready[:] = [work for work in self.ready if work not in taken]
+        self.fresh = deque(work for work in self.fresh if work not in taken)
+        return list(taken)
 
     def empty(self) -> list[Work]:
         work = list(self.queued())

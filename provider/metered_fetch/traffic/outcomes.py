@@ -23,12 +23,22 @@ from metered_fetch.policy.secrets import mask_values
 from metered_fetch.policy.urls import host_of
 from metered_fetch.store.files.attempts import GAVE_UP, OUTAGE, Attempt
 from metered_fetch.traffic.budget import BudgetDebits
+from metered_fetch.traffic.echoes import mask_echoes
 from metered_fetch.traffic.health import Health
 from metered_fetch.traffic.host_queue import Host, Hosts
 from metered_fetch.traffic.journal import Journal
 from metered_fetch.traffic.redirects import follow_redirect
 from metered_fetch.traffic.resume import ResumeState
-from metered_fetch.traffic.work import DISALLOWED, PAGE, REDIRECT, ROBOTS, SessionConfig, Work
+from metered_fetch.traffic.work import (
+    DISALLOWED,
+    PAGE,
+    PAGE_LIKE,
+    REDIRECT,
+    ROBOTS,
+    STEP,
+    SessionConfig,
+    Work,
+)
 
 
 @dataclass(slots=True)
@@ -100,6 +110,7 @@ class Outcomes:
         work, reply = exchange.work, exchange.reply
         if work.cookies and reply.envelope:
             work.cookies.take(reply.envelope.final_url or reply.envelope.url, reply.envelope.headers)
+            work.got_cookies |= "set-cookie" in reply.envelope.headers
         fault = fault_of(reply)
         if reply.outcome is Outcome.ACCOUNT and fault is None:
             self._record(exchange, check="account")
@@ -110,6 +121,8 @@ class Outcomes:
         if fault is None and follow_redirect(self._config, work, reply):
             self._hop(exchange)
             return
+        if work.purpose == STEP and work.request and reply.envelope:
+            mask_echoes(reply.envelope, work.request, exchange.host.profile)
         self._hear(exchange, fault)
         if fault is not None:
             self._fail(exchange, fault)
@@ -129,7 +142,7 @@ class Outcomes:
         )  # fmt: skip
         self._settle(Settled(work, attempt, None, Miss(check, "a page", detail)))
 
-    def resume(self, work: Work, resumed: ResumeState) -> None:
+    def resume(self, work: Work, resumed: ResumeState, *, first: bool = False) -> None:
         """Queue work, with whatever earlier tasks used up of its attempts and saw of an outage."""
         rows = resumed.restore(work)
         host, offset = self._hosts.of(work.url), time.monotonic() - time.time() if rows else 0.0
@@ -159,7 +172,7 @@ class Outcomes:
                 # What failed on the way to a stop gets its attempts back: the user has asked for another go.
                 work.tries -= 1
         if not rows:
-            self._hosts.queue(work)
+            self._hosts.queue(work, first=first)
         elif work.tries >= host.profile.rules.retry.attempts:
             host.health.held[work] = f"{rows[-1].detail or rows[-1].check} after {work.tries} attempts"
         else:
@@ -264,7 +277,7 @@ class Outcomes:
     def _time(self, exchange: Exchange) -> None:
         host, latency = exchange.host, exchange.received_at - exchange.sent_at
         host.latency = latency if host.latency is None else 0.7 * host.latency + 0.3 * latency
-        if exchange.work.purpose == PAGE and (floor := host.watch.add(latency)):
+        if exchange.work.purpose in PAGE_LIKE and (floor := host.watch.add(latency)):
             host.health.feedback.slow_floor = floor
             host.health.pushed_back(exchange.sent_at)
 
@@ -304,7 +317,7 @@ class Outcomes:
         self._record(
             exchange, check=fault.reason, uses_attempt=not fault.free, backoff=None if spent else delay
         )
-        takes_budget = not (spent or fault.free) and work.purpose == PAGE
+        takes_budget = not (spent or fault.free) and work.purpose in PAGE_LIKE
         self.retries_left[self._config.job.host_key(host.name)] -= takes_budget
         if fault.may_be_outage and not (fault.free or reply.replayed):
             health.charged.append((work, takes_budget))
@@ -321,7 +334,7 @@ class Outcomes:
             work.first_failed = now
         if work.tries >= retry.attempts:
             return f"after {work.tries} attempt{'s' * (work.tries != 1)}"
-        if work.purpose != PAGE:
+        if work.purpose not in PAGE_LIKE:
             return None
         if now - work.first_failed > retry.give_up_after:
             return "for longer than retry.give_up_after"
@@ -366,6 +379,7 @@ class Outcomes:
             outcome=reply.outcome.value, url=work.url, purpose=work.purpose, position=work.position,
             detail=reply.detail, key=exchange.key, keyed=keyed, generation=generation,
             next_generation=work.generation, units=units, is_retry=work.is_retry, replayed=reply.replayed,
+            sets_cookies=work.got_cookies,
             exit=page.exit if page else reply.exit, retry_policy=exchange.host.profile.retry_policy,
             **_timing(exchange), **verdict,
         )  # fmt: skip

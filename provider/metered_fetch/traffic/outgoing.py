@@ -3,14 +3,25 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from urllib.parse import parse_qsl
 
 from metered_fetch.policy.envelope import PageRequest
 from metered_fetch.policy.keys import idempotency_key
 from metered_fetch.policy.request import Request
-from metered_fetch.policy.secrets import mask_values
+from metered_fetch.policy.secrets import MASK, mask_values
 from metered_fetch.policy.urls import hostname_of, with_params
 from metered_fetch.traffic.headers import has_strayed, headers_for, is_harmless
-from metered_fetch.traffic.work import PAGE, ROBOTS, SITEMAP, Profile, SessionConfig, Work
+from metered_fetch.traffic.work import (
+    PAGE,
+    PAGE_LIKE,
+    ROBOTS,
+    SESSION,
+    SITEMAP,
+    STEP,
+    Profile,
+    SessionConfig,
+    Work,
+)
 
 SITEMAP_BYTES = 100 * 2**20
 
@@ -20,22 +31,28 @@ def address_of(work: Work, profile: Profile) -> str:
     if work.hop is not None:
         return work.hop
     url = work.request.url if work.request else work.url
-    if work.purpose == PAGE and profile.params:
-        url = with_params(url, profile.params)
+    if work.purpose in PAGE_LIKE and profile.params:
+        # A step's own parameters, and those of a link to its next page, come before the job's.
+        own = {} if work.purpose == PAGE else dict(parse_qsl(url.partition("?")[2]))
+        url = with_params(
+            url, {name: value for name, value in profile.params.items() if own.get(name, MASK) == MASK}
+        )
     return with_params(url, work.request.params) if work.request else url
 
 
 def prepare(config: SessionConfig, profile: Profile, work: Work) -> PageRequest:
-    address, fetch, is_page = address_of(work, profile), profile.rules.fetch, work.purpose == PAGE
+    address, fetch, is_page = address_of(work, profile), profile.rules.fetch, work.purpose in PAGE_LIKE
+    is_step = work.purpose in (STEP, SESSION)
     render = profile.render and work.purpose not in (ROBOTS, SITEMAP)
     key = idempotency_key(
         config.job.id,
         config.occasion if is_page else config.document_occasion,
-        address,
+        # A step's identity covers its whole request, and stays the same when its token is renewed.
+        work.url + (work.hop or "") if is_step else address,
         region=profile.region,
         render=render,
         generation=work.generation,
-        variant=work.request.variant if work.request else "",
+        variant=work.request.variant if work.request and not is_step else "",
     )
     request = PageRequest(
         address,

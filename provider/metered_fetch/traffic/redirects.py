@@ -7,7 +7,7 @@ import re
 from metered_fetch.policy.envelope import Reply
 from metered_fetch.policy.request import REDIRECTS
 from metered_fetch.policy.urls import host_of, hostname_of, is_downgrade, normalise, origin_of
-from metered_fetch.traffic.work import PAGE, ROBOTS, SessionConfig, Work
+from metered_fetch.traffic.work import PAGE, ROBOTS, STEP, SessionConfig, Work
 
 MAX_REDIRECTS = 10
 
@@ -18,7 +18,7 @@ def follow_redirect(config: SessionConfig, work: Work, reply: Reply) -> bool:
     if page is None:
         return False
     asked, page.url = page.url, work.url
-    if page.location is None or page.status not in REDIRECTS:
+    if page.location is None or page.status not in REDIRECTS or not work.follows_redirects:
         return False
     expect = config.profile(host_of(work.url)).rules.expect
     if work.purpose == PAGE and page.status in expect.status:
@@ -40,7 +40,7 @@ def follow_redirect(config: SessionConfig, work: Work, reply: Reply) -> bool:
         # RFC 9309 has robots.txt followed to any host.
         work.purpose == ROBOTS
         or config.scope.owns(hostname_of(target))
-        or (work.purpose == PAGE and expect.final_url and re.search(expect.final_url, target))
+        or (work.purpose in (PAGE, STEP) and expect.final_url and re.search(expect.final_url, target))
     ):
         work.hop, work.hops = target, work.hops + 1
         work.turned_to_get |= turns_to_get

@@ -11,7 +11,7 @@ from metered_fetch.policy.envelope import Outcome
 from metered_fetch.policy.urls import host_of
 from metered_fetch.store.files.attempts import LOST, NOT_IN_PLAN, OUTAGE, STOPPED, Attempt
 from metered_fetch.store.files.spend import Tally
-from metered_fetch.traffic.work import PAGE, REDIRECT, ROBOTS, Work
+from metered_fetch.traffic.work import PAGE, REDIRECT, ROBOTS, STREAMED, Work
 
 NEVER = -1
 
@@ -60,7 +60,11 @@ class ResumeState:
         """Bring the work up to date, and return its failures in this round, oldest first."""
         if NOT_IN_PLAN < work.position < len(self._unused_generation):
             work.generation = self._unused_generation[work.position]
-        rows = self._failures.get(work.position if work.purpose == PAGE else work.url)
+        if work.purpose in STREAMED:
+            # Taken, as the same request may be made once more after it has been settled.
+            rows = self._failures.pop(work.url, None)
+        else:
+            rows = self._failures.get(work.position if work.purpose == PAGE else work.url)
         if not rows:
             return []
         rows.sort(key=lambda row: row.at)
@@ -96,6 +100,7 @@ class ResumeState:
                 )
             if row.settled:
                 self._settled_in[row.position] = max(self._settled_in[row.position], row.round)
+        if row.position != NOT_IN_PLAN:
             self.last_sent_at = max(self.last_sent_at or 0.0, row.sent_at or 0.0) or None
         if row.round != self._round:
             return
@@ -108,6 +113,8 @@ class ResumeState:
             self.last_good[host] = max(self.last_good[host], row.sent_at or 0.0)
         if row.purpose == PAGE:
             self._keep_if_early(row)
+        elif row.purpose in STREAMED:
+            self._failures.pop(row.url, None)
         elif row.url not in self.documents or row.at > self.documents[row.url].at:
             self.documents[row.url] = row
 

@@ -30,7 +30,7 @@ from metered_fetch.traffic.resume import ResumeState
 from metered_fetch.traffic.robots_cache import RobotsCache
 from metered_fetch.traffic.robots_filter import RobotsFilter
 from metered_fetch.traffic.runner import Runner
-from metered_fetch.traffic.work import PAGE, ROBOTS, SessionConfig, Work
+from metered_fetch.traffic.work import PAGE, ROBOTS, STREAMED, SessionConfig, Work
 
 # Vendors forget keys after 24 hours.
 KEYS_TRUSTED_FOR = 23 * HOUR
@@ -71,7 +71,9 @@ class Session:
             lane_log.log.rows(mine), lane=lane_log.lane, round_number=lane_log.round, tally=self.journal.tally
         )
         self._stored = [(self.resumed.documents, PageStore(lane_log.log))]
-        debits = BudgetDebits(lane_log.ledger, lane_log.lane)
+        self._debits = debits = BudgetDebits(lane_log.ledger, lane_log.lane)
+        self._on_streamed: Callable[[Settled], None] = lambda settled: None
+        self._unplanned: Counter[str | None] = Counter()
         self._outcomes = Outcomes(config, self._hosts, self.journal, debits, self._settled)
         self._robots_filter = RobotsFilter(robots, self._hosts, self._outcomes, self._start_document)
         self.dispatcher = Dispatcher(
@@ -93,7 +95,7 @@ class Session:
         ]
 
     def documents(self, work: Iterable[Work], *, tolerated: int = 0) -> list[Settled]:
-        """Fetch robots.txt files, sitemaps or listings, or read them back if the log has them."""
+        """Fetch robots.txt files or sitemaps, or read them back if the log has them."""
         work = list(work)
         failures_allowed, self._outcomes.failures_allowed = (
             self._outcomes.failures_allowed,
@@ -144,6 +146,44 @@ class Session:
         for each in unaffordable:
             self._outcomes.give_up(each, "budget", "the budget has no room for a retry")
 
+    def expect_stream(self, known: Mapping[str, int]) -> None:
+        """Hold the budget for the requests that are known, by origin. Those that follow are debited in waves."""
+        units = 0
+        for origin, count in known.items():
+            host = self._hosts.of(f"{origin}/")
+            host.backlog, units = count, units + count * host.profile.units
+        self._debits.is_open_ended = True
+        self._lane_log.ledger.reserve({self._lane_log.lane: units})
+
+    def stream(self, on_settled: Callable[[Settled], None]) -> None:
+        """Fetch what `send` has queued, and what `on_settled` goes on to send."""
+        self._on_streamed = on_settled
+        self._run()
+
+    def send(self, work: Work, *, is_known: bool) -> None:
+        """Queue a request. One that only a reply made known goes first, as cursors expire."""
+        host = self._hosts.of(work.url)
+        if is_known:
+            host.backlog = max(host.backlog - 1, 0)
+        else:
+            key, retry = self.config.job.host_key(host.name), host.profile.rules.retry
+            self._unplanned[key] += 1
+            earned = int(retry.budget * self._unplanned[key]) - int(retry.budget * (self._unplanned[key] - 1))
+            self._outcomes.retries_left[key] += earned
+        if work.failed_before:
+            host.health.streak.suspects.add(work)
+        self._outcomes.resume(work, self.resumed, first=not is_known)
+
+    def recall(self, work: Iterable[Work]) -> list[Work]:
+        """Take back the requests that have not left yet, and return them."""
+        wanted, taken = set(work), []
+        for host in {self._hosts.of(each.url) for each in wanted}:
+            taken += host.take_out(wanted)
+            self._hosts.schedule(host)
+        for each in taken:
+            self._debits.take_back(each)
+        return taken
+
     def _start_document(self, work: Work) -> None:
         for documents, pages in self._stored:
             row = documents.get(work.url)
@@ -164,6 +204,9 @@ class Session:
     def _settled(self, settled: Settled) -> None:
         if settled.work.purpose == PAGE:
             self.on_page(settled)
+            return
+        if settled.work.purpose in STREAMED:
+            self._on_streamed(settled)
             return
         if settled.work.purpose == ROBOTS:
             self._robots_filter.hear(settled)

@@ -12,7 +12,7 @@ from metered_fetch.policy.breaker import outage_timeout
 from metered_fetch.traffic.health import Health
 from metered_fetch.traffic.host_queue import Host, Hosts
 from metered_fetch.traffic.outcomes import Outcomes
-from metered_fetch.traffic.work import PAGE, Work
+from metered_fetch.traffic.work import PAGE_LIKE, Work
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class Stalls:
 
         failures_allowed = self.outcomes.failures_allowed
         stranded = sum(self.weigh(work) for host in stalled for work in host.queued())
+        stranded += sum(host.backlog for host in stalled)
         planned = max(stranded, sum(host.planned for host in stalled))
         stalls = []
         for host, cause in stalled.items():
@@ -102,7 +103,7 @@ class Stalls:
             # Where other URLs have been answered, one or two that fail last are likelier broken.
             return len(health.held) > 2 and any(failure.fault.unavailable for failure in failures)
         # Nothing has answered: a 500 counts too if it is for what discovery starts from.
-        is_discovery = any(work.purpose != PAGE for work in health.held)
+        is_discovery = any(work.purpose not in PAGE_LIKE for work in health.held)
         return any(is_discovery or failure.fault.unavailable for failure in failures)
 
     def _holders(self) -> Iterator[tuple[Health, Host]]:

@@ -21,6 +21,14 @@ SITEMAP = "sitemap"
 LISTING = "listing"
 CONTROL = "control"
 REDIRECT = "redirect"
+STEP = "step"
+SESSION = "session"
+"""A step's request that is made for its token or cookies."""
+
+PAGE_LIKE = (PAGE, STEP, SESSION)
+"""These get the job's `params`, and draw on its retry budget."""
+STREAMED = (STEP, SESSION)
+"""Whoever asks for these keeps track of their replies."""
 
 DISALLOWED = "robots"
 REDIRECT_DISALLOWED = "robots_on_redirect"
@@ -41,6 +49,10 @@ class Work:
     """Read as each request leaves, and filled by each reply."""
     secret: bool = False
     """Of its reply, only the status is stored."""
+    got_cookies: bool = False
+    failed_before: bool = False
+    """An earlier round could not get it, so its failing proves no outage."""
+    follows_redirects: bool = True
     hop: str | None = None
     """Where a redirect has led."""
     hops: int = 0

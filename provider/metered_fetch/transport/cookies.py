@@ -19,6 +19,12 @@ class CookieJar:
         )
         self._jar = http.cookiejar.CookieJar(policy)
 
+    def __copy__(self) -> CookieJar:
+        twin = CookieJar()
+        for cookie in self._jar:
+            twin._jar.set_cookie(cookie)
+        return twin
+
     def take(self, url: str, headers: Mapping[str, str]) -> None:
         """Keep the cookies that a response from `url` sets."""
         if lines := headers.get("set-cookie"):
@@ -29,6 +35,8 @@ class CookieJar:
             self._jar.extract_cookies(response, urllib.request.Request(url))
 
     def header_for(self, url: str) -> str | None:
+        if not len(self._jar):
+            return None
         request = urllib.request.Request(url)
         self._jar.add_cookie_header(request)
         return request.get_header("Cookie")

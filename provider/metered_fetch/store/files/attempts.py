@@ -24,6 +24,7 @@ GAVE_UP = "gave_up"
 STOPPED = "stopped"
 LOST = "lost"
 OUTAGE = "outage"
+JOINED = "joined"
 
 
 class Attempt(NamedTuple):
@@ -74,6 +75,9 @@ class Attempt(NamedTuple):
     retry_policy: str | None = None
     headers: str | None = None
     """The response's, a line each, without cookies and other secrets."""
+    sets_cookies: bool | None = None
+    parts: list[str] | None = None
+    """In a row that settles a step's request or list: the attempts that brought its replies, in order."""
 
     def envelope(self, body: builtins.bytes) -> Envelope:
         return Envelope(

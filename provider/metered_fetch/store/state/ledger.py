@@ -24,6 +24,8 @@ from metered_fetch.store.state.database import DEBITS, RESERVATIONS, Database, T
 T = TypeVar("T")
 
 RESERVATION_LIFE = 6 * HOUR
+# One lane's wave takes at most this part of what is left, so that it starves no other.
+WAVE_SHARE = 16
 
 
 @dataclass(frozen=True)
@@ -55,13 +57,19 @@ class Ledger:
         key = {"job": self.job, "run": self.run} if lane is None else self._key(lane)
         self._write(lambda transaction: transaction.delete(RESERVATIONS, **key))
 
-    def debit(self, lane: int, *, needed: int, wanted: int, planned: bool) -> int:
-        """Debit at least `needed` and return the amount. Only planned requests draw on the reservation."""
+    def debit(self, lane: int, *, needed: int, wanted: int, planned: bool, open_ended: bool = False) -> int:
+        """Debit at least `needed` and return the amount. Only planned requests draw on the reservation.
+
+        Work that is `open_ended` gets a wave beyond its reservation, which shrinks as a cap comes near.
+        """
 
         def decide(transaction: Transaction) -> int:
             held = transaction.get(RESERVATIONS, **self._key(lane)) if planned else None
             reserved = held.units if held and held.expires > transaction.now else 0
-            units = max(needed, min(wanted, reserved))
+            wave = 0
+            if open_ended and wanted > reserved:
+                wave = min((cap.left // WAVE_SHARE for cap in self._caps(transaction)), default=wanted)
+            units = max(needed, min(wanted, reserved + wave))
             self._require(transaction, units - reserved)
             if reserved:
                 self._hold(transaction, lane, max(0, reserved - units))
