@@ -7,22 +7,20 @@ from collections.abc import Callable
 from datetime import date
 from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperation
 
-from ada_url import join_url
-
 from metered_fetch.job.fields import DECIMAL_DIGITS, FieldSpec
+from metered_fetch.parsing.booleans import read_boolean
 from metered_fetch.parsing.dates import read_date, read_datetime
+from metered_fetch.parsing.links import read_url
 from metered_fetch.parsing.numbers import read_number
 from metered_fetch.parsing.refusals import BadValue
 
 _EXACT = Context(prec=DECIMAL_DIGITS, traps=[Inexact, InvalidOperation])
-_BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
-    ("false", "no", "off", "0"), False
-)
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
+may_be_grouped = re.compile(r"-?[1-9]\d{0,2}\.\d{3}").fullmatch
 
 
 class SchemaText(str):
-    """Text from schema.org markup, in which a dot is always the decimal mark."""
+    """Text from schema.org markup, in which a dot is meant to be the decimal mark."""
 
     __slots__ = ()
 
@@ -37,13 +35,13 @@ def convert(value: object, spec: FieldSpec, base_url: Callable[[], str]) -> obje
         case "decimal":
             return _decimal(_number(value, spec), spec.scale)
         case "boolean":
-            return value if isinstance(value, bool) else _boolean(as_text(value), spec)
+            return value if isinstance(value, bool) else read_boolean(as_text(value), spec)
         case "date":
             return read_date(value if isinstance(value, date) else as_text(value), spec)
         case "datetime":
             return read_datetime(value if isinstance(value, date) else as_text(value), spec)
         case "url":
-            return _url(as_text(value), base_url())
+            return read_url(as_text(value), base_url, is_link=True)
 
 
 def as_text(value: object) -> str:
@@ -64,7 +62,13 @@ def _number(value: object, spec: FieldSpec) -> Decimal:
     if isinstance(value, bool | date):
         raise BadValue("is not a number; check `type`")
     if isinstance(value, str) and not (isinstance(value, SchemaText) and re.fullmatch(r"-?\d+\.\d+", text)):
-        return read_number(text, spec.decimal_separator)
+        return read_number(text, spec.decimal_separator, spec.language)
+    # Sites print their 12.990 into markup as they show it. No JSON writer would keep that last zero.
+    if spec.decimal_separator == "," and may_be_grouped(text) and (isinstance(value, str) or text[-1] == "0"):
+        raise BadValue(
+            "ambiguous: the dot is decimal in markup, and thousands by `decimal_separator`; "
+            "add a `fallback` that reads the number as it is shown"
+        )
     number = Decimal(text)
     if not number.is_finite():
         raise BadValue("is not a finite number")
@@ -86,29 +90,3 @@ def _decimal(number: Decimal, scale: int) -> Decimal:
         raise BadValue(f"does not fit in {DECIMAL_DIGITS} digits with {scale} places; set `scale`") from None
     # As written where it can be, so that 19.99 is not shown as 19.990000000.
     return number if -scale <= int(number.as_tuple().exponent) <= 0 else scaled
-
-
-def _boolean(text: str, spec: FieldSpec) -> bool:
-    word = _word(text)
-    for answer, words in ((True, spec.true_values), (False, spec.false_values)):
-        if word in map(_word, words):
-            return answer
-    if bool(spec.true_values) != bool(spec.false_values):
-        return not spec.true_values
-    if word not in _BOOLEANS:
-        raise BadValue("is neither true nor false; list it in `true_values` or `false_values`")
-    return _BOOLEANS[word]
-
-
-def _word(text: str) -> str:
-    return re.sub(r"^https?://schema\.org/", "", text.strip().casefold())
-
-
-def _url(text: str, base: str) -> str:
-    try:
-        url = join_url(base, text)
-    except ValueError:
-        raise BadValue("is not a URL; set `attr` or `regex`") from None
-    if not url.startswith(("http://", "https://")):
-        raise BadValue("is not an http or https URL; set `attr`, or `type` to text")
-    return url

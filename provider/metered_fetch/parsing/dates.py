@@ -7,152 +7,189 @@ Here a text converts only if it has exactly one reading.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+import unicodedata
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta, timezone, tzinfo
 from decimal import Decimal
-from functools import cache
 from zoneinfo import ZoneInfo
 
 from metered_fetch.job.fields import FieldSpec
+from metered_fetch.parsing import cldr, zones
+from metered_fetch.parsing.clocks import CLOCK, day_periods, find_clocks, hour_in_period, time_of
+from metered_fetch.parsing.date_formats import read_formatted
+from metered_fetch.parsing.days import checked, find_day, names, with_common_years
 from metered_fetch.parsing.refusals import BadValue
+from metered_fetch.parsing.words import plain, words
 
-_TIME = re.compile(
-    r"""(?:(?<=\d)(?P<iso>T)|(?<![\d:+]))
-    (?P<hour>\d\d?)(?=:\d\d|\ ?[ap]\.?m\b)
-    (?::(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?)?
-    (?:\ ?(?P<half>[ap])\.?m\b\.?)?
-    (?:\ Uhr)?
-    (?:\ ?\(?(?P<name>(?-i:Z|[A-Z]{2,5})|utc|gmt)(?![a-z]))?
-    (?:\ ?(?P<sign>[+\u2212-])(?P<hours>\d\d?)(?P<colon>:)?(?P<minutes>\d\d)?(?![\d./-]))?""",
-    re.VERBOSE | re.IGNORECASE,
-)
-# Only abbreviations that name one offset the world over: not CST, IST or BST.
-_ZONE_HOURS = {
-    "Z": 0, "UT": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "MEZ": 1, "MESZ": 2,
-    "EET": 2, "EEST": 3, "EST": -5, "EDT": -4, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "JST": 9,
-}  # fmt: skip
-_FILLERS = {"st", "nd", "rd", "th", "of", "de", "del", "er", "\xba", *"\u5e74\u6708\u65e5\ub144\uc6d4\uc77c"}
+_LONGEST = 400
+_is_ordinary = re.compile(
+    r"20[0-4]\d-\d\d-\d\d(?:[T ](?:[01]\d|2[0-3]):\d\d:\d\d(?:\.\d{3}|\.\d{6})?(?:Z|[+-](?:0\d|1[0-4]):\d\d)?)?",
+    re.ASCII,
+).fullmatch
 _UNITS_A_SECOND = {"unix": 1, "unix_ms": 1000}
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+# Words around a time that say nothing of its zone or half of the day, so that no language need be loaded.
+_IDLE = frozenset((
+    "at", "on", "t", "posted", "published", "updated", "last", "modified", "uhr", "uur", "h", "hrs", "hr", "hs",
+    "o", "clock", "oclock", "hours", "horas", "heures",
+))  # fmt: skip
+_TIME_IN_WORDS = re.compile(
+    r"\b(?:half|quarter|halb|viertel|demie?|quart|media|cuarto|meia|mezza|moins|menos|past|ago)\b"
+)
+_HOUR_IN_WORDS = re.compile(
+    r"\b(?:o ?clock|uhr|heures?|at (?:one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve))\b|[点點時时시]"
+)
 
 
 def read_date(value: object, spec: FieldSpec) -> date:
     """Return the calendar date as it is written, whatever zone is beside it."""
     if isinstance(value, date):
-        return value.date() if isinstance(value, datetime) else value
+        return checked(value.date() if isinstance(value, datetime) else value)
+    raw = str(value)
+    if spec.date_format in _UNITS_A_SECOND:
+        return _timestamp(raw, spec).astimezone(ZoneInfo(spec.timezone or "UTC")).date()
+    if not spec.date_format and (moment := _ordinary(raw)):
+        return moment.date()
+    text = _tidied(raw, spec)
     if spec.date_format:
-        return _formatted(str(value), spec.date_format, spec).date()
-    return _day(_TIME.sub(" ", str(value)), spec)
+        return checked(read_formatted(text, spec.date_format, spec.language)[0].date(), raw, spec.language)
+    text = zones.take_zone(find_clocks(text)[0])[0]
+    return checked(find_day(text, words(text), spec).date, raw, spec.language)
 
 
 def read_datetime(value: object, spec: FieldSpec) -> datetime:
     """Return a moment in UTC."""
-    name = None
     if isinstance(value, date):
         moment = value if isinstance(value, datetime) else datetime.combine(value, time.min)
+        checked(moment.date())
+    elif spec.date_format in _UNITS_A_SECOND:
+        return _timestamp(str(value), spec)
     elif spec.date_format:
         moment = _formatted(str(value), spec.date_format, spec)
     else:
-        text = " ".join(str(value).split())
-        clock = _TIME.search(text)
-        day = _day(_TIME.sub(" ", text, count=1), spec)
-        moment = datetime.combine(day, _time(clock) if clock else time.min)
-        name = clock and clock["name"]
+        moment = _ordinary(str(value)) or _written(str(value), spec)
+    moment = (moment if moment.tzinfo else zones.in_default_zone(moment, spec.timezone)).astimezone(
+        timezone.utc
+    )
+    if moment == _EPOCH:
+        raise BadValue("is a placeholder for a date that is not set")
+    return moment
+
+
+def _ordinary(text: str) -> datetime | None:
+    if _is_ordinary(text):
+        with suppress(ValueError):
+            return datetime.fromisoformat(text.replace("Z", "+00:00"))
+    return None
+
+
+def _timestamp(text: str, spec: FieldSpec) -> datetime:
     try:
-        return (moment if moment.tzinfo else _in_zone(moment, spec.timezone, name)).astimezone(timezone.utc)
-    except OverflowError:
-        raise BadValue("is beyond the years 1 to 9999") from None
-
-
-@cache
-def month_names(language: str | None) -> dict[str, int]:
-    """Raises babel's UnknownLocaleError or ValueError for a language that it does not know."""
-    from babel import Locale  # Slow to import, and few jobs need it.
-
-    locales = [Locale.parse(name.replace("-", "_")) for name in ("en", language) if name]
-    return {"sept": 9} | {
-        name.casefold().rstrip(".").split()[-1]: number
-        for locale in locales
-        for context in ("format", "stand-alone")
-        for width in ("abbreviated", "wide")
-        for number, name in locale.months[context][width].items()
-        if not re.search(r"\d", name)
-    }
-
-
-def _formatted(text: str, date_format: str, spec: FieldSpec) -> datetime:
-    try:
-        if units := _UNITS_A_SECOND.get(date_format):
-            seconds = float(Decimal(text) / units)
-            return (_EPOCH + timedelta(seconds=seconds)).astimezone(ZoneInfo(spec.timezone or "UTC"))
-        return datetime.strptime(text, date_format)  # noqa: DTZ007  The caller adds the field's zone.
+        moment = _EPOCH + timedelta(seconds=float(Decimal(text) / _UNITS_A_SECOND[spec.date_format or ""]))
     except (ValueError, ArithmeticError):
-        raise BadValue(f"does not match `date_format` {date_format}") from None
+        raise BadValue(f"does not match `date_format` {spec.date_format}") from None
+    # 0 and -1 stand for "never", and seconds that are taken for milliseconds land in January 1970.
+    if abs(moment - _EPOCH) < timedelta(days=50 if spec.date_format == "unix_ms" else 1):
+        raise BadValue(f"is a placeholder, or not in the unit of `date_format` {spec.date_format}")
+    checked(moment.date())
+    return moment
 
 
-def _time(clock: re.Match[str]) -> time:
-    hour = int(clock["hour"])
-    if clock["half"] and hour <= 12:
-        hour = hour % 12 + (12 if clock["half"] in "pP" else 0)
-    microsecond = int((clock["fraction"] or "")[:6].ljust(6, "0"))
-    try:
-        return time(hour, int(clock["minute"] or 0), int(clock["second"] or 0), microsecond, _offset(clock))
-    except ValueError:
-        raise BadValue("is not a time of day; set `regex` or `date_format`") from None
+def _tidied(text: str, spec: FieldSpec) -> str:
+    text = " ".join(plain(text).split())
+    if len(text) > _LONGEST:
+        raise BadValue("is a long text, not a date; check the selector, or set `regex`")
+    if spec.date_format:
+        return text
+    if not text.isascii():
+        text = with_common_years(unicodedata.normalize("NFKC", text).replace("\u2236", ":"))
+    return re.sub(r"^(\d{4})(\d\d)(\d\d)(?=$|T\d| \d\d:)", r"\1-\2-\3", text)
 
 
-def _offset(clock: re.Match[str]) -> tzinfo | None:
-    hours = _ZONE_HOURS.get((clock["name"] or "").upper())
-    if not clock["sign"]:
-        return None if hours is None else timezone(timedelta(hours=hours))
-    is_offset = clock["iso"] or clock["second"] or hours == 0 or (clock["minutes"] and not clock["colon"])
-    if clock["sign"] != "+" and not is_offset:
+def _formatted(raw: str, date_format: str, spec: FieldSpec) -> datetime:
+    wall, rest = read_formatted(_tidied(raw, spec), date_format, spec.language)
+    checked(wall.date(), raw, spec.language)
+    rest, zone = zones.take_zone(rest)
+    return _placed(wall.replace(tzinfo=None), wall.tzinfo or zone, rest, words(rest), spec)
+
+
+def _written(raw: str, spec: FieldSpec) -> datetime:
+    text, clocks = find_clocks(_tidied(raw, spec))
+    text, zone = zones.take_zone(text)
+    said = words(text)
+    day = find_day(text, said, spec)
+    checked(day.date, raw, spec.language)
+    # In "Feb 9 18:30 UTC 2026", the time and its zone are inside the date.
+    kept = range(said.index(CLOCK), day.end - 1) if CLOCK in said[day.start : day.end] else ()
+    said = ["|" if day.start <= i < day.end and i not in kept else word for i, word in enumerate(said)]
+    if len(clocks) > 1:
+        raise BadValue("ambiguous: holds several times; set `regex` to pick one")
+    if _TIME_IN_WORDS.search(" ".join(said)):
+        raise BadValue("ambiguous: a part of the time is in words; set `regex` or `date_format`")
+    if clocks:
+        wall = datetime.combine(day.date, time_of(clocks[0]))
+        return _placed(wall, _offset(clocks[0], text) or zone, text, said, spec)
+    return _placed(datetime.combine(day.date, _time_in_words(said, spec)), zone, text, said, spec)
+
+
+def _time_in_words(said: list[str], spec: FieldSpec) -> time:
+    """Noon, or the start of a day that has no time."""
+    if not (loose := _loose(said)) and not _HOUR_IN_WORDS.search(" ".join(said)):
+        return time.min
+    found = day_periods(cldr.locales_for(spec.language, loose)).find(said)
+    phrases = [("".join(said[start:end]), periods) for start, end, periods in found]
+    periods = {
+        period for phrase, each in phrases if len(phrase) > (3 if phrase.isascii() else 1) for period in each
+    }
+    if periods == {(12, 13)} and phrases[-1][0] in ("noon", "midday", "midi", "正午", "mezzogiorno", "정오"):
+        return time(12)
+    if periods or _HOUR_IN_WORDS.search(" ".join(said)):
+        raise BadValue("ambiguous: gives the time in words; set `regex`, or `type` to date")
+    return time.min
+
+
+def _offset(clock: re.Match[str], text: str) -> tzinfo | None:
+    parts = clock.groupdict()
+    if not parts.get("sign"):
+        return None
+    is_offset = parts.get("iso") or parts["second"] or (parts["minutes"] and not parts["colon"])
+    if parts["sign"] == "-" and (
+        not is_offset or re.search(rf"{CLOCK} +(?::|[ap]\.?m)", text, re.IGNORECASE)
+    ):
         raise BadValue("ambiguous: may be a range of times; set `regex` to pick one")
-    size = timedelta(hours=int(clock["hours"]), minutes=int(clock["minutes"] or 0))
-    return timezone(size if clock["sign"] == "+" else -size)
+    return zones.offset(parts["sign"], parts["hours"], parts["minutes"])
 
 
-def _in_zone(wall: datetime, zone: str | None, name: str | None) -> datetime:
-    if zone is None:
-        stated = f"{name} names no one zone" if name else "states no time zone"
-        raise BadValue(f"ambiguous: {stated}; set `timezone`")
-    readings = [wall.replace(tzinfo=ZoneInfo(zone), fold=fold) for fold in (0, 1)]
-    # ET and its like stand for both standard and summer time.
-    readings = [r for r in readings if name in (None, r.tzname(), re.sub("[SD]T$", "T", r.tzname() or ""))]
-    if not readings:
-        raise BadValue(f"{name} is not the time in `timezone` {zone} then; correct it, or set `regex`")
-    if len({reading.utcoffset() for reading in readings}) > 1:
-        raise BadValue(f"ambiguous: the clocks in {zone} repeat or skip this time; select one with an offset")
-    return readings[0]
+def _loose(said: list[str]) -> list[str]:
+    english = names(("en",)).weekdays
+    return [w for w in said if w not in _IDLE and w not in ("|", CLOCK) and not english.at([w], 0)[1]]
 
 
-def _day(text: str, spec: FieldSpec) -> date:
-    text = re.sub(r"^\s*(\d{4})(\d\d)(\d\d)\s*$", r"\1-\2-\3", text)
-    tokens = [token for token in re.findall(r"\d+|[^\W\d]+", text.casefold()) if token not in _FILLERS]
-    numbers = [index for index, token in enumerate(tokens) if token.isdecimal()]
-    if len(numbers) > 3:
-        raise BadValue("ambiguous: holds more numbers than one date has; set `regex` or `date_format`")
-    # Three tokens in a row, with no number left outside them.
-    starts = range(max(numbers[-1] - 2, 0), min(numbers[0], len(tokens) - 3) + 1) if numbers else ()
-    triples = [tokens[start : start + 3] for start in starts]
-    days = {day for triple in triples for day in _readings(triple, spec)}
-    if len(days) > 1:
-        raise BadValue("ambiguous: day, month and year could be in several orders; set `date_order`")
-    if not days:
-        raise BadValue("is not a whole date; check `date_order`, or set `language`, `regex` or `date_format`")
-    return days.pop()
+def _placed(wall: datetime, zone: tzinfo | None, text: str, said: list[str], spec: FieldSpec) -> datetime:
+    """Apply what the words around the figures say of the half of the day, and of the zone."""
+    if CLOCK in said and (loose := _loose(said)):
+        foreign = [word for word in loose if word not in ("am", "pm", "a", "p", "m", "utc", "gmt", "z")]
+        is_stated = bool(spec.language)
+        locales = cldr.locales_for(spec.language, foreign)
+        hour, said = hour_in_period(wall.hour, _without_weekdays(said, locales), locales, is_stated=is_stated)
+        wall = wall.replace(hour=hour)
+    if isinstance(zone, ZoneInfo):
+        return zones.in_zone(wall, zone)
+    if zone:
+        return wall.replace(tzinfo=zone)
+    if not (loose := _loose(said)):
+        return zones.in_default_zone(wall, spec.timezone)
+    said = [word if word in loose or word == CLOCK else "|" for word in said]
+    return zones.in_stated_zone(wall, text, said, spec.timezone, spec.language)
 
 
-def _readings(tokens: list[str], spec: FieldSpec) -> Iterator[date]:
-    year_first = len(tokens[0]) == 4 and tokens[0].isdecimal()
-    in_figures = all(token.isdecimal() for token in tokens)
-    stated = spec.date_order if in_figures or not any(re.fullmatch(r"\d{4}", t) for t in tokens) else None
-    for order in ["ymd"] if year_first else [stated] if stated else ["dmy", "mdy", "ymd"]:
-        year, month, day = (tokens[order.index(part)] for part in "ymd")
-        # "March 12, 10" is more likely a date without its year than one in 2010.
-        if len(year) == 4 or (len(year) == 2 and (in_figures or stated)):
-            with suppress(ValueError, KeyError, OverflowError):
-                number = int(month) if month.isdecimal() else month_names(spec.language)[month]
-                century = 0 if len(year) == 4 else 2000 if int(year) < 69 else 1900
-                yield date(century + int(year), number, int(day))
+def _without_weekdays(said: list[str], locales: cldr.Locales) -> list[str]:
+    """A weekday may hold a half-day's name, as Thai's and Chinese's do. Short ones may be a zone's."""
+    said = list(said)
+    for start, end, _ in names(locales).weekdays.find(said):
+        if end - start > 2:
+            said[start:end] = ["|"] * (end - start)
+    return said
+
+
+month_names = cldr.family

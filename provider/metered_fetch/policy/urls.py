@@ -47,6 +47,19 @@ def normalise(text: str, base: str | None = None) -> str | None:
     return url
 
 
+def with_query_in(link: str, charset: str) -> str:
+    """A page's link as a browser sends it: the path in UTF-8, and the query in the page's own charset."""
+    if link.isascii() or charset.lower().startswith("utf"):
+        return link
+
+    def escaped(found: re.Match[str]) -> str:
+        return quote(found[0].encode(charset, "xmlcharrefreplace"), safe="")
+
+    address, hash_mark, fragment = trim(link).partition("#")
+    path, question_mark, query = address.partition("?")
+    return path + question_mark + re.sub(r"[^\x00-\x7f]+", escaped, query) + hash_mark + fragment
+
+
 def origin_of(url: str) -> str:
     """`https://shop.example:8443`, with no closing slash."""
     end = url.find("/", 8)
