@@ -241,3 +241,16 @@ def test_damage_gives_normalised_urls_or_a_discovery_error(text, at, lost, noise
     except DiscoveryError:
         return
     assert all(isinstance(item, Invalid) or normalise(item.url) == item.url for item in items)
+
+
+@pytest.mark.parametrize("prefix", ["news", "n"])
+@pytest.mark.parametrize(
+    ("lastmod", "day"), [("", 9), ("<lastmod/>", 9), ("<lastmod>2026-02-11</lastmod>", 11)]
+)
+@pytest.mark.parametrize("date", ["2026-02-09T08:00:00Z", "<![CDATA[2026-02-09]]>", "\n 2026-02-09\n"])
+def test_a_storys_date_fills_in_for_its_lastmod(prefix, lastmod, day, date):
+    news = "<_:news><_:title>2020-01-01</_:title><_:publication_date>{}</_:publication_date></_:news>"
+    video = "<video:video><video:publication_date>2020-01-01</video:publication_date></video:video>"
+    story = news.replace("_:", f"{prefix}:").format(date)
+    first, second = read(urlset(f"<url><loc>/a</loc>{story}{lastmod}</url><url><loc>/b</loc>{video}</url>"))
+    assert (first.lastmod.day, second.lastmod) == (day, None)

@@ -51,6 +51,7 @@ _IGNORED = "|".join(
 _match_usual_entry = re.compile(
     rf"\s*<url>\s*<loc>{_VALUE}</loc>\s*(?:(?:<lastmod>{_VALUE}</lastmod>|{_IGNORED})\s*)*</url>"
 ).match
+_find_news_date = re.compile(rf"<news:publication_date>{_VALUE}</").search
 _ATTRIBUTE = re.compile(r"""(?<![^\s"'])([\w.:-]+)\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"']+))""")
 _REFERENCE = re.compile(r"&(#[0-9]{1,8}|#[xX][0-9a-fA-F]{1,8}|[A-Za-z][A-Za-z0-9]{0,31});")
 
@@ -119,7 +120,10 @@ class Scanner:
             if self._entry is None and self.root and self.root.name == "urlset":
                 while usual := _match_usual_entry(text, at):
                     at = usual.end()
-                    yield usual[1] or usual[2] or "", usual[3] or usual[4]
+                    date = usual[3] or usual[4]
+                    if not date and (news := _find_news_date(text, usual.start(), at)):
+                        date = news[1] or news[2]
+                    yield usual[1] or usual[2] or "", date
             token = _find_token(text, at, end)
             if self._open:
                 self._keep(text[at : token.start() if token else end])
@@ -147,7 +151,9 @@ class Scanner:
         return found.end()
 
     def _keep(self, text: str) -> None:
-        if len(self._open) == 1 and self._text_length < _LONGEST_TEXT:
+        # A story's date is all that is wanted of <news:news>, so it stands as that element's text.
+        is_wanted = len(self._open) == 1 or self._open[-1].endswith(":publication_date")
+        if is_wanted and self._text_length < _LONGEST_TEXT:
             self._text.append(text)
             self._text_length += len(text)
 

@@ -145,7 +145,7 @@ def _names_a_sitemap(entry: Element, url: str, scanner: Scanner) -> bool:
 
 
 def _sitemap_parts(entry: Element, scanner: Scanner) -> tuple[list[Element], str | None]:
-    """The entry's own loc and lastmod, as against those of an image or another extension."""
+    """The entry's own loc and lastmod, as against an image's. A story with no lastmod has its news date."""
 
     def is_own(child: Element) -> bool:
         if child.prefix in ("", entry.prefix):
@@ -154,7 +154,9 @@ def _sitemap_parts(entry: Element, scanner: Scanner) -> tuple[list[Element], str
         return any("sitemaps.org" in scope.attributes.get(f"xmlns:{child.prefix}", "") for scope in scopes)
 
     own = [child for child in entry.children if child.name in ("loc", "lastmod") and is_own(child)]
-    date = next((child.text for child in own if child.name == "lastmod"), None)
+    dates = [child.text for child in own if child.name == "lastmod"]
+    dates += (child.text for child in entry.children if child.name == "news")
+    date = next(filter(trim, dates), None)
     return [child for child in own if child.name == "loc"], date
 
 
