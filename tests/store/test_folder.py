@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pyarrow as pa
 import pytest
 
-from metered_fetch.store.files.folder import Folder, to_rows
+from metered_fetch.store.files.folder import BATCH_BYTES, Folder, to_rows
 
 SCHEMA = pa.schema([("number", pa.int64())])
 
@@ -55,3 +55,20 @@ def test_what_is_not_there_is_empty_and_reading_does_not_create_it(tmp_path):
     folder.remove("a")
     assert (folder.names(), folder.read_json("a"), folder.exists("a")) == ([], None, False)
     assert not list(tmp_path.iterdir())
+
+
+def test_wide_rows_are_written_and_read_a_few_megabytes_at_a_time(tmp_path):
+    folder, schema = Folder.local(tmp_path), pa.schema([("text", pa.string())])
+    # The same text compresses to nothing, so the file's own sizes say nothing of its rows' width.
+    text = "x" * 100_000
+    with folder.row_writer("a.parquet", schema) as writer:
+        for _ in range(600):
+            writer.add((text,))
+    sizes = [batch.nbytes for batch in folder.batches("a.parquet")]
+    assert sum(sizes) > 600 * len(text) and max(sizes) < 2 * BATCH_BYTES
+
+
+def test_a_file_that_is_one_large_group_is_read_in_parts(tmp_path):
+    folder = Folder.local(tmp_path)
+    folder.write_table("a.parquet", pa.table({"text": [f"{number:100000}" for number in range(600)]}))
+    assert max(batch.nbytes for batch in folder.batches("a.parquet")) < 3 * BATCH_BYTES

@@ -29,6 +29,9 @@ from metered_fetch.store.outages import OUTAGE_TIMEOUT, retrying_outages
 T = TypeVar("T")
 
 BATCH_ROWS = 8192
+# Rows may be wide, so what is held at a time is bounded in bytes too.
+BATCH_BYTES = 8 * 2**20
+_MOST_UNPACKED_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,14 @@ class Folder:
 
     def __str__(self) -> str:
         return self.path if self.is_local else str(self.fs.unstrip_protocol(self.path))
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.path)
+
+    @property
+    def parent(self) -> Folder:
+        return replace(self, path=posixpath.dirname(self.path))
 
     @property
     def is_local(self) -> bool:
@@ -103,7 +114,13 @@ class Folder:
         self.write_text(name, json.dumps(value, indent=1))
 
     def parquet(self, name: str) -> pq.ParquetFile:
-        return pq.ParquetFile(self._at(name) if self.is_local else pa.BufferReader(self.read_bytes(name)))
+        if self.is_local:
+            return pq.ParquetFile(self._at(name), pre_buffer=False)
+        # One request gives one version of the file, and on disk it may be larger than memory.
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
+            copied = os.path.join(home, "file.parquet")
+            self._call(lambda: self.fs.get_file(self._at(name), copied))
+            return pq.ParquetFile(copied, pre_buffer=False)
 
     def read_table(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
         return self.parquet(name).read(columns, use_threads=False)
@@ -192,8 +209,11 @@ class Folder:
 
 
 def _batches(file: pq.ParquetFile, columns: Sequence[str] | None) -> Iterator[pa.RecordBatch]:
-    batches: Iterator[pa.RecordBatch] = file.iter_batches(BATCH_ROWS, columns=columns, use_threads=False)
-    return batches
+    # Group by group, as the writer bounds their bytes. Format 1 did not, but its files state their sizes.
+    for number in range(file.num_row_groups):
+        group = file.metadata.row_group(number)
+        rows = min(BATCH_ROWS, 1 + group.num_rows * 2 * BATCH_BYTES // max(group.total_byte_size, 1))
+        yield from file.iter_batches(rows, [number], columns, use_threads=False)
 
 
 class RowWriter:
@@ -205,11 +225,12 @@ class RowWriter:
         self._rows: list[Sequence[object]] = []
         self._batches: list[pa.RecordBatch] = []
         self._held_bytes = 0
+        self._pack_at = 1
 
     def add(self, row: Sequence[object]) -> None:
         self._rows.append(row)
         self.count += 1
-        if len(self._rows) >= BATCH_ROWS // 4:
+        if len(self._rows) >= self._pack_at:
             self._pack_rows()
 
     def add_batch(self, batch: pa.RecordBatch) -> None:
@@ -224,12 +245,16 @@ class RowWriter:
     def _pack_rows(self) -> None:
         if self._rows:
             rows, self._rows = self._rows, []
-            self._hold(to_batch(rows, self._schema))
+            batch = to_batch(rows, self._schema)
+            # Measuring each row would slow the narrow ones, so go by the width of the last few.
+            fitting = 1 + len(rows) * BATCH_BYTES // 4 // max(batch.nbytes, 1)
+            self._pack_at = min(fitting, 4 * self._pack_at, _MOST_UNPACKED_ROWS)
+            self._hold(batch)
 
     def _hold(self, batch: pa.RecordBatch) -> None:
         self._batches.append(batch)
         self._held_bytes += batch.nbytes
-        if self._held_bytes >= 8 * 2**20:
+        if self._held_bytes >= BATCH_BYTES:
             self._write()
 
     def _write(self) -> None:
