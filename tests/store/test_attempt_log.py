@@ -8,8 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from metered_fetch.policy.envelope import Outcome
-from metered_fetch.store.files.attempts import Attempt, AttemptLog, PageStore, new_segment_name
+from metered_fetch.store.files.attempts import Attempt, AttemptLog, PageStore
 from metered_fetch.store.files.folder import Folder
+from metered_fetch.store.files.segments import new_segment_name
 from metered_fetch.store.files.spend import Tally
 
 

@@ -10,10 +10,10 @@ from metered_fetch.errors import SetupError
 from metered_fetch.job.account import Account
 from metered_fetch.job.sections import Budget
 from metered_fetch.job.values import DAY
-from metered_fetch.store.files.attempts import segment_time
 from metered_fetch.store.files.documents import Summary
 from metered_fetch.store.files.folder import Folder
 from metered_fetch.store.files.layout import FORMAT_VERSION, JobFiles
+from metered_fetch.store.files.segments import segment_time
 from metered_fetch.store.files.spend import Tally
 from metered_fetch.store.state import run_index
 from metered_fetch.store.state.database import Database

@@ -7,7 +7,8 @@ from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from metered_fetch.store.files.attempts import Attempt, AttemptLog, new_segment_name
+from metered_fetch.store.files.attempts import Attempt, AttemptLog
+from metered_fetch.store.files.segments import new_segment_name
 from metered_fetch.store.files.spend import Tally
 from metered_fetch.store.state.leases import this_process
 from metered_fetch.traffic.runner import Runner
@@ -39,15 +40,18 @@ class Journal:
         self._segments: list[str] = []
         self._rows: list[Attempt] = []
         self._bodies: list[bytes | None] = []
+        self._earlier: list[str | None] = []
         self._bytes = 0
 
-    def add(self, body: bytes | None = None, **columns: Any) -> Attempt:
+    def add(self, body: bytes | None = None, earlier: str | None = None, **columns: Any) -> Attempt:
+        """`earlier` is the address of the body's last stored version."""
         if not self._rows:
             self._segments.append(new_segment_name())
         attempt_id = f"{self._segments[-1]}:{len(self._rows)}"
         attempt = Attempt(attempt_id, time.time(), **self._common, **columns)
         self._rows.append(attempt)
         self._bodies.append(body if self._keep_bodies else None)
+        self._earlier.append(earlier)
         self._bytes += len(body or b"")
         self.tally.add(attempt)
         self._observer.attempt(attempt)
@@ -84,6 +88,8 @@ class Journal:
     def _cut(self) -> None:
         if self._rows:
             self._unwritten.append(
-                self._writer.submit(self._log.append, self._segments[-1], self._rows, self._bodies)
+                self._writer.submit(
+                    self._log.append, self._segments[-1], self._rows, self._bodies, self._earlier
+                )
             )
-            self._rows, self._bodies, self._bytes = [], [], 0
+            self._rows, self._bodies, self._earlier, self._bytes = [], [], [], 0

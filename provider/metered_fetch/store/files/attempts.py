@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import time
-import uuid
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -14,7 +12,10 @@ import pyarrow.compute as pc
 from metered_fetch.policy.envelope import Envelope
 from metered_fetch.policy.headers import StoredHeaders
 from metered_fetch.store.files.folder import Folder, to_batch
+from metered_fetch.store.files.pages import PageFiles, PageReader, PageWriter, address_of
 from metered_fetch.store.files.rows import decode, schema_of
+from metered_fetch.store.files.segments import new_segment_name as new_segment_name
+from metered_fetch.store.files.segments import segment_time as segment_time
 
 DISCOVERY_LANE = -1
 NOT_IN_PLAN = -1
@@ -94,16 +95,6 @@ class Attempt(NamedTuple):
 
 
 SCHEMA = schema_of(Attempt)
-_PAGES = pa.schema([("body", pa.large_binary())])
-
-
-def new_segment_name() -> str:
-    return f"{time.time_ns() // 1_000_000}-{uuid.uuid4().hex[:8]}"
-
-
-def segment_time(name: str) -> float:
-    """Return when a segment was begun, or a merged file written."""
-    return int(name.partition("-")[0]) / 1000
 
 
 def among(spans: Sequence[range]) -> pc.Expression:
@@ -115,16 +106,27 @@ def among(spans: Sequence[range]) -> pc.Expression:
 
 
 class AttemptLog:
-    """The immutable segments under `attempts/` and `pages/` in one folder."""
+    """The immutable segments under `attempts/` and `pages/` in one folder.
 
-    def __init__(self, folder: Folder) -> None:
-        self.attempts, self.pages = folder / "attempts", folder / "pages"
+    :param oldest_base: A new body may be built on an earlier version that was fetched since this time.
+    """
 
-    def append(self, segment: str, rows: Sequence[Attempt], bodies: Sequence[bytes | None]) -> None:
+    def __init__(self, folder: Folder, *, oldest_base: float = 0.0) -> None:
+        self.name, self.attempts, self.pages = folder.name, folder / "attempts", folder / "pages"
+        self.page_files = PageFiles(folder.parent)
+        self._page_writer = PageWriter(self.page_files, oldest_base)
+
+    def append(
+        self,
+        segment: str,
+        rows: Sequence[Attempt],
+        bodies: Sequence[bytes | None],
+        earlier: Sequence[str | None] = (),
+    ) -> None:
+        """`earlier` has the address of each body's last version, where there is one."""
         # Bodies first: a row on record promises that its body is there.
         if any(bodies):
-            table = pa.Table.from_arrays([pa.array(bodies, pa.large_binary())], schema=_PAGES)
-            self.pages.write_table(f"{segment}.parquet", table, use_dictionary=False, write_statistics=False)
+            self._page_writer.write(f"{self.name}/{segment}", bodies, earlier)
         self.attempts.write_table(f"{segment}.parquet", pa.Table.from_batches([to_batch(rows, SCHEMA)]))
 
     def merge(self, segments: Sequence[str]) -> None:
@@ -169,19 +171,14 @@ class AttemptLog:
 
 
 class PageStore:
-    """Reads bodies, keeping the last segment open."""
+    """Reads the bodies of one log."""
 
     def __init__(self, log: AttemptLog) -> None:
-        self._pages = log.pages
-        self._segment = ""
-        self._bodies: pa.ChunkedArray = None
+        self._name, self._reader = log.name, PageReader(log.page_files)
 
     def body(self, attempt_id: str) -> bytes:
         """Raise FileNotFoundError if the body has been pruned."""
-        segment, row = _locate(attempt_id)
-        if segment != self._segment:
-            self._bodies, self._segment = self._pages.read_table(f"{segment}.parquet")["body"], segment
-        return self._bodies[row].as_py() or b""
+        return self._reader.body(address_of(self._name, attempt_id))
 
     def envelope(self, attempt: Attempt) -> Envelope:
         return attempt.envelope(self.body(attempt.attempt_id) if attempt.bytes else b"")

@@ -1,0 +1,251 @@
+"""The bodies of a job's pages: each stored whole, as a delta on an earlier version, or as a pointer to one.
+
+A body's address is `run/segment:row`: its run's stamp and its attempt's id.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, reduce
+from itertools import accumulate
+from typing import NamedTuple, TypeVar
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from metered_fetch.errors import SetupError
+from metered_fetch.policy.keys import fingerprint
+from metered_fetch.store.files.deltas import DeltaError, apply_delta, make_delta
+from metered_fetch.store.files.folder import Folder, to_batch
+from metered_fetch.store.files.migrations import require_readable, version_of
+from metered_fetch.store.files.rows import decode, schema_of
+from metered_fetch.store.files.segments import segment_time
+
+T = TypeVar("T")
+
+# A delta of more bytes is a real change, which later versions then build on rather than repeat.
+SMALL_DELTA = 2048
+# Real pages compress to about a fifth, so a delta that is over a tenth saves too little.
+WORTHWHILE = 10
+# Reading one body unpacks its whole group, and the pages of a group share their template.
+GROUP_BYTES = 2 * 2**20
+_DOWNLOADS = 16
+
+
+class Stored(NamedTuple):
+    """A row of a segment under `pages/`."""
+
+    body: bytes | None
+    """Whole if there are no bases, else a delta on the last of them. Null if it equals that one."""
+    digest: int | None = None
+    bases: list[str] | None = None
+    """The address of a whole body, and of up to two deltas that lead on from it."""
+
+
+_SCHEMA = schema_of(Stored)
+
+
+def address_of(stamp: str, attempt_id: str) -> str:
+    return f"{stamp}/{attempt_id}"
+
+
+def segment_of(address: str) -> str:
+    """Return `run/segment`."""
+    return address.rpartition(":")[0]
+
+
+def begun_at(segment: str) -> float:
+    return segment_time(segment.rpartition("/")[2])
+
+
+@dataclass(frozen=True)
+class PageFiles:
+    """The segments of all of a job's runs."""
+
+    runs: Folder
+
+    def folder(self, stamp: str) -> Folder:
+        return self.runs / stamp / "pages"
+
+    def segments(self, stamp: str) -> list[str]:
+        return [f"{stamp}/{name.removesuffix('.parquet')}" for name in self.folder(stamp).names()]
+
+    def place(self, segment: str) -> tuple[Folder, str]:
+        stamp, _, name = segment.partition("/")
+        return self.folder(stamp), f"{name}.parquet"
+
+    @property
+    def horizons(self) -> Folder:
+        """Its files are named for the times before which pages may be deleted at any moment."""
+        return self.runs.parent / "history" / "pruned_before"
+
+    def horizon(self) -> float:
+        return max(map(float, self.horizons.names()), default=0.0)
+
+    def write(self, segment: str, rows: Sequence[Stored]) -> None:
+        folder, name = self.place(segment)
+        with (
+            folder.writing(name) as draft,
+            pq.ParquetWriter(
+                draft, _SCHEMA, compression="zstd", use_dictionary=False, write_statistics=False
+            ) as file,
+        ):
+            for group in _groups(rows):
+                file.write_batch(to_batch(group, _SCHEMA))
+
+    def read(self, segment: str, wanted: Iterable[int] | None = None) -> dict[str, Stored]:
+        """Return some of a segment's rows, or all, by address. Raises FileNotFoundError if it has been deleted."""
+        folder, name = self.place(segment)
+        file = folder.parquet(name)
+        found: dict[str, Stored] = {}
+        require_readable(version_of(file.schema_arrow), folder)
+        sizes = (file.metadata.row_group(group).num_rows for group in range(file.num_row_groups))
+        starts, by_group = [0, *accumulate(sizes)], defaultdict(list)
+        for row in range(starts[-1]) if wanted is None else wanted:
+            by_group[bisect_right(starts, row) - 1].append(row)
+        for group, rows in by_group.items():
+            table = file.read_row_group(group, use_threads=False)
+            if wanted is not None:
+                table = table.take([row - starts[group] for row in rows])
+            found.update(zip((f"{segment}:{row}" for row in rows), decode(table, Stored), strict=True))
+        return found
+
+    def read_many(self, addresses: Iterable[str]) -> dict[str, Stored]:
+        """Return those of these rows that can be read, opening each segment once."""
+        wanted = defaultdict(list)
+        for address in set(addresses):
+            segment, _, row = address.rpartition(":")
+            wanted[segment].append(int(row))
+
+        def read(segment: str) -> dict[str, Stored]:
+            with suppress(OSError, pa.ArrowException):
+                return self.read(segment, wanted[segment])
+            return {}
+
+        return {address: row for rows in self.each(read, wanted) for address, row in rows.items()}
+
+    def each(self, action: Callable[[str], T], segments: Iterable[str]) -> list[T]:
+        """An object store is slow to answer, but answers many requests at once."""
+        if self.runs.is_local:
+            return list(map(action, segments))
+        with ThreadPoolExecutor(_DOWNLOADS, thread_name_prefix="metered-fetch-pages") as pool:
+            return list(pool.map(action, segments))
+
+
+class PageWriter:
+    """Stores segments, building on versions that were fetched since `not_before`."""
+
+    def __init__(self, files: PageFiles, not_before: float = 0.0) -> None:
+        self._files, self._not_before = files, not_before
+        self._listed = cache(lambda stamp: frozenset(files.segments(stamp)))
+
+    def write(self, segment: str, bodies: Sequence[bytes | None], earlier: Sequence[str | None]) -> None:
+        """`earlier` has the address of each body's last version, where there is one."""
+        whole = [Stored(body, fingerprint(body) if body else None) for body in bodies]
+        rows = self._shrunk(whole, earlier) if any(earlier) else whole
+        self._files.write(segment, rows)
+        bases = {segment_of(base) for row in rows for base in row.bases or ()}
+        # Pruning announces its horizon and then looks for what depends on older pages. This does the reverse,
+        # so one of the two always sees the other. No attempt row points here yet.
+        if bases and min(map(begun_at, bases)) < (horizon := self._files.horizon()):
+            self._not_before = horizon
+            self._files.write(segment, whole)
+
+    def _shrunk(self, whole: list[Stored], earlier: Sequence[str | None]) -> list[Stored]:
+        wanted = {
+            at: each for at, each in enumerate(earlier) if each and whole[at].body and self._lasts(each)
+        }
+        known = self._files.read_many(wanted.values())
+        rows, changed = whole.copy(), {}
+        for at, address in wanted.items():
+            if (last := known.get(address)) is None:
+                continue
+            chain = _chain(address, last)
+            if not chain or not all(map(self._lasts, chain)):
+                continue
+            if last.digest == whole[at].digest:
+                rows[at] = Stored(None, last.digest, chain)
+            else:
+                changed[at] = chain[:2]
+        known |= self._files.read_many({base for chain in changed.values() for base in chain} - known.keys())
+        for at, chain in changed.items():
+            with suppress(KeyError, DeltaError):  # What is damaged is no base.
+                rows[at] = _as_delta(whole[at], chain, [known[base].body or b"" for base in chain])
+        return rows
+
+    def _lasts(self, address: str) -> bool:
+        segment = segment_of(address)
+        return begun_at(segment) >= self._not_before and segment in self._listed(segment.partition("/")[0])
+
+
+class PageReader:
+    """Reads bodies by address. It is quickest in the order that they were stored."""
+
+    _OPEN_SEGMENTS = 3
+
+    def __init__(self, files: PageFiles) -> None:
+        self._files = files
+        self._open: dict[str, dict[str, Stored] | None] = {}
+
+    def body(self, address: str) -> bytes:
+        """Raise FileNotFoundError if the body has been deleted."""
+        try:
+            rows = self._rows(address)
+            stored = rows[address]
+            parts = [rows.get(each) or self._one(each)[each] for each in _chain(address, stored)]
+            body = reduce(apply_delta, [part.body or b"" for part in parts] or [b""])
+            if stored.digest in (None, fingerprint(body)):
+                return body
+            cause = "it differs from what was fetched"
+        except (pa.ArrowException, DeltaError) as error:
+            cause = str(error)
+        raise SetupError(f"The stored page {address} in {self._files.runs} is damaged ({cause}).")
+
+    def _rows(self, address: str) -> dict[str, Stored]:
+        """One page costs only its own bases. A second from the same segment is taken as the start of a scan."""
+        segment = segment_of(address)
+        is_scan = segment in self._open
+        rows = self._open.pop(segment, None)
+        if is_scan and rows is None:
+            rows = self._files.read(segment)
+            rows |= self._files.read_many(base for row in rows.values() for base in row.bases or ())
+        self._open[segment] = rows
+        if len(self._open) > self._OPEN_SEGMENTS:
+            del self._open[next(iter(self._open))]
+        return rows or self._one(address)
+
+    def _one(self, address: str) -> dict[str, Stored]:
+        segment, _, row = address.rpartition(":")
+        return self._files.read(segment, [int(row)])
+
+
+def _chain(address: str, stored: Stored) -> list[str]:
+    """Return the addresses of the parts that make up a body, the whole one first."""
+    return [*(stored.bases or ()), *([address] if stored.body else ())]
+
+
+def _as_delta(page: Stored, chain: list[str], parts: list[bytes]) -> Stored:
+    """Build on the last real change while little has changed since, and else on the last whole body."""
+    body = page.body or b""
+    if len(parts) == 2 and len(parts[1]) > SMALL_DELTA:
+        delta = make_delta(apply_delta(*parts), body)
+        if len(delta) <= max(SMALL_DELTA, len(parts[1]) // 2):
+            return Stored(delta, page.digest, chain)
+    if parts[0] == body:
+        return Stored(None, page.digest, chain[:1])
+    delta = make_delta(parts[0], body)
+    return Stored(delta, page.digest, chain[:1]) if WORTHWHILE * len(delta) <= len(body) else page
+
+
+def _groups(rows: Sequence[Stored]) -> Iterator[Sequence[Stored]]:
+    start = size = 0
+    for end, row in enumerate(rows, 1):
+        size += len(row.body or b"")
+        if size >= GROUP_BYTES or end == len(rows):
+            yield rows[start:end]
+            start, size = end, 0
