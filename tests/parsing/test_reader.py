@@ -81,7 +81,6 @@ def test_failures_name_their_check(read):
     assert read(LIST, {"a": {"json": "a"}}).failure[:2] == ("a", "JSON")
     assert read(LIST, {"a": {"json": "a"}}, items={"json": "a"}).failure[:2] == ("items", "JSON")
     assert read("<a><b>", {"a": {"xpath": "//b"}}, "text/xml").failure[:2] == ("a", "XML")
-    assert read("<a/>", {"a": {"css": "a"}}, "text/xml").failure[:2] == ("a", "HTML")
 
 
 def test_a_host_has_its_own_selectors_and_every_column(read):

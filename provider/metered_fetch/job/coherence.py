@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 
 from metered_fetch.job.auto import AutoField, auto_types
-from metered_fetch.job.fields import FieldSpec, Items, Selector
+from metered_fetch.job.fields import SCHEMA_ENGINES, FieldSpec, Items, Selector
 from metered_fetch.job.model import TAKEN_NAMES, Job
 from metered_fetch.job.schedule import Schedule
 from metered_fetch.job.source import KeyPath, Mistake
@@ -118,7 +118,9 @@ def _sources(job: Job) -> Iterator[Mistake]:
                 path, f"`auto` reads this as one {wanted} value; give a selector to read it otherwise"
             )
         if not job.parser and name not in placed:
-            yield Mistake(path, "give one of css, xpath, json, jsonld or regex, or name a `parser`")
+            yield Mistake(
+                path, "give one of css, xpath, json, jsonld, schema, header or regex, or name a `parser`"
+            )
 
 
 def _scopes(job: Job) -> Iterator[Mistake]:
@@ -134,7 +136,10 @@ def _scopes(job: Job) -> Iterator[Mistake]:
 
 
 def _out_of_scope(selector: Selector, items: Items | None) -> str | None:
-    in_data = items is not None and items.engine in ("json", "jsonld")
+    if selector.within:
+        outer = _out_of_scope(selector.within, None if selector.within.page else items)
+        return outer or _out_of_scope(selector.model_copy(update={"within": None}), None)
+    in_data = items is not None and items.engine in ("json", *SCHEMA_ENGINES)
     if selector.attr and not selector.engine and (items is None or in_data):
         return "give css or xpath for the element that has this attribute"
     if in_data and selector.engine in ("css", "xpath"):
@@ -143,7 +148,7 @@ def _out_of_scope(selector: Selector, items: Items | None) -> str | None:
         return (
             "an XPath that starts with / gives every item the same value; start it with . or add `page: true`"
         )
-    if selector.jsonld and not selector.jsonld[0].isupper() and not in_data:
+    if selector.engine in SCHEMA_ENGINES and not selector.expression[0].isupper() and not in_data:
         return "a JSON-LD path starts with a type, as in Product.offers.price"
     return None
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from metered_fetch.job.values import OneOrMany, Pattern, Section, Zone
 
-ENGINES = ("css", "xpath", "json", "jsonld")
+ENGINES = ("css", "xpath", "json", "jsonld", "schema", "header")
+SCHEMA_ENGINES = ("jsonld", "schema")
 DECIMAL_DIGITS = 38
 
 _STEP = r"[^\s.\[\]]+(\[-?\d+\])?"
@@ -35,12 +36,18 @@ def _checked_css(css: str) -> str:
 
 def _checked_jsonld(path: str) -> str:
     if not re.fullmatch(rf"{_STEP}(\.{_STEP})*", path):
-        raise ValueError(f"{path!r} is not a JSON-LD path; write it like Product.offers.price")
+        raise ValueError(f"{path!r} is not a schema.org path; write it like Product.offers.price")
     return path
 
 
+def _checked_header(name: str) -> str:
+    if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+        raise ValueError(f"{name!r} is not a header's name; write it like X-Total-Count")
+    return name
+
+
 class Query(Section):
-    """One expression in one of the four languages."""
+    """One expression in one of the languages."""
 
     model_config = ConfigDict(populate_by_name=True)
 
@@ -48,20 +55,30 @@ class Query(Section):
     """A CSS selector."""
     xpath: str | None = None
     """An XPath 1.0 expression."""
-    # Pydantic's models have a method called `json`.
+    # Pydantic's models have methods called `json` and `schema`.
     jmespath: str | None = Field(default=None, alias="json")
     """A JMESPath expression, for a JSON reply."""
     jsonld: Annotated[str, AfterValidator(_checked_jsonld)] | None = None
     """A JSON-LD type and the properties below it, such as `Product.offers.price`."""
+    schema_path: Annotated[str, AfterValidator(_checked_jsonld)] | None = Field(default=None, alias="schema")
+    """As `jsonld`, over JSON-LD and microdata alike."""
+    header: Annotated[str, AfterValidator(_checked_header)] | None = None
+    """The name of a response header. For a URL, `Link` gives its `rel="next"`."""
+    within: Selector | None = None
+    """Look in the text that this selects, as in a document of its own: JSON, a JavaScript literal or HTML."""
 
     @model_validator(mode="after")
     def _has_one_language(self) -> Query:
         if len(stated := self._stated()) > 1:
             raise ValueError(f"{' and '.join(stated)} exclude each other; keep one, or use `fallback`")
+        if self.within and not self.within.selects:
+            raise ValueError(f"within needs one of {', '.join(ENGINES)}, attr or regex")
+        if self.within and self.header:
+            raise ValueError("a header is not within anything; did you mean within: {header: ...}?")
         return self
 
     def _stated(self) -> dict[str, str]:
-        expressions = (self.css, self.xpath, self.jmespath, self.jsonld)
+        expressions = (self.css, self.xpath, self.jmespath, self.jsonld, self.schema_path, self.header)
         return {engine: text for engine, text in zip(ENGINES, expressions, strict=True) if text is not None}
 
     @property
@@ -78,8 +95,8 @@ class Items(Query):
 
     @model_validator(mode="after")
     def _selects(self) -> Items:
-        if not self.engine:
-            raise ValueError("give one of css, xpath, json or jsonld")
+        if self.engine in (None, "header"):
+            raise ValueError("give one of css, xpath, json, jsonld or schema")
         return self
 
 
@@ -95,13 +112,18 @@ class Selector(Query):
 
     @model_validator(mode="after")
     def _attr_has_an_element(self) -> Selector:
-        if self.attr and self.engine in ("json", "jsonld"):
+        if self.attr and self.engine not in (None, "css", "xpath"):
             raise ValueError(f"attr reads an HTML attribute, so it does not go with {self.engine}")
+        if self.within and not (self.engine or self.regex):
+            raise ValueError('say what to read within it: css, xpath, regex, or json ("@" is all of it)')
         return self
 
     @property
     def selects(self) -> bool:
         return bool(self.engine or self.attr or self.regex)
+
+    def as_field(self, **settings: Any) -> FieldSpec:
+        return FieldSpec(**{name: getattr(self, name) for name in Selector.model_fields}, **settings)
 
 
 class FieldSpec(Selector):
@@ -109,7 +131,9 @@ class FieldSpec(Selector):
 
     fallback: OneOrMany[Selector] = []
     """Other places to look, in order, until one gives a value."""
-    type: Literal["text", "integer", "decimal", "boolean", "date", "datetime", "url"] = "text"
+    type: Literal[
+        "text", "integer", "decimal", "boolean", "date", "datetime", "url", "json", "html", "markdown"
+    ] = "text"
     """The column's type."""
     all: bool = False
     """Keep every match, as a list, instead of the first."""
@@ -138,7 +162,7 @@ class FieldSpec(Selector):
             if self.type not in types and getattr(self, name) != FieldSpec.model_fields[name].default:
                 raise ValueError(f"{name} needs type: {' or '.join(types)}, and the type is {self.type}")
         if not all(selector.selects for selector in self.fallback):
-            raise ValueError("each fallback needs one of css, xpath, json, jsonld, attr or regex")
+            raise ValueError(f"each fallback needs one of {', '.join(ENGINES)}, attr or regex")
         return self
 
     @property
@@ -151,3 +175,7 @@ class FieldSpec(Selector):
         """The same text for two fields exactly when they can share a column."""
         single = f"decimal with scale {self.scale}" if self.type == "decimal" else self.type
         return f"list of {single}" if self.all else single
+
+
+for _section in (Query, Items, Selector):
+    _section.model_rebuild()

@@ -26,7 +26,7 @@ def keys_of(section: type[Section]) -> list[str]:
 def section_at(key_path: KeyPath) -> type[Section] | None:
     path: tuple[str, ...] = ()
     for part in key_path:
-        if isinstance(part, str):
+        if isinstance(part, str) and not (part == "within" and path[-1:] == ("within",)):
             path = (*path, ANY_NAME if (*path, ANY_NAME) in sections() else part)
     return sections().get(path)
 
@@ -35,6 +35,8 @@ def _sections_in(annotation: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple
     if get_origin(annotation) is None and isinstance(annotation, type) and issubclass(annotation, Section):
         yield path, annotation
         for name, info in annotation.model_fields.items():
-            yield from _sections_in(info.annotation, (*path, name))
+            # `within` nests to any depth, and is the same section at each.
+            if (name,) != path[-1:] or name != "within":
+                yield from _sections_in(info.annotation, (*path, name))
     for argument in get_args(annotation):
         yield from _sections_in(argument, (*path, ANY_NAME) if get_origin(annotation) is dict else path)

@@ -16,8 +16,8 @@ from metered_fetch.job.model import Job
 from metered_fetch.job.source import KeyPath
 from metered_fetch.parsing.dates import month_names
 from metered_fetch.parsing.exact_json import compile_jmespath
-from metered_fetch.parsing.page import compile_xpath
 from metered_fetch.parsing.reader import load_parser
+from metered_fetch.parsing.xpath import compile_xpath
 
 _Check = tuple[KeyPath, Callable[[str], object], str | None]
 
@@ -56,6 +56,7 @@ def _query_checks(path: KeyPath, query: Query | None) -> Iterator[_Check]:
         yield (*path, "css"), _css, query.css
         yield (*path, "xpath"), _xpath, query.xpath
         yield (*path, "json"), _jmespath, query.jmespath
+        yield from _query_checks((*path, "within"), query.within)
 
 
 def _css(selector: str) -> None:

@@ -15,6 +15,9 @@ _TYPES = {
     "date": pa.date32(),
     "datetime": pa.timestamp("us", tz="UTC"),
     "url": pa.string(),
+    "json": pa.string(),
+    "html": pa.string(),
+    "markdown": pa.string(),
 }
 
 

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import date
 from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperation
 
 from metered_fetch.job.fields import DECIMAL_DIGITS, FieldSpec
 from metered_fetch.parsing.booleans import read_boolean
 from metered_fetch.parsing.dates import read_date, read_datetime
+from metered_fetch.parsing.exact_json import json_text
 from metered_fetch.parsing.links import read_url
+from metered_fetch.parsing.markdown import markdown_of
 from metered_fetch.parsing.numbers import read_number
 from metered_fetch.parsing.refusals import BadValue
 
@@ -25,11 +28,22 @@ class SchemaText(str):
     __slots__ = ()
 
 
+@dataclass(frozen=True, slots=True)
+class Whole:
+    """A value for the type `json`, which counts even if it is a list or an empty text."""
+
+    value: object
+
+
 def convert(value: object, spec: FieldSpec, base_url: Callable[[], str]) -> object:
     """Raises BadValue."""
     match spec.type:
-        case "text":
+        case "text" | "html":
             return as_text(value)
+        case "markdown":
+            return markdown_of(as_text(value), base_url()) or None
+        case "json":
+            return as_text(json_text(value.value if isinstance(value, Whole) else value))
         case "integer":
             return _integer(_number(value, spec))
         case "decimal":

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import copy
 import json
+import re
+from collections.abc import Callable
+from datetime import date
 from decimal import Decimal
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import jmespath
@@ -17,13 +20,42 @@ from metered_fetch.parsing.refusals import BadValue, Unreadable
 # JMESPath's functions know a number by the name of its class.
 _Number = type("float", (Decimal,), {})
 _DECODER = json.JSONDecoder(parse_float=_Number, parse_constant=lambda _: None, strict=False)
+_encode = json.JSONEncoder(ensure_ascii=False).encode
+_is_plain_path = re.compile(r"[A-Za-z_]\w*(\.[A-Za-z_]\w*)*", re.ASCII).fullmatch
 
 
-def parse_json(text: str, *, allow_tail: bool = False) -> Any:
+def parse_json(text: str) -> Any:
     try:
-        return _DECODER.raw_decode(text)[0] if allow_tail else _DECODER.decode(text.removeprefix("\ufeff"))
+        return _DECODER.decode(text.removeprefix("\ufeff"))
     except (ValueError, ArithmeticError, RecursionError):
         raise Unreadable("JSON", f"not JSON: {text.strip()[:60]!r}") from None
+
+
+def json_at(text: str, start: int) -> tuple[Any, int]:
+    """Return the value that starts there, and where it ends. Raises ValueError."""
+    return _DECODER.raw_decode(text, start)
+
+
+def number(digits: str) -> int | Decimal:
+    return int(digits) if digits.lstrip("+-").isdigit() else _Number(digits)
+
+
+def json_text(value: object) -> str:
+    """Write a value as JSON, with its numbers' own digits. Raises BadValue."""
+    try:
+        return _written(value)
+    except (TypeError, ValueError, RecursionError):
+        raise BadValue("cannot be written as JSON; select a part of it") from None
+
+
+def _written(value: object) -> str:
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{_encode(str(key))}: {_written(each)}' for key, each in value.items())}}}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_written, value))}]"
+    if isinstance(value, Decimal | float):
+        return str(value) if Decimal(value).is_finite() else "null"
+    return _encode(value.isoformat() if isinstance(value, date) else value)
 
 
 def _exact(value: object) -> object:
@@ -71,3 +103,18 @@ def search(expression: str, data: object) -> Any:
         if getattr(error, "current_value", "") is None:
             return None
         raise BadValue(f"`json` does not apply to this reply: {str(error)[:200]}") from None
+
+
+@lru_cache(maxsize=4096)
+def searcher(expression: str) -> Callable[[Any], Any]:
+    """Return a function from data to the expression's result. Plain keys skip JMESPath's interpreter."""
+    if not _is_plain_path(expression):
+        return partial(search, expression)
+    keys = expression.split(".")
+
+    def follow(data: Any) -> Any:
+        for key in keys:
+            data = data.get(key) if isinstance(data, dict) else None
+        return data
+
+    return follow

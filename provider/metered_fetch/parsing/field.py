@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import filterfalse
 from typing import Any
 
-from metered_fetch.job.fields import FieldSpec, Selector
-from metered_fetch.parsing.convert import SchemaText, as_text, convert
-from metered_fetch.parsing.jsonld import plain_value
-from metered_fetch.parsing.page import Page, Scope, attribute_of, is_element, text_of
+from metered_fetch.job.fields import SCHEMA_ENGINES, FieldSpec, Selector
+from metered_fetch.parsing.convert import SchemaText, Whole, as_text, convert
+from metered_fetch.parsing.graph import plain_value
+from metered_fetch.parsing.js_literal import parse_literal
+from metered_fetch.parsing.microdata import ElementText
+from metered_fetch.parsing.page import Page, Scope, attribute_of, is_element, markup_of, raw_text_of, text_of
 from metered_fetch.parsing.refusals import BadValue, Unreadable
+from metered_fetch.parsing.selection import Finder, kept_group, next_links
 
 MAX_RAW = 200
 
@@ -41,8 +44,10 @@ class FieldReader:
         self.name = name
         self.spec = spec
         self._sources = [_Source(selector, spec) for selector in spec.selectors]
-        self.has_selector = bool(self._sources)
         self.same_for_all_items = all(selector.page for selector in spec.selectors)
+
+    def read_each(self, scopes: Sequence[Scope]) -> list[Found]:
+        return [self.read(scope) for scope in scopes]
 
     def read(self, scope: Scope) -> Found:
         """Return the first value that a selector gives. Raises Unreadable if none can read such a page."""
@@ -82,31 +87,75 @@ class FieldReader:
 
 def unpacked(value: object, spec: FieldSpec) -> list[object]:
     """Return a list's members as the matches, unless a field for one value would lose some of them."""
+    if spec.type == "json":
+        members = value if spec.all and isinstance(value, list | tuple) else [value]
+        return [Whole(member) for member in members if member is not None]
     return list(value) if isinstance(value, list | tuple) and (spec.all or len(value) < 2) else [value]
 
 
 class _Source:
     def __init__(self, selector: Selector, spec: FieldSpec) -> None:
         self.expression = selector.expression
-        self._engine = selector.engine
+        self._finder = Finder(selector, several=spec.all)
         self._selector = selector
         self._spec = spec
         self._regex = re.compile(selector.regex) if selector.regex else None
 
     def values(self, scope: Scope) -> Iterable[object]:
-        matches = self._matches(scope.page if self._selector.page else scope)
-        return matches if self._regex is None else _captures(self._regex, matches)
+        scope = scope.page if self._selector.page else scope
+        if self._finder.within is None:
+            return self._values_in(scope)
+        return self._values_within(self._finder.within.documents(scope))
+
+    def _values_within(self, documents: list[Page]) -> Iterator[object]:
+        unreadable = []
+        for document in documents:
+            try:
+                yield from self._values_in(document)
+            except Unreadable as error:
+                unreadable.append(error)
+        if unreadable and len(unreadable) == len(documents):
+            raise BadValue(f"cannot be read, as what `within` selects is {unreadable[0].actual}")
+
+    def _values_in(self, scope: Scope) -> Iterable[object]:
+        matches = self._matches(scope)
+        if self._regex:
+            matches = _captures(self._regex, matches)
+        if self._spec.type == "json" and (
+            self._regex or self._finder.engine not in ("json", *SCHEMA_ENGINES)
+        ):
+            return map(_as_data, filterfalse(_is_blank, matches))
+        return matches
 
     def _matches(self, scope: Scope) -> Iterable[object]:
-        if self._engine is None:
+        engine, spec = self._finder.engine, self._spec
+        if engine is None:
             return [self._value_of(scope.element) if self._selector.attr else scope.text]
-        found = scope.find(self._engine, self.expression)
-        if self._engine == "json":
-            (result,) = found
-            return unpacked(result, self._spec)
-        if self._engine == "jsonld":
-            return (plain_value(value, as_url=self._spec.type == "url") for value in found)
-        return map(self._value_of, found)
+        found = self._finder.find(scope)
+        if engine == "json":
+            return found if self._regex and spec.type == "json" else unpacked(found[0], spec)
+        if engine in SCHEMA_ENGINES:
+            return found if spec.type == "json" else map(self._schema_value, found)
+        if (
+            engine == "header"
+            and spec.type == "url"
+            and self.expression.lower() == "link"
+            and not self._regex
+        ):
+            return [link for header in found for link in next_links(header)]
+        return map(self._match_value, found)
+
+    def _schema_value(self, value: Any) -> object:
+        value = plain_value(value, as_url=self._spec.type == "url")
+        is_shown = isinstance(value, ElementText) and self._spec.type != "text"
+        return self._match_value(value.element) if is_shown else value
+
+    def _match_value(self, match: Any) -> object:
+        if self._spec.type in ("html", "markdown", "json") and is_element(match) and not self._selector.attr:
+            if match.tag == "meta":
+                return attribute_of(match, "content")
+            return raw_text_of(match) if self._spec.type == "json" else markup_of(match)
+        return self._value_of(match)
 
     def _value_of(self, match: Any) -> object:
         if not is_element(match):
@@ -135,8 +184,22 @@ class _Source:
 def _captures(regex: re.Pattern[str], values: Iterable[object]) -> Iterator[str]:
     for value in values:
         for match in () if value is None else regex.finditer(as_text(value)):
-            groups = [group for group in match.groups() if group is not None]
-            yield (groups[0] if groups else "" if match.groups() else match[0]).strip()
+            yield (match[kept_group(match)] or "").strip()
+
+
+def _as_data(value: object) -> Whole:
+    """Read a text that holds an object or a list as that, and any other as a string."""
+    if not isinstance(value, str):
+        return Whole(value)
+    try:
+        data = parse_literal(value)
+    except Unreadable:
+        data = None
+    if isinstance(data, dict | list):
+        return Whole(data)
+    if value.lstrip().startswith(("{", "[")):
+        raise BadValue("starts like JSON and is not; set `type` to text")
+    return Whole(value.strip())
 
 
 def _is_blank(raw: object) -> bool:

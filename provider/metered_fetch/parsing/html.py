@@ -1,14 +1,11 @@
-"""HTML elements: finding them, their text, and a copy of the tree for XPath."""
+"""HTML elements: finding them, and their text."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from typing import Any
 
-from lxml import etree
-from selectolax.lexbor import LexborNode
+from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
 _TEXT = "-text"
 _UNSEEN = frozenset(("script", "style", "template", "noscript"))
@@ -17,7 +14,23 @@ _BLOCKS = frozenset((
     "figcaption", "figure", "footer", "form", "h1", "h2", "h3", "h4", "h5", "h6", "header", "hr", "li",
     "main", "nav", "ol", "option", "p", "pre", "section", "summary", "table", "td", "th", "tr", "ul",
 ))  # fmt: skip
-_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+def parse(markup: str | bytes) -> LexborNode:
+    """Return the root of the tree that a browser builds. Bytes must be UTF-8."""
+    # With events, the time for a <select> grows with the square of its options.
+    root = LexborHTMLParser(markup, options=LexborDocumentOptions.WO_EVENTS).root
+    assert root is not None
+    return root
+
+
+def is_icon_title(element: LexborNode) -> bool:
+    if element.tag != "title":
+        return False
+    around = element.parent
+    while around is not None and around.tag != "svg":
+        around = around.parent
+    return around is not None
 
 
 def select(scope: LexborNode, css: str) -> list[LexborNode]:
@@ -59,47 +72,3 @@ def _pieces(element: LexborNode) -> Iterator[str]:
                 pending += (" ", node.first_child, " ")
             elif tag not in _UNSEEN:
                 pending.append(node.first_child)
-
-
-class Mirror:
-    """The browser's tree, copied for lxml.
-
-    lxml's own HTML parser builds a different tree (no tbody, for one). With a copy, CSS and XPath
-    agree, and either can look inside an item that the other has found.
-    """
-
-    def __init__(self, root: LexborNode) -> None:
-        self._copies: dict[int, Any] = {}
-        self._originals: dict[Any, LexborNode] = {}
-        pending = [(root, self._copy(root, None))]
-        while pending:
-            node, copy = pending.pop()
-            last = None
-            for child in node.iter(include_text=True):
-                tag = child.tag or "-"
-                if tag == _TEXT:
-                    text = _NOT_IN_XML.sub(" ", child.text_content or "")
-                    if last is None:
-                        copy.text = (copy.text or "") + text
-                    else:
-                        last.tail = (last.tail or "") + text
-                elif tag[0].isalpha():
-                    last = self._copy(child, copy)
-                    pending.append((child, last))
-
-    def _copy(self, node: LexborNode, parent: Any) -> Any:
-        tag = re.sub(r"[^A-Za-z0-9:_.-]", "_", node.tag or "_")
-        # An element made by the HTML parser takes names that XML would not, and so do its children.
-        copy = etree.HTMLParser().makeelement(tag) if parent is None else etree.SubElement(parent, tag)
-        for name, value in node.attributes.items():
-            with suppress(ValueError):
-                copy.set(name, _NOT_IN_XML.sub(" ", value or ""))
-        self._copies[node.mem_id] = copy
-        self._originals[copy] = node
-        return copy
-
-    def copy_of(self, node: LexborNode) -> Any:
-        return self._copies[node.mem_id]
-
-    def original_of(self, copy: Any) -> LexborNode:
-        return self._originals[copy]

@@ -2,38 +2,37 @@
 
 from __future__ import annotations
 
-import math
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from functools import cached_property, lru_cache
-from typing import Any
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, Literal
 
 from lxml import etree
-from selectolax.lexbor import LexborHTMLParser, LexborNode
+from selectolax.lexbor import LexborNode
 
-from metered_fetch.job.fields import Query
-from metered_fetch.parsing import html
-from metered_fetch.parsing.exact_json import parse_json, search
-from metered_fetch.parsing.jsonld import Graph, parse_blocks
-from metered_fetch.parsing.refusals import BadValue, Unreadable
+from metered_fetch.parsing import html, jsonld, microdata, xml
+from metered_fetch.parsing.exact_json import json_text, parse_json
+from metered_fetch.parsing.graph import Graph, Subject
+from metered_fetch.parsing.js_literal import parse_literal
+from metered_fetch.parsing.refusals import Unreadable
+from metered_fetch.parsing.xpath import Mirror, evaluate, reach_of
 from metered_fetch.policy.envelope import Envelope
 from metered_fetch.policy.urls import normalise
 
-_JSONLD_SCRIPTS = 'script[type*="ld+json" i]'
-
-
-@lru_cache(maxsize=4096)
-def compile_xpath(expression: str) -> Any:
-    namespaces = {"re": "http://exslt.org/regular-expressions"}
-    return etree.XPath(expression, namespaces=namespaces, smart_strings=False)
+_starts_like_json = re.compile(r"[\s\ufeff]*[\[{]").match
+_has_base = re.compile(r"<[bB][aA][sS][eE][\s/]").search
+_asks_for_bare_title = re.compile(r"(?:^|,)\s*(?:html\s+)?title\s*(?:,|$)").search
+_TITLE_PARTS = re.compile(r"\s+[|:\u00b7\u2013\u2014-]+\s+")
 
 
 class Scope(ABC):
     """What a selector looks in."""
 
-    @property
-    @abstractmethod
-    def page(self) -> Page: ...
+    page: Page
+    """The reply."""
+    document: Page
+    """The reply, or the document within it, that this is a part of."""
 
     @property
     @abstractmethod
@@ -42,7 +41,7 @@ class Scope(ABC):
     @property
     @abstractmethod
     def element(self) -> Any:
-        """A LexborNode or, on an XML page, an lxml element."""
+        """A LexborNode or, in XML, an lxml element."""
 
     @property
     @abstractmethod
@@ -50,99 +49,183 @@ class Scope(ABC):
 
     @property
     @abstractmethod
-    def graph(self) -> Graph: ...
+    def graph(self) -> Graph:
+        """The JSON-LD."""
 
-    def find(self, engine: str, expression: str) -> Iterable[Any]:
-        """Return the matching elements or values. A JMESPath result is one value, even a list."""
-        if engine == "json":
-            return [search(expression, self.data)]
-        if engine == "jsonld":
-            return self.graph.find(expression)
-        if engine == "xpath":
-            return self._by_xpath(expression)
-        return html.select(self._html(), expression)
+    @property
+    @abstractmethod
+    def schema(self) -> Graph:
+        """The JSON-LD and the microdata."""
 
-    def _html(self) -> LexborNode:
-        if not isinstance(self.element, LexborNode):
-            raise Unreadable("HTML", "not HTML; use xpath for XML, and json for JSON")
-        return self.element
+    @abstractmethod
+    def _mirror_for(self, expression: str) -> Mirror: ...
 
-    def _by_xpath(self, expression: str) -> list[Any]:
-        start = self.element if self.page.is_xml else self.page.mirror.copy_of(self._html())
-        try:
-            found = compile_xpath(expression)(start)
-        except (etree.XPathError, TypeError) as error:
-            raise BadValue(f"`xpath` cannot be evaluated: {error}") from None
-        if isinstance(found, float):
-            return [] if math.isnan(found) else [int(found) if found.is_integer() else found]
-        return [self._from_lxml(match) for match in (found if isinstance(found, list) else [found])]
+    @cached_property
+    def within(self) -> dict[str, list[Page]]:
+        """The documents that `within` selectors have found here, for the fields that share one."""
+        return {}
 
-    def _from_lxml(self, match: Any) -> Any:
-        if isinstance(match, str):
-            return " ".join(match.split())
-        return (
-            self.page.mirror.original_of(match) if etree.iselement(match) and not self.page.is_xml else match
-        )
+    def css(self, selector: str) -> list[Any]:
+        element = self.element
+        if isinstance(element, LexborNode):
+            return _without_icon_titles(html.select(element, selector), selector)
+        matches = self.xpath(xml.css_as_xpath(selector))
+        return [match for match in matches if match is not element] or matches
 
-    def _embedded_graph(self) -> Graph:
-        return Graph(parse_blocks(script.text() for script in self._html().css(_JSONLD_SCRIPTS)))
+    def xpath(self, expression: str) -> list[Any]:
+        element = self.element
+        if not is_element(element):
+            raise Unreadable("HTML", "data; use json")
+        if not isinstance(element, LexborNode):
+            return evaluate(expression, element)
+        return self._mirror_for(expression).find(expression, element)
 
 
 class Page(Scope):
     def __init__(self, envelope: Envelope) -> None:
-        self._envelope = envelope
-        self._media_type = (envelope.content_type or "").partition(";")[0].strip().lower()
-        self.is_xml = self._media_type.endswith("xml") and "xhtml" not in self._media_type
-        self._is_json = self._media_type.endswith("json")
+        self.envelope = envelope
 
     @property
-    def page(self) -> Page:
+    def page(self) -> Page:  # type: ignore[override]
+        return self
+
+    @property
+    def document(self) -> Page:  # type: ignore[override]
         return self
 
     @cached_property
     def text(self) -> str:
-        return self._envelope.text
+        return self.envelope.text
+
+    @property
+    def _media_type(self) -> str:
+        return (self.envelope.content_type or "").partition(";")[0].strip().lower()
+
+    @cached_property
+    def kind(self) -> Literal["html", "xml", "json"]:
+        """What the body is. Servers send JSON and XML as HTML, and the reverse."""
+        root = xml.root_name(self.text)
+        if root == "html" or "xhtml" in self._media_type:
+            return "html"
+        if self._media_type.endswith("xml") and not _starts_like_json(self.text):
+            return "xml"
+        with suppress(Unreadable):
+            if root and not xml.is_html_tag(root) and "-" not in root and self._xml is not None:
+                return "xml"
+            if _starts_like_json(self.text) and self.data is not None:
+                return "json"
+        return "html"
+
+    @property
+    def is_xml(self) -> bool:
+        return self.kind == "xml"
+
+    @cached_property
+    def _xml(self) -> Any:
+        return xml.parse(self.text)
 
     @cached_property
     def element(self) -> Any:
-        return _parse_xml(self.text) if self.is_xml else LexborHTMLParser(self.text).root
-
-    @cached_property
-    def mirror(self) -> html.Mirror:
-        return html.Mirror(self.element)
+        return self._xml if self.is_xml else html.parse(self.text)
 
     @cached_property
     def data(self) -> Any:
         return parse_json(self.text)
 
     @cached_property
+    def _blocks(self) -> Any:
+        return self.data if self.kind == "json" else jsonld.blocks_in(self.text)
+
+    @cached_property
     def graph(self) -> Graph:
-        return Graph(self.data) if self._is_json else self._embedded_graph()
+        return Graph(self._blocks, subject=lambda: self.subject)
+
+    @cached_property
+    def schema(self) -> Graph:
+        if self.kind != "html" or not re.search("item(?:scope|type|Scope|Type)|ITEMSCOPE", self.text):
+            return self.graph
+        return Graph(self._blocks, microdata.items_in(self.element), subject=lambda: self.subject)
+
+    @cached_property
+    def subject(self) -> Subject:
+        urls = [self.envelope.final_url or self.envelope.url]
+        headings: list[str] = []
+        for node in self.css('h1, title, link[rel="canonical" i]') if self.kind == "html" else ():
+            if node.tag == "link":
+                urls.append(node.attrs.get("href") or urls[0])
+            else:
+                text = html.text_of(node)
+                headings += [text, *_TITLE_PARTS.split(text)] if node.tag == "title" else [text]
+        return Subject(urls, list(filter(None, headings)))
 
     @cached_property
     def base_url(self) -> str:
-        url = self._envelope.final_url or self._envelope.url
-        base = None if self.is_xml or self._is_json else self.element.css_first("base[href]")
+        url = self.envelope.final_url or self.envelope.url
+        base = self.element.css_first("base[href]") if self.kind == "html" and _has_base(self.text) else None
         return (base and normalise(base.attributes["href"] or "", url)) or url
 
-    def items(self, query: Query) -> list[Item]:
-        found = list(self.find(query.engine or "", query.expression))
-        if query.engine == "json" and isinstance(found[0], list):
-            found = found[0]
-        return [Item(self, match, query) for match in found if match is not None]
+    @cached_property
+    def whole_mirror(self) -> Mirror:
+        return Mirror(self.element, [self.element])
+
+    def _mirror_for(self, expression: str) -> Mirror:
+        anchors, levels_up, _ = reach_of(expression)
+        if anchors is None or "whole_mirror" in self.__dict__:
+            return self.whole_mirror
+        return Mirror.around(self.element, self.element.css(anchors), levels_up)
+
+
+class Embedded(Page):
+    """A document that `within` has found: a text, or the element or data that stands for it."""
+
+    def __init__(self, around: Page, content: Any, source: tuple[str, int] | None = None) -> None:
+        """`source` is the text in which a regex found it, and where. A literal may go on past the match."""
+        super().__init__(around.envelope)
+        self._around, self._content, self._source = around, content, source
+
+    @property
+    def page(self) -> Page:  # type: ignore[override]
+        return self._around
+
+    @property
+    def _media_type(self) -> str:
+        return ""
+
+    @cached_property
+    def text(self) -> str:
+        return raw_text_of(self._content) if is_element(self._content) else as_source(self._content)
+
+    @cached_property
+    def element(self) -> Any:
+        content = self._content
+        if (
+            isinstance(content, LexborNode)
+            and content.tag not in ("pre", "code")
+            and len(content.css("*")) > 1
+        ):
+            return html.parse(_with_table(content.html or ""))
+        return self._xml if self.is_xml else html.parse(_with_table(self.text))
+
+    @cached_property
+    def data(self) -> Any:
+        if isinstance(self._content, dict | list):
+            return self._content
+        try:
+            return parse_literal(self.text)
+        except Unreadable:
+            if self._source is None:
+                raise
+            return parse_literal(*self._source)
+
+    @property
+    def base_url(self) -> str:
+        return self._around.base_url
 
 
 class Item(Scope):
-    def __init__(self, page: Page, match: Any, query: Query) -> None:
-        self._page = page
-        self._match = match
-        self._query = query
-        if query.engine == "xpath" and not is_element(match):
-            raise Unreadable("elements", "`xpath` selects text; end it at the element of each item")
-
-    @property
-    def page(self) -> Page:
-        return self._page
+    def __init__(self, document: Page, match: Any, graph: Graph | None = None) -> None:
+        """`graph` is where the match was found, if it was by `jsonld` or `schema`."""
+        self.page, self.document, self._match, self._graph = document.page, document, match, graph
 
     @property
     def element(self) -> Any:
@@ -150,19 +233,36 @@ class Item(Scope):
 
     @cached_property
     def text(self) -> str:
-        return text_of(self.element) if is_element(self.element) else str(self.element)
+        return text_of(self._match) if is_element(self._match) else as_source(self._match)
+
+    @property
+    def data(self) -> Any:
+        return self._literal if is_element(self._match) else self._match
 
     @cached_property
-    def data(self) -> Any:
-        if isinstance(self.element, LexborNode):
-            return parse_json(self.element.text())
-        return parse_json(self.text) if is_element(self.element) else self.element
+    def _literal(self) -> Any:
+        return parse_literal(raw_text_of(self._match))
+
+    @cached_property
+    def _blocks(self) -> Any:
+        return jsonld.blocks_in(markup_of(self._match)) if is_element(self._match) else self._match
 
     @cached_property
     def graph(self) -> Graph:
-        if is_element(self.element):
-            return self._embedded_graph()
-        return Graph(self.element, self.page.graph if self._query.engine == "jsonld" else None)
+        return Graph(self._blocks, around=self._graph)
+
+    @cached_property
+    def schema(self) -> Graph:
+        if not isinstance(self._match, LexborNode):
+            return self.graph
+        return Graph(self._blocks, microdata.items_in(self._match))
+
+    @cached_property
+    def _own_mirror(self) -> Mirror:
+        return Mirror(self._match, [self._match])
+
+    def _mirror_for(self, expression: str) -> Mirror:
+        return self._own_mirror if reach_of(expression).stays_inside else self.document.whole_mirror
 
 
 def visible_text(envelope: Envelope) -> str:
@@ -171,13 +271,35 @@ def visible_text(envelope: Envelope) -> str:
 
 
 def is_element(match: object) -> bool:
-    return isinstance(match, LexborNode) or etree.iselement(match)
+    return isinstance(match, LexborNode | etree._Element)
 
 
 def text_of(element: Any, *, split_digits: bool = False) -> str:
     if isinstance(element, LexborNode):
         return html.text_of(element, split_digits=split_digits)
     return html.join_text(element.itertext(), split_digits=split_digits)
+
+
+def raw_text_of(element: Any) -> str:
+    """The text as it is written, which for a script or a template is its source."""
+    if not isinstance(element, LexborNode):
+        return "".join(element.itertext())
+    if element.tag == "template":
+        return (element.html or "").partition(">")[2].removesuffix("</template>")
+    return element.text()
+
+
+def markup_of(element: Any) -> str:
+    if isinstance(element, LexborNode):
+        return element.html or ""
+    # Feeds carry HTML as an element's text.
+    return str(
+        etree.tostring(element, encoding="unicode", with_tail=False) if len(element) else element.text or ""
+    )
+
+
+def as_source(value: object) -> str:
+    return value if isinstance(value, str) else json_text(value)
 
 
 def attribute_of(element: Any, name: str) -> str | None:
@@ -188,17 +310,17 @@ def attribute_of(element: Any, name: str) -> str | None:
     return (attributes[name] or "") if name in attributes else None
 
 
-def _parse_xml(text: str) -> Any:
-    parser = etree.XMLParser(
-        encoding="utf-8", resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True
+def _without_icon_titles(matches: list[LexborNode], selector: str) -> list[LexborNode]:
+    """`title` means the page's, unless the selector asks for an SVG's by what is around it."""
+    if not matches or "title" not in selector or not _asks_for_bare_title(selector):
+        return matches
+    return [match for match in matches if not html.is_icon_title(match)]
+
+
+def _with_table(markup: str) -> str:
+    """Outside a table, a browser would drop the tags of rows and cells."""
+    return (
+        f"<table>{markup}</table>"
+        if xml.root_name(markup) in ("tr", "td", "th", "tbody", "thead")
+        else markup
     )
-    try:
-        root = etree.fromstring(text.lstrip("\ufeff \t\r\n").encode(), parser)
-    except etree.XMLSyntaxError as error:
-        raise Unreadable("XML", f"malformed XML: {error.msg}") from None
-    # Expressions use bare names: a job has nowhere to declare prefixes.
-    for element in root.iter(etree.Element):
-        element.tag = etree.QName(element).localname
-        for name in [name for name in element.attrib if name[0] == "{"]:
-            element.attrib.update({etree.QName(name).localname: element.attrib.pop(name), **element.attrib})
-    return root

@@ -1,0 +1,87 @@
+"""A reply to its rows, by a set of fields and perhaps `items`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from metered_fetch.job.fields import FieldSpec, Items
+from metered_fetch.parsing.field import MAX_RAW, FieldReader, Found, Problem
+from metered_fetch.parsing.page import Page, Scope
+from metered_fetch.parsing.refusals import BadValue, Unreadable
+from metered_fetch.parsing.selection import ItemFinder
+from metered_fetch.parsing.worker import GaveUp, Worker, begin_step
+from metered_fetch.policy.envelope import Envelope
+
+UNREADABLE = "unreadable"
+_ITEMS_PER_STEP = 1000
+
+
+@dataclass(slots=True)
+class Reading:
+    """What one page gave."""
+
+    rows: list[dict[str, object]]
+    """None are left when `items` or `parser` fails, or the page is unreadable."""
+    problems: list[Problem] = field(default_factory=list)
+    failure: tuple[str, str, str] | None = None
+    """The failed check (a field's name, `items`, `parser` or `unreadable`), what it expected, and what came."""
+
+    @classmethod
+    def failed(cls, check: str, expected: str, actual: str) -> Reading:
+        return cls([], failure=(check, expected, actual[:MAX_RAW]))
+
+    def add(self, reader: FieldReader, cells: Sequence[Found]) -> list[object]:
+        """Note the problems of one field's cells, and the first that is required and missing. Return their values."""
+        self.problems += [problem for found in cells for problem in found.problems]
+        values = [found.value for found in cells]
+        if reader.spec.required and not self.failure and None in values:
+            index = values.index(None)
+            actual = next((f"{each.raw!r} {each.why}" for each in cells[index].problems), "nothing")
+            self.failure = reader.name, "a value", f"{actual} in item {index + 1}" if cells[1:] else actual
+        return values
+
+
+class RecordReader:
+    """Reads fields whose selectors have passed `check_selectors`."""
+
+    def __init__(self, fields: Mapping[str, FieldSpec], items: Items | None = None) -> None:
+        self._fields = [FieldReader(name, spec) for name, spec in fields.items()]
+        self._items = ItemFinder(items) if items else None
+
+    def read_page(self, page: Page) -> Reading:
+        """Read in this process, with no limit on the time. See `read_within_limits`."""
+        reading = Reading([])
+        try:
+            scopes: Sequence[Scope] = self._items.items(page) if self._items else [page]
+        except Unreadable as error:
+            return Reading.failed("items", error.expected, error.actual)
+        except BadValue as error:
+            return Reading.failed("items", "a list of items", str(error))
+        columns = [_column(reader, scopes, reading) for reader in self._fields]
+        names = [reader.name for reader in self._fields]
+        reading.rows = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+        reading.rows = reading.rows or [{} for _ in scopes]
+        return reading
+
+
+def read_within_limits(
+    worker: Worker[Reading], read: Callable[..., Reading], envelope: Envelope, *arguments: object
+) -> Reading:
+    try:
+        return worker.call(read, envelope, *arguments)
+    except GaveUp as error:
+        return Reading.failed(UNREADABLE, "a page that can be read in a few seconds", str(error))
+
+
+def _column(reader: FieldReader, scopes: Sequence[Scope], reading: Reading) -> list[object]:
+    distinct = scopes[:1] if reader.same_for_all_items else scopes
+    cells: list[Found] = []
+    try:
+        for start in range(0, len(distinct), _ITEMS_PER_STEP):
+            begin_step(f"reading {reader.name}")
+            cells += reader.read_each(distinct[start : start + _ITEMS_PER_STEP])
+    except Unreadable as error:
+        reading.failure = reading.failure or (reader.name, error.expected, error.actual)
+        return [None] * len(scopes)
+    return reading.add(reader, cells) * (len(scopes) if reader.same_for_all_items else 1)
