@@ -45,10 +45,10 @@ def _read_html(text: str, url: str, spec: Listing) -> tuple[str, list[str], str 
     base_tag = page.css_first("base[href]")
     base = normalise(base_tag.attributes["href"] or "", url) if base_tag else None
     matches = _select(page, "links", spec.links)
-    locations = list(filter(None, map(_href, matches)))
+    locations = list(filter(None, map(target_of, matches)))
     if matches and not locations:
         raise DiscoveryError(f"`links: {spec.links}` selects elements that neither are nor hold a link")
-    onward = filter(None, map(_href, _select(page, "next", spec.next) if spec.next else []))
+    onward = filter(None, map(target_of, _select(page, "next", spec.next) if spec.next else []))
     return base or url, locations, next(onward, None)
 
 
@@ -59,7 +59,7 @@ def _select(page: LexborHTMLParser, setting: str, selector: str) -> list[LexborN
         raise DiscoveryError(f"it is HTML, and `{setting}: {selector}` is not a CSS selector") from None
 
 
-def _href(node: LexborNode) -> str | None:
+def target_of(node: LexborNode) -> str | None:
     """Where the element leads: by its own href, the first link within it, or the link around it."""
     around = node.parent
     while around is not None and around.tag != "a":
