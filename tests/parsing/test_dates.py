@@ -196,6 +196,8 @@ def test_real_old_and_far_dates_stay(text):
     2026-02-09 PM 4:20 | | 16:20
     09/02/2026 7:30 CH | vi | 19:30
     9 ก.พ. 2569 เวลา 18.30 น. | th | 18:30
+    9 फ़रवरी 2026 शाम 5 बजे | hi | 17:00
+    9 февраля 2026, 15 часов 05 минут | ru | 15:05
     Feb 9, 2026 7.30pm | | 19:30
     Feb 9, 2026 7:30p | | 19:30
     Feb 9, 2026 730pm | | 19:30
@@ -220,6 +222,10 @@ def test_clocks(text, language, expected):
     July 9, 2026 2:00 pm Pacific Time | 21:00
     July 9, 2026 2:00 pm Eastern | 18:00
     July 9, 2026 2pm ET | 18:00
+    July 9, 2026 2 P.M. E.T. | 18:00
+    July 9, 2026 2pm New York | 18:00
+    09/Jul/2026:14:00:00 +0200 | 12:00
+    2026-07-08T24:00:00Z | 00:00
     July 9, 2026 2pm pdt | 21:00
     July 9, 2026 14:00 Central European Summer Time | 12:00
     July 9, 2026 14:00 London time | 13:00

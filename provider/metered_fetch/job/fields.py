@@ -19,7 +19,7 @@ _SETTING_TYPES = {
     "scale": ("decimal",),
     "date_order": ("date", "datetime"),
     "date_format": ("date", "datetime"),
-    "language": ("date", "datetime"),
+    "language": ("date", "datetime", "integer", "decimal"),
     "timezone": ("date", "datetime"),
     "true_values": ("boolean",),
     "false_values": ("boolean",),
@@ -146,15 +146,15 @@ class FieldSpec(Selector):
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     """The order of day, month and year. It settles `01/02/2026`."""
     date_format: str | None = None
-    """A `strptime` format, or `unix` or `unix_ms` for a timestamp."""
+    """A `strptime` format, with names in `language`, or `unix` or `unix_ms` for a timestamp."""
     language: str | None = None
-    """The language of month names, such as `de`. English is always understood."""
+    """The site's language, such as `de`. It settles words that differ between languages, such as `mil`."""
     timezone: Zone | None = None
     """The zone of times that state none."""
     true_values: OneOrMany[str] = []
-    """Texts that mean true. Given alone, every other text is false."""
+    """Texts that mean true. Given alone, other texts are false, unless they may say the same."""
     false_values: OneOrMany[str] = []
-    """Texts that mean false. Given alone, every other text is true."""
+    """Texts that mean false. Given alone, other texts are true, unless they may say the same."""
 
     @model_validator(mode="after")
     def _settings_suit_the_type(self) -> FieldSpec:

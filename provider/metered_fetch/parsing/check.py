@@ -14,7 +14,7 @@ from metered_fetch.job.fields import Query
 from metered_fetch.job.loader import errors_at
 from metered_fetch.job.model import Job
 from metered_fetch.job.source import KeyPath
-from metered_fetch.parsing.dates import month_names
+from metered_fetch.parsing.cldr import family
 from metered_fetch.parsing.exact_json import compile_jmespath
 from metered_fetch.parsing.reader import load_parser
 from metered_fetch.parsing.xpath import compile_xpath
@@ -108,11 +108,9 @@ def _css_or_jmespath(expression: str) -> None:
 
 
 def _language(language: str) -> None:
-    from babel import UnknownLocaleError  # Slow to import, and few jobs need it.
-
     try:
-        month_names(language)
-    except (UnknownLocaleError, ValueError):
+        family(language)
+    except ValueError:
         raise ValueError(f"{language!r} is not a language code; write it like de or pt-BR") from None
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from datetime import time
+from datetime import timedelta
 from functools import cache
 
 from metered_fetch.parsing import cldr
@@ -16,8 +16,8 @@ CLOCK = "qqclock"
 """The word that stands in a text for its time of day."""
 
 _HALF = r"[ap]\.?\ ?m(?![^\W\d])"
-_AFTER_HOUR = rf"(?:{_HALF}|uhr\b|uur\b|o.?clock\b|h(?:rs?|s|oras?|eures?)?\b|noon\b|час(?:а|ов)?\b|น\.)"
-_BEFORE_HOUR = r"(?:\b(?:at|um|om|klo|kl|ore|alle|las?|[aà]s?|godz|pukul|saat|ora|в|о)\.?\ )"
+_AFTER_HOUR = rf"(?:{_HALF}|uhr\b|uur\b|o.?clock\b|h(?:rs?|s|oras?|eures?)?\b|noon\b|hod\b|बजे|น\.)"
+_BEFORE_HOUR = r"(?:\b(?:at|um|om|klo|kl|ore|alle|las?|[aà]s?|godz|pukul|saat|ora|в|о|الساعة|בשעה)\.?\ )"
 _OFFSET = r"""(?:\ ?(?P<sign>[+\u2212-])(?P<hours>\d\d?)(?P<colon>:)?(?P<minutes>\d\d)?(?![\d./-]))?"""
 _CLOCKS = [
     re.compile(pattern, re.VERBOSE | re.IGNORECASE)
@@ -30,8 +30,9 @@ _CLOCKS = [
         r"(?<=\d)(?P<iso>T)(?P<hour>\d\d)(?P<minute>\d\d)?(?P<second>\d\d)?(?:[.,](?P<fraction>\d+))?"
         + _OFFSET,
         # 18h30, 18時30分15秒, 6시 반
-        r"""(?<![\d.:])(?P<hour>\d\d?)\ ?(?:[hu](?![^\W\d])|uhr\b|gi[ờo]\b|ч\b\.?|[時时点點시](?![間间간]))
-        (?:\ ?(?P<minute>\d\d?(?![\d./-]\d)(?!\ [^\W\d]{3,}\.?\ \d{4})|[半반])\ ?(?:min\b|m\b|мин\b|phút|[分분])?
+        r"""(?<![\d.:])(?P<hour>\d\d?)\ ?
+        (?:[hu](?![^\W\d])|uhr\b|óra\b|gi[ờo]\b|ч(?:ас|аса|асов)?\b\.?|[時时点點시](?![間间간]))
+        (?:\ ?(?P<minute>\d\d?(?![\d./-]\d)(?!\ [^\W\d]{3,}\.?\ \d{4})|[半반])\ ?(?:min\b|m\b|мин\w*|perc\b|phút|[分분])?
         (?:\ ?(?P<second>\d\d?)\ ?(?:s\b|[秒초]))?)?""",
         # 18.30, which is no part of 9.02.2026 or 9.02. 2026
         rf"""(?<![\d.:/+])(?P<hour>\d\d?)\.(?P<minute>\d\d)(?:\.(?P<second>\d\d))?
@@ -73,15 +74,15 @@ def _has_day(text: str) -> bool:
     return len(re.findall(r"\d+", text)) > 1 or bool(re.search(r"\d{8}", text))
 
 
-def time_of(clock: re.Match[str]) -> time:
-    """The time as its figures give it."""
+def time_of(clock: re.Match[str]) -> timedelta:
+    """The time since midnight, as the figures give it. 24:00 is the end of the day."""
     parts = clock.groupdict()
+    hour, second = int(parts["hour"]), int(parts.get("second") or 0)
     minute = 30 if parts.get("minute") in ("半", "반") else int(parts.get("minute") or 0)
-    microsecond = int((parts.get("fraction") or "")[:6].ljust(6, "0"))
-    try:
-        return time(int(parts["hour"]), minute, int(parts.get("second") or 0), microsecond)
-    except ValueError:
-        raise BadValue("is not a time of day; set `regex` or `date_format`") from None
+    if (hour, minute, second) > (24, 0, 0) or minute > 59 or second > 59:
+        raise BadValue("is not a time of day; set `regex` or `date_format`")
+    microseconds = int((parts.get("fraction") or "")[:6].ljust(6, "0"))
+    return timedelta(hours=hour, minutes=minute, seconds=second, microseconds=microseconds)
 
 
 def hour_in_period(

@@ -12,7 +12,7 @@ from metered_fetch.job.fields import DECIMAL_DIGITS, FieldSpec
 from metered_fetch.parsing.booleans import read_boolean
 from metered_fetch.parsing.dates import read_date, read_datetime
 from metered_fetch.parsing.exact_json import json_text
-from metered_fetch.parsing.links import read_url
+from metered_fetch.parsing.links import Link, read_url
 from metered_fetch.parsing.markdown import markdown_of
 from metered_fetch.parsing.numbers import read_number
 from metered_fetch.parsing.refusals import BadValue
@@ -55,7 +55,7 @@ def convert(value: object, spec: FieldSpec, base_url: Callable[[], str]) -> obje
         case "datetime":
             return read_datetime(value if isinstance(value, date) else as_text(value), spec)
         case "url":
-            return read_url(as_text(value), base_url, is_link=True)
+            return read_url(as_text(value), base_url, is_link=isinstance(value, Link))
 
 
 def as_text(value: object) -> str:

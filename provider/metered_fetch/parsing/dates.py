@@ -26,6 +26,16 @@ _is_ordinary = re.compile(
     r"20[0-4]\d-\d\d-\d\d(?:[T ](?:[01]\d|2[0-3]):\d\d:\d\d(?:\.\d{3}|\.\d{6})?(?:Z|[+-](?:0\d|1[0-4]):\d\d)?)?",
     re.ASCII,
 ).fullmatch
+# Spellings that are easier to rewrite than to read: compact ISO, XML's date with a zone, server logs, E.S.T.
+_SPELLINGS = [
+    (re.compile(pattern), usual)
+    for pattern, usual in (
+        (r"^(\d{4})(\d\d)(\d\d)(?=$|T\d| \d\d:)", r"\1-\2-\3"),
+        (r"^(\d{4}-\d\d-\d\d)(?=\+\d\d:\d\d$)", r"\1T00:00:00"),
+        (r"(/\d{4}):(?=\d\d:)", r"\1 "),
+        (r"\b([A-Z])\.(?:([A-Z])\.)?([TC])\b\.?", r"\1\2\3"),
+    )
+]
 _UNITS_A_SECOND = {"unix": 1, "unix_ms": 1000}
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 # Words around a time that say nothing of its zone or half of the day, so that no language need be loaded.
@@ -103,7 +113,9 @@ def _tidied(text: str, spec: FieldSpec) -> str:
         return text
     if not text.isascii():
         text = with_common_years(unicodedata.normalize("NFKC", text).replace("\u2236", ":"))
-    return re.sub(r"^(\d{4})(\d\d)(\d\d)(?=$|T\d| \d\d:)", r"\1-\2-\3", text)
+    for pattern, usual in _SPELLINGS:
+        text = pattern.sub(usual, text)
+    return text
 
 
 def _formatted(raw: str, date_format: str, spec: FieldSpec) -> datetime:
@@ -127,7 +139,7 @@ def _written(raw: str, spec: FieldSpec) -> datetime:
     if _TIME_IN_WORDS.search(" ".join(said)):
         raise BadValue("ambiguous: a part of the time is in words; set `regex` or `date_format`")
     if clocks:
-        wall = datetime.combine(day.date, time_of(clocks[0]))
+        wall = datetime.combine(day.date, time.min) + time_of(clocks[0])
         return _placed(wall, _offset(clocks[0], text) or zone, text, said, spec)
     return _placed(datetime.combine(day.date, _time_in_words(said, spec)), zone, text, said, spec)
 
@@ -190,6 +202,3 @@ def _without_weekdays(said: list[str], locales: cldr.Locales) -> list[str]:
         if end - start > 2:
             said[start:end] = ["|"] * (end - start)
     return said
-
-
-month_names = cldr.family

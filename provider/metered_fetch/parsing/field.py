@@ -9,18 +9,16 @@ from itertools import filterfalse
 from typing import Any
 
 from metered_fetch.job.fields import SCHEMA_ENGINES, FieldSpec, Selector
-from metered_fetch.parsing.convert import SchemaText, Whole, as_text, convert
+from metered_fetch.parsing.convert import Whole, as_text, convert
+from metered_fetch.parsing.element_values import as_link, selects_links, value_of
 from metered_fetch.parsing.graph import plain_value
 from metered_fetch.parsing.js_literal import parse_literal
 from metered_fetch.parsing.microdata import ElementText
-from metered_fetch.parsing.page import Page, Scope, attribute_of, is_element, markup_of, raw_text_of, text_of
+from metered_fetch.parsing.page import Page, Scope, attribute_of, is_element, markup_of, raw_text_of
 from metered_fetch.parsing.refusals import BadValue, Unreadable
 from metered_fetch.parsing.selection import Finder, kept_group, next_links
 
 MAX_RAW = 200
-
-# Where HTML keeps an element's value for machines, by the type that is wanted.
-_VALUE_ATTRIBUTES = {"url": ("href", "src"), "date": ("datetime",), "datetime": ("datetime",)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +98,7 @@ class _Source:
         self._selector = selector
         self._spec = spec
         self._regex = re.compile(selector.regex) if selector.regex else None
+        self._gives_links = spec.type == "url" and selects_links(selector)
 
     def values(self, scope: Scope) -> Iterable[object]:
         scope = scope.page if self._selector.page else scope
@@ -121,6 +120,8 @@ class _Source:
         matches = self._matches(scope)
         if self._regex:
             matches = _captures(self._regex, matches)
+        if self._gives_links:
+            return (as_link(match, scope.page) if isinstance(match, str) else match for match in matches)
         if self._spec.type == "json" and (
             self._regex or self._finder.engine not in ("json", *SCHEMA_ENGINES)
         ):
@@ -130,12 +131,18 @@ class _Source:
     def _matches(self, scope: Scope) -> Iterable[object]:
         engine, spec = self._finder.engine, self._spec
         if engine is None:
-            return [self._value_of(scope.element) if self._selector.attr else scope.text]
+            return [
+                value_of(scope.element, self._selector, spec, scope.page)
+                if self._selector.attr
+                else scope.text
+            ]
         found = self._finder.find(scope)
         if engine == "json":
             return found if self._regex and spec.type == "json" else unpacked(found[0], spec)
         if engine in SCHEMA_ENGINES:
-            return found if spec.type == "json" else map(self._schema_value, found)
+            return (
+                found if spec.type == "json" else (self._schema_value(value, scope.page) for value in found)
+            )
         if (
             engine == "header"
             and spec.type == "url"
@@ -143,42 +150,21 @@ class _Source:
             and not self._regex
         ):
             return [link for header in found for link in next_links(header)]
-        return map(self._match_value, found)
+        return (self._match_value(match, scope.page) for match in found)
 
-    def _schema_value(self, value: Any) -> object:
+    def _schema_value(self, value: Any, page: Page) -> object:
         value = plain_value(value, as_url=self._spec.type == "url")
         is_shown = isinstance(value, ElementText) and self._spec.type != "text"
-        return self._match_value(value.element) if is_shown else value
+        return self._match_value(value.element, page) if is_shown else value
 
-    def _match_value(self, match: Any) -> object:
-        if self._spec.type in ("html", "markdown", "json") and is_element(match) and not self._selector.attr:
+    def _match_value(self, match: Any, page: Page) -> object:
+        if not is_element(match):
+            return match
+        if self._spec.type in ("html", "markdown", "json") and not self._selector.attr:
             if match.tag == "meta":
                 return attribute_of(match, "content")
             return raw_text_of(match) if self._spec.type == "json" else markup_of(match)
-        return self._value_of(match)
-
-    def _value_of(self, match: Any) -> object:
-        if not is_element(match):
-            return match
-        if attr := self._selector.attr:
-            value = attribute_of(match, attr)
-            if self._spec.type == "boolean" and value in ("", attr):
-                return True  # As in <input checked>.
-            return value and self._attribute_value(match, attr, value)
-        names = _VALUE_ATTRIBUTES.get(self._spec.type, ())
-        if match.tag == "meta" or (self._spec.type != "text" and attribute_of(match, "itemprop")):
-            names = (*names, "content")
-        for name in names:
-            if value := attribute_of(match, name):
-                return self._attribute_value(match, name, value)
-        if self._spec.type == "url" and match.tag in ("a", "img"):
-            return None  # Its label is no address.
-        return text_of(match, split_digits=self._spec.type in ("integer", "decimal"))
-
-    @staticmethod
-    def _attribute_value(element: Any, name: str, value: str) -> str:
-        for_machines = name == "content" and attribute_of(element, "itemprop")
-        return SchemaText(value.strip()) if for_machines else value.strip()
+        return value_of(match, self._selector, self._spec, page)
 
 
 def _captures(regex: re.Pattern[str], values: Iterable[object]) -> Iterator[str]:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
@@ -44,18 +43,12 @@ def select(scope: LexborNode, css: str) -> list[LexborNode]:
     return list(below.values()) or [scope]
 
 
-def text_of(element: LexborNode, *, split_digits: bool = False) -> str:
-    """The text that a reader sees, on one line. `split_digits` keeps `12<sup>99</sup>` from being 1299."""
+def text_of(element: LexborNode) -> str:
+    """The text that a reader sees, on one line."""
     child = element.first_child
     if child is not None and child.next is None and child.tag == _TEXT:
         return " ".join((child.text_content or "").split())
-    return join_text(_pieces(element), split_digits=split_digits)
-
-
-def join_text(pieces: Iterable[str], *, split_digits: bool) -> str:
-    if not split_digits:
-        return " ".join("".join(pieces).split())
-    return " ".join(re.sub(r"(?<=\d)\0+(?=\d)", " ", "\0".join(pieces)).replace("\0", "").split())
+    return " ".join("".join(_pieces(element)).split())
 
 
 def _pieces(element: LexborNode) -> Iterator[str]:

@@ -22,35 +22,39 @@ _INFORMAL = {
     "millions": 6, "milyon": 6, "тыщ": 3, "آلاف": 3, "ملايين": 6,
 } | dict.fromkeys((
     "cr", "grand", "dozen", "dozens", "doz", "dutzend", "hundreds", "thousands", "billions", "mill", "mm",
-    "tkr", "mkr", "mdkr", "mnkr", "teur", "keur", "meur", "msek", "mnok", "ksek", "musd", "mdd", "mdp",
+    "tkr", "mkr", "mdkr", "mnkr", "teur", "keur", "meur", "msek", "mnok", "ksek", "musd", "mdd", "mdp", "mds",
     "and a half", "et demi", "y medio", "半",
 ), _UNCLEAR)  # fmt: skip
 # Multipliers somewhere, and units or common words far more often.
 _USUALLY_NOT = frozenset(("a", "g", "km", "m", "ma", "mano", "mi", "mile", "min", "mm", "p", "м"))
-_ENGLISH_LETTER = re.compile(r"(?:[mbB]| ?[kKM])(?![^\W_])(?![/\xb2\xb3])")
+_SHORT_AND_SURE = ("mln", "mld", "mrd", "mio", "tys", "tsd", "lakh", "lacs", "juta", "ribu")
+_ENGLISH_LETTER = re.compile(r"(?:[mbB]| ?[kKM]|[wW](?=\+))(?![^\W_]|[/\xb2\xb3]|-\w)")
 _INFLECTED = re.compile(
     r"(?:[mb]ill?[ij]?(?:on|oen|ard|oon)|trill?ion|тысяч|тисяч|мил+и[оа]|tysi[ae]c|tisic)"
 )
 _CENTS = re.compile(
     r" ?(?:[\xa2\uffe0]|(?:cents?|cts?|centimes?|centavos?|c[eé]ntimos?|centesimi|eurocents?|pence|penny"
-    r"|[øö]re|groszy|grosze|gr|коп\w*|kuru[şs]|paise|paisa|rappen|rp|sen|bani)(?![\w]))"
-    r"|[pc](?!\w)",
+    r"|[øö]re|groszy|grosze|gr|коп\w*|kuru[şs]|paise|paisa|rappen|rp|sen|bani|fils|satang|agorot|filler|stotinki|hal[eé][řr]\w*)(?![\w]))"
+    r"| ?(?:[pc](?![\w.-])|[pc]\.?$|[角銭]|สตางค์|पैसे|فلس|قرش|هللة)",
     re.IGNORECASE,
 )
 _SURELY_CENTS = re.compile(
     r"[\xa2\uffe0]|cent[saei]|cénti|cent$|pence|penny|[øö]re|grosz|коп|kuru|pais|rappen"
 )
-_COUNTS = re.compile(r" ?(?:ct|gr|sen|bani|rp)\b(?!\.? ?/)", re.IGNORECASE)
+# Also grams and rupiahs, which come in hundreds where cents do not.
+_OTHER_UNITS = ("gr", "rp")
 
 
-def power_of(before: str, after: str, language: str | None) -> int:
+def power_of(before: str, digits: str, after: str, language: str | None) -> int:
     """Return the power of ten that the words around a number multiply it by. Raises BadValue in doubt."""
     if cents := _CENTS.match(after):
         if _SURELY_CENTS.search(cents[0].lower()) and not has_currency(before):
             return -2
-        # 24 ct is a count and 500 gr a weight, and 20C is a temperature.
-        if not (_COUNTS.match(after) or cents[0].isupper()):
+        unit = cents[0].strip()
+        if not (unit in ("C", "P") or (unit.lower() in _OTHER_UNITS and len(digits) > 2)):
             raise BadValue("ambiguous: may be in cents or pence; set `regex` to pick the number")
+    if before.rstrip().endswith("\xa2") and len(digits) < 3:
+        raise BadValue("ambiguous: may be in cents, or in colones or cedis; set `regex` to pick the number")
     lead = words(before)[-1:] if language or not before.isascii() else []
     if lead and _multipliers(cldr.locales_for(language, lead)).at([_LEADS, *lead], 0)[0] == 2:
         raise _unclear()
@@ -74,7 +78,7 @@ def power_of(before: str, after: str, language: str | None) -> int:
         return 0
     if own_end == end and len(word) > 1:
         powers = own
-    elif word.isascii() and len(word) < 5 and word not in ("mln", "mld", "mrd", "mio", "tys", "tsd", "lakh"):
+    elif rest[: len(word)].isascii() and len(word) < 5 and word not in _SHORT_AND_SURE:
         raise _unclear()
     if word == "billion" and not language:
         powers = {9}
@@ -86,6 +90,8 @@ def power_of(before: str, after: str, language: str | None) -> int:
 
 def _is_another_word(word: str, rest: str, before: str) -> bool:
     if re.match("千[克米瓦卡焦帕]|百分|천[연]|만[족료]|조[각]|兆[字赫瓦]|พัน[ธ]", rest):
+        return True
+    if re.match(r"[A-Za-z]-[A-Za-z]|tr/m", rest):
         return True
     if word in _USUALLY_NOT or (word == "e" and rest[0] == "e"):
         is_money = word in ("m", "mm", "mi") and has_currency(before + rest)

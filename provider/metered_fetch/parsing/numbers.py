@@ -90,19 +90,26 @@ def _read(text: str, mark: str | None, language: str | None, *, may_have_three_p
     first = matches[0]
     before, after = text[: first.start()][-30:], text[first.end() :][:60]
     digits = first[0]
-    if digits[0] == "." and before[-1:] not in ("", " ", "$", "\xa3", "-", "+", "(") and len(digits) != 3:
-        raise BadValue("ambiguous: the dot may belong to the currency; set `regex` to pick the number")
-    if digits[0] == "." and before[-1:] in ("\u20b9", "\u20a8", "\u09f3"):
-        raise BadValue("ambiguous: the dot may belong to the currency; set `regex` to pick the number")
+    if digits[0] == "." and (lead := before.split()[-1:]) and has_currency(lead[0]):
+        digits = _after_currency_dot(digits, lead[0])
     if _FRACTION.match(after) or re.search(rf"[{RAISED}] ?$", before):
         raise BadValue("ambiguous: raised digits or a fraction stand beside the number; set `regex`")
-    power = power_of(before, after, language)
+    power = power_of(before, digits, after, language)
     amount = _amount(digits, mark, may_have_three_places=may_have_three_places or power != 0)
     if power < 0 and amount < 1 and amount:
         raise BadValue("ambiguous: may be cents or a fraction of one; set `regex` to pick the number")
     if power:
         amount = _EXACT.multiply(amount, Decimal(10) ** power)
     return amount.copy_negate() if _is_negative(before, after, amount) else amount
+
+
+def _after_currency_dot(digits: str, currency: str) -> str:
+    """`$.99` is cents, and the dot of `Rs .850` ends the currency."""
+    if currency[-1] in "$\xa3\u20ac-+(" or (currency.isupper() and currency.isalpha()):
+        if len(digits) > 3:
+            raise BadValue("ambiguous: the dot may belong to the currency; set `regex` to pick the number")
+        return digits
+    return digits[1:]
 
 
 def _tidied(text: str) -> str:

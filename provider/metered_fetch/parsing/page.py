@@ -97,6 +97,10 @@ class Page(Scope):
     def text(self) -> str:
         return self.envelope.text
 
+    @cached_property
+    def charset(self) -> str:
+        return self.envelope.charset
+
     @property
     def _media_type(self) -> str:
         return (self.envelope.content_type or "").partition(";")[0].strip().lower()
@@ -274,10 +278,10 @@ def is_element(match: object) -> bool:
     return isinstance(match, LexborNode | etree._Element)
 
 
-def text_of(element: Any, *, split_digits: bool = False) -> str:
+def text_of(element: Any) -> str:
     if isinstance(element, LexborNode):
-        return html.text_of(element, split_digits=split_digits)
-    return html.join_text(element.itertext(), split_digits=split_digits)
+        return html.text_of(element)
+    return " ".join("".join(element.itertext()).split())
 
 
 def raw_text_of(element: Any) -> str:

@@ -119,7 +119,9 @@ def _unknown(name: str, default: str | None) -> str:
 
 
 def _is_meant_as_zone(said: list[str], start: int, end: int, place: int, text: str) -> bool:
-    """A place may be where an event is, or an author's name. `Berlin time` and `(Berlin)` are zones."""
+    """A place may be an author's name. `Berlin time`, `(Berlin)` and `3pm Berlin` are zones."""
+    if place < start and set(said[place + 1 : start] + said[end:]) <= {"|", "in"}:
+        return True
     around = " ".join(said[max(start - 2, 0) : end + 2])
     if _TIME_WORD.search(around) or "".join(said[start:end]) in _informal_keys():
         is_lone = end - start == 1 and said[start].isascii() and not _TIME_WORD.search(around)

@@ -62,6 +62,11 @@ class Envelope:
             content_type += "; charset=utf-8"
         return html_to_unicode(content_type, self.body)[1]
 
+    @property
+    def charset(self) -> str:
+        """The charset that the site wrote the page in, and so expects in the queries of its links."""
+        return html_to_unicode(self.content_type or "", self.body)[0]
+
 
 class Outcome(str, enum.Enum):
     ANSWERED = "answered"
