@@ -53,7 +53,7 @@ def test_an_error_shows_its_line(refusal):
         ("fetch:\n  params: {d: '{{ dss }}'}", "4:15", "did you mean 'ds'"),
         ("fetch:\n  params: {d: '{{ ds '}", "4:15", "syntax"),
         ("fetch:\n  params: {d: '{{ ds | nope }}'}", "4:15", "nope"),
-        ("fetch:\n  params: {d: '{{ conn.a.password }}'}", "4:15", "only headers"),
+        ("fetch:\n  params: {d: '{{ conn.a.password }'}", "4:15", "syntax"),
         ("tags: [\u201ca, b\u201d]", "3:8", "straight quotes"),
         ("tags: [a\nowner: me", "3:7", "brackets"),
         ("owner: 'me\nqueue: q\n", "3:8", "never closes"),

@@ -8,11 +8,9 @@ from typing import Any
 import yaml
 
 from metered_fetch.job.model import Job
+from metered_fetch.policy.secrets import MASK, is_secret_name, mask
 
-HIDDEN = "***"
-_SECRET_NAME = r"[\w.-]*(?:auth|key|token|secret|passw|pwd|sig|session|credential)[\w.-]*"
-_USERINFO = re.compile(r"(?<=://)[^/\s]*@")
-_SECRET_QUERY = re.compile(rf"([?&]{_SECRET_NAME}=)[^&#\s]*", re.IGNORECASE)
+_BODIES = ("params", "form", "json")
 _Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 
@@ -34,17 +32,15 @@ def code_block(text: str, language: str = "text") -> str:
 def _without_secrets(value: Any, key: str = "") -> Any:
     if isinstance(value, dict):
         return {
-            name: HIDDEN if _is_secret(key, name) else _without_secrets(item, name)
+            name: MASK if _is_secret(key, name) else _without_secrets(item, key if key in _BODIES else name)
             for name, item in value.items()
         }
     if isinstance(value, list):
-        return [_without_secrets(item) for item in value]
+        return [_without_secrets(item, key) for item in value]
     if isinstance(value, str):
-        return _SECRET_QUERY.sub(rf"\1{HIDDEN}", _USERINFO.sub(f"{HIDDEN}@", value))
+        return mask(value)
     return value
 
 
 def _is_secret(section: str, name: str) -> bool:
-    if section == "params":
-        return bool(re.fullmatch(_SECRET_NAME, name, re.IGNORECASE))
-    return section in ("headers", "args")
+    return section in ("headers", "args") or (section in _BODIES and is_secret_name(str(name)))

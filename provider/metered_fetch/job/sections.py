@@ -8,7 +8,7 @@ from pydantic import Field, PositiveInt, model_validator
 
 from metered_fetch.job.steps import Crawl, Step
 from metered_fetch.job.values import DAY, HOUR, Duration, ImportPath, OneOrMany, Pattern, Rate, Section, Share
-from metered_fetch.job.web import Headers, Host, SiteUrl, Template, UrlTemplate
+from metered_fetch.job.web import Headers, Host, ParamValue, SiteUrl, UrlTemplate
 
 DEFAULT_POOL = "metered_fetch"
 DIRECT = "direct"
@@ -131,8 +131,8 @@ class HostFetch(Section):
     """How many exit addresses share the requests. Crawl-delay, and the default rate, then count per exit."""
     slow_after: Duration = 2.0
     """Slow down when the 95th percentile of latency passes this."""
-    params: dict[str, Template] = {}
-    """Query parameters added to every page's URL. May be templates."""
+    params: dict[str, ParamValue] = {}
+    """Query parameters added to every page's URL. May be templates, which also see `conn`."""
     headers: Headers = {}
     """Request headers. Templates here also see `conn`, and are resolved at run time."""
     render: bool = False

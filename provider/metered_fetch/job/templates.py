@@ -80,7 +80,7 @@ def render(template: str, variables: Mapping[str, object]) -> str:
         else:
             cause = type(error).__name__
     # Raised out here so that no traceback chains to an error that quotes a connection's values.
-    where = "fetch.headers" if "conn" in variables else "discover or fetch.params"
+    where = "fetch.headers or fetch.params" if "conn" in variables else "discover or fetch.params"
     raise JobError(f"A template could not be rendered ({cause}). Correct it under {where}.")
 
 
@@ -107,7 +107,9 @@ def check_template(template: str, known: Collection[str]) -> None:
         detail = "" if "conn" in known else f" ({str(error).rstrip('.')})"
         raise ValueError(f"the template's syntax is wrong{detail}; write it like {{{{ ds }}}}") from None
     if "conn" in unknown:
-        raise ValueError("only headers can use `conn`, because URLs and parameters are stored and logged")
+        raise ValueError(
+            "`conn` can be used in fetch.params, fetch.headers and discover.steps, but not in this URL"
+        )
     if unknown:
         hint = did_you_mean(unknown[0], known) or f"; it can use {', '.join(known)}"
         name = "a name" if "conn" in known else repr(unknown[0])

@@ -55,6 +55,12 @@ def _checked_template(template: str) -> str:
     return template
 
 
+def _checked_param(template: str) -> str:
+    # A message quotes the template only if it cannot use `conn`.
+    check_template(template, (*DATE_NAMES, "macros", *["conn"] * ("conn" in template)))
+    return template
+
+
 def _checked_header_name(name: str) -> str:
     if not HEADER_NAME.fullmatch(name):
         raise ValueError("a header name has only letters, digits and dashes; write `Name: value`")
@@ -80,6 +86,7 @@ def distinct_headers(headers: dict[str, str]) -> dict[str, str]:
 Host = Annotated[str, AfterValidator(normal_host)]
 SiteUrl = Annotated[str, AfterValidator(_checked_site)]
 Template = Annotated[str, AfterValidator(_checked_template)]
+ParamValue = Annotated[str, AfterValidator(_checked_param)]
 UrlTemplate = Annotated[Template, AfterValidator(checked_url)]
 HeaderName = Annotated[str, AfterValidator(_checked_header_name)]
 HeaderValue = Annotated[str, AfterValidator(_checked_header_value)]

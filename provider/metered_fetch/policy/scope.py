@@ -44,11 +44,11 @@ class Scope:
             return False
         if any(hostname.endswith(f".{allowed}") for allowed in self._allowed):
             return True
-        return _site_of(hostname) in self._sites
+        return site_of(hostname) in self._sites
 
     @cached_property
     def _sites(self) -> frozenset[str]:
-        return frozenset(filter(None, map(_site_of, self._named)))
+        return frozenset(filter(None, map(site_of, self._named)))
 
 
 @lru_cache(maxsize=4096)
@@ -59,7 +59,7 @@ def _bare_hostname(typed: str) -> str:
     return hostname_of(url).removesuffix(".") if url else ""
 
 
-def _site_of(hostname: str) -> str | None:
+def site_of(hostname: str) -> str | None:
     """The registrable domain. An address, a single label or a public suffix has none."""
     if "." not in hostname or _is_address(hostname):
         return None

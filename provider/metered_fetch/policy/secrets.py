@@ -31,20 +31,23 @@ def is_secret_name(name: str) -> bool:
     return any(map(_SECRET_WORD, words)) and _POSITION_WORDS.isdisjoint(words)
 
 
-def mask(text: str, secrets: Iterable[str] = ()) -> str:
-    """Hide these values, and in any URL the credentials and the parameters with a secret's name."""
-    text = _USERINFO.sub(f"{MASK}@", mask_values(text, secrets))
-    return _PARAMETER.sub(_mask_parameter, text)
+def mask(text: str, secrets: Iterable[str] = (), *, public: str = "") -> str:
+    """Hide these values, and in any URL the credentials and the parameters with a secret's name.
+
+    :param public: A URL whose parameters are no secrets, whatever their names.
+    """
+
+    def masked(match: re.Match[str]) -> str:
+        is_secret = is_secret_name(unquote_plus(match[1])) and match[0] not in public
+        return f"{match[1]}={MASK}" if is_secret else match[0]
+
+    return _PARAMETER.sub(masked, _USERINFO.sub(f"{MASK}@", mask_values(text, secrets)))
 
 
 def mask_values(text: str, secrets: Iterable[str]) -> str:
     """Hide these values and nothing else, for text that must keep its meaning."""
     values = frozenset(filter(None, secrets))
     return _spellings(values).sub(MASK, text) if values else text
-
-
-def _mask_parameter(match: re.Match[str]) -> str:
-    return f"{match[1]}={MASK}" if is_secret_name(unquote_plus(match[1])) else match[0]
 
 
 @lru_cache(maxsize=64)

@@ -19,12 +19,12 @@ def has_strayed(work: Work) -> bool:
 
 
 def headers_for(config: SessionConfig, profile: Profile, work: Work) -> Mapping[str, str]:
-    if not profile.headers or (_is_named(config, work.url) and not has_strayed(work)):
+    if not profile.headers or (is_named(config, work.url) and not has_strayed(work)):
         return profile.headers
     return {name: value for name, value in profile.headers.items() if is_harmless(name)}
 
 
-def _is_named(config: SessionConfig, url: str) -> bool:
+def is_named(config: SessionConfig, url: str) -> bool:
     """A sitemap may list any subdomain, and plain http. That must not be enough to draw out a secret."""
     if config.https_only and url.startswith("http:"):
         return False

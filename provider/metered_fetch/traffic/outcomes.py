@@ -19,14 +19,13 @@ from metered_fetch.policy.envelope import Envelope, Outcome, Reply
 from metered_fetch.policy.headers import to_stored
 from metered_fetch.policy.keys import spends_key
 from metered_fetch.policy.retry import Fault, fault_of
-from metered_fetch.policy.secrets import mask_values
 from metered_fetch.policy.urls import host_of
 from metered_fetch.store.files.attempts import GAVE_UP, OUTAGE, Attempt
 from metered_fetch.traffic.budget import BudgetDebits
-from metered_fetch.traffic.echoes import mask_echoes
 from metered_fetch.traffic.health import Health
 from metered_fetch.traffic.host_queue import Host, Hosts
 from metered_fetch.traffic.journal import Journal
+from metered_fetch.traffic.masking import Masking
 from metered_fetch.traffic.redirects import follow_redirect
 from metered_fetch.traffic.resume import ResumeState
 from metered_fetch.traffic.work import (
@@ -35,7 +34,6 @@ from metered_fetch.traffic.work import (
     PAGE_LIKE,
     REDIRECT,
     ROBOTS,
-    STEP,
     SessionConfig,
     Work,
 )
@@ -81,12 +79,6 @@ def _timing(exchange: Exchange) -> dict[str, Any]:
     }
 
 
-def _shown(work: Work, url: str | None) -> str | None:
-    if work.secret:
-        return None
-    return mask_values(url, work.request.secrets) if url and work.request else url
-
-
 class Outcomes:
     def __init__(
         self,
@@ -103,7 +95,7 @@ class Outcomes:
         self.to_report: dict[Host, None] = {}
         """Hosts with news that the other workers should hear at once."""
         self._config, self._hosts, self._journal, self._debits = config, hosts, journal, debits
-        self._on_settled = on_settled
+        self._on_settled, self._masking = on_settled, Masking(config)
 
     def take(self, exchange: Exchange) -> None:
         """Deal with a reply. Raises AccountError if no request can work."""
@@ -121,21 +113,23 @@ class Outcomes:
         if fault is None and follow_redirect(self._config, work, reply):
             self._hop(exchange)
             return
-        if work.purpose == STEP and work.request and reply.envelope:
-            mask_echoes(reply.envelope, work.request, exchange.host.profile)
+        as_it_came = reply.envelope
+        if reply.envelope and not work.secret:
+            reply.envelope = self._masking.page(reply.envelope, work)
         self._hear(exchange, fault)
         if fault is not None:
             self._fail(exchange, fault)
         else:
             miss = self._judge(work, reply)
             attempt = self._record(exchange, settled=True, check=miss.check if miss else None)
-            self._settle(Settled(work, attempt, reply.envelope, miss))
+            self._settle(Settled(work, attempt, as_it_came if work.unmasked else reply.envelope, miss))
 
     def abandon(self, exchange: Exchange) -> None:
         """Record a request that was cut off by a stop."""
         self._record(exchange, check="interrupted")
 
     def give_up(self, work: Work, check: str, detail: str) -> None:
+        detail = self._masking.text(detail, work) or ""
         attempt = self._journal.add(
             outcome=GAVE_UP, url=work.url, purpose=work.purpose, position=work.position, settled=True,
             check=check, detail=detail,
@@ -216,8 +210,9 @@ class Outcomes:
         units = exchange.reply.units if self._config.billed and self._config.vendor.name != DIRECT else 0
         self._debits.spend(work, units)
         work.reserved = work.reserved and not units
+        target = None if work.secret else self._masking.text(work.target, work)
         self._journal.add(
-            outcome=REDIRECT, purpose=REDIRECT, url=work.url, final_url=_shown(work, work.target), units=units,
+            outcome=REDIRECT, purpose=REDIRECT, url=work.url, final_url=target, units=units,
             status=page and page.status, exit=page and page.exit, **_timing(exchange),
         )  # fmt: skip
         self._hosts.queue(work, first=True)
@@ -372,12 +367,12 @@ class Outcomes:
             verdict.update(status=page.status)
         elif page is not None:
             verdict.update(
-                body=page.body, status=page.status, final_url=_shown(work, page.final_url), content_type=page.content_type,
+                body=page.body, status=page.status, final_url=page.final_url, content_type=page.content_type,
                 encoding=page.encoding, bytes=len(page.body), region_used=page.region_used, headers=to_stored(page.headers),
             )  # fmt: skip
         attempt = self._journal.add(
             outcome=reply.outcome.value, url=work.url, purpose=work.purpose, position=work.position,
-            detail=reply.detail, key=exchange.key, keyed=keyed, generation=generation,
+            detail=self._masking.text(reply.detail, work), key=exchange.key, keyed=keyed, generation=generation,
             next_generation=work.generation, units=units, is_retry=work.is_retry, replayed=reply.replayed,
             sets_cookies=work.got_cookies,
             exit=page.exit if page else reply.exit, retry_policy=exchange.host.profile.retry_policy,

@@ -10,7 +10,7 @@ from metered_fetch.policy.keys import idempotency_key
 from metered_fetch.policy.request import Request
 from metered_fetch.policy.secrets import MASK, mask_values
 from metered_fetch.policy.urls import hostname_of, with_params
-from metered_fetch.traffic.headers import has_strayed, headers_for, is_harmless
+from metered_fetch.traffic.headers import has_strayed, headers_for, is_harmless, is_named
 from metered_fetch.traffic.work import (
     PAGE,
     PAGE_LIKE,
@@ -26,22 +26,27 @@ from metered_fetch.traffic.work import (
 SITEMAP_BYTES = 100 * 2**20
 
 
-def address_of(work: Work, profile: Profile) -> str:
+def address_of(config: SessionConfig, profile: Profile, work: Work) -> str:
     """Return the URL to ask for."""
     if work.hop is not None:
         return work.hop
-    url = work.request.url if work.request else work.url
-    if work.purpose in PAGE_LIKE and profile.params:
+    params = profile.params
+    if profile.params_from_conn and not is_named(config, work.url):
+        params = {name: value for name, value in params.items() if name not in profile.params_from_conn}
+    url = config.url_secrets.reveal(work.request.url if work.request else work.url, params)
+    if work.purpose in PAGE_LIKE and params:
         # A step's own parameters, and those of a link to its next page, come before the job's.
         own = {} if work.purpose == PAGE else dict(parse_qsl(url.partition("?")[2]))
-        url = with_params(
-            url, {name: value for name, value in profile.params.items() if own.get(name, MASK) == MASK}
-        )
+        url = with_params(url, {name: value for name, value in params.items() if own.get(name, MASK) == MASK})
     return with_params(url, work.request.params) if work.request else url
 
 
 def prepare(config: SessionConfig, profile: Profile, work: Work) -> PageRequest:
-    address, fetch, is_page = address_of(work, profile), profile.rules.fetch, work.purpose in PAGE_LIKE
+    address, fetch, is_page = (
+        address_of(config, profile, work),
+        profile.rules.fetch,
+        work.purpose in PAGE_LIKE,
+    )
     is_step = work.purpose in (STEP, SESSION)
     render = profile.render and work.purpose not in (ROBOTS, SITEMAP)
     key = idempotency_key(

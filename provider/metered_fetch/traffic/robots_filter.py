@@ -18,15 +18,22 @@ from metered_fetch.traffic.work import (
     ROBOTS,
     ROBOTS_UNREACHABLE,
     SITEMAP,
+    SessionConfig,
     Work,
 )
 
 
 class RobotsFilter:
     def __init__(
-        self, robots: RobotsCache, hosts: Hosts, outcomes: Outcomes, start: Callable[[Work], None]
+        self,
+        config: SessionConfig,
+        robots: RobotsCache,
+        hosts: Hosts,
+        outcomes: Outcomes,
+        start: Callable[[Work], None],
     ) -> None:
         self._robots, self._hosts, self._outcomes, self._start = robots, hosts, outcomes, start
+        self._config = config
         self._parked: dict[str, list[Work]] = defaultdict(list)
 
     def fill(self, host: Host, count: int) -> None:
@@ -64,7 +71,7 @@ class RobotsFilter:
             return False
         host.crawl_delay = rules.crawl_delay
         # A site that lists a sitemap means it to be read, whatever its rules for pages.
-        if work.purpose == SITEMAP or rules.allows(address_of(work, host.profile)):
+        if work.purpose == SITEMAP or rules.allows(address_of(self._config, host.profile, work)):
             return True
         # A listed page that leads somewhere forbidden, such as a login, is a page that could not be had.
         self._outcomes.give_up(

@@ -16,7 +16,15 @@ from metered_fetch.job.values import HOUR
 from metered_fetch.policy.breaker import FailureAllowance
 from metered_fetch.policy.envelope import Outcome
 from metered_fetch.policy.retry import allowance
-from metered_fetch.store.files.attempts import DISCOVERY_LANE, LOST, STOPPED, AttemptLog, PageStore, among
+from metered_fetch.store.files.attempts import (
+    DISCOVERY_LANE,
+    LOST,
+    STOPPED,
+    Attempt,
+    AttemptLog,
+    PageStore,
+    among,
+)
 from metered_fetch.store.state.leases import Lease
 from metered_fetch.store.state.ledger import Ledger
 from metered_fetch.traffic import robots_cache
@@ -70,12 +78,12 @@ class Session:
         self.resumed = ResumeState(
             lane_log.log.rows(mine), lane=lane_log.lane, round_number=lane_log.round, tally=self.journal.tally
         )
-        self._stored = [(self.resumed.documents, PageStore(lane_log.log))]
+        self._stored = [(self._by_url(self.resumed.documents.values()), PageStore(lane_log.log))]
         self._debits = debits = BudgetDebits(lane_log.ledger, lane_log.lane)
         self._on_streamed: Callable[[Settled], None] = lambda settled: None
         self._unplanned: Counter[str | None] = Counter()
         self._outcomes = Outcomes(config, self._hosts, self.journal, debits, self._settled)
-        self._robots_filter = RobotsFilter(robots, self._hosts, self._outcomes, self._start_document)
+        self._robots_filter = RobotsFilter(config, robots, self._hosts, self._outcomes, self._start_document)
         self.dispatcher = Dispatcher(
             config, runner, lane_log.ledger.database, hosts=self._hosts, outcomes=self._outcomes,
             robots_filter=self._robots_filter, journal=self.journal, debits=debits,
@@ -84,8 +92,12 @@ class Session:
     def borrow(self, log: AttemptLog, round_number: int) -> None:
         """Take documents from another run's discovery, rather than pay for them again."""
         rows = log.rows((pc.field("lane") == DISCOVERY_LANE) & (pc.field("round") == round_number))
-        answered = {row.url: row for row in rows if row.settled and row.outcome == Outcome.ANSWERED}
+        answered = self._by_url(row for row in rows if row.settled and row.outcome == Outcome.ANSWERED)
         self._stored.append((answered, PageStore(log)))
+
+    def _by_url(self, rows: Iterable[Attempt]) -> dict[str, Attempt]:
+        # Release 0.1.0 stored URLs with their secrets.
+        return {self.config.url_secrets.conceal(row.url): row for row in rows}
 
     def outages(self) -> list[Health]:
         return [

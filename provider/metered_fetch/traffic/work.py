@@ -9,8 +9,10 @@ from functools import cached_property
 from metered_fetch.job.account import Account
 from metered_fetch.job.model import HostRules, Job
 from metered_fetch.job.templates import uses_conn
+from metered_fetch.policy.job_secrets import UrlSecrets, is_secret_parameter
 from metered_fetch.policy.request import Request
 from metered_fetch.policy.scope import Scope
+from metered_fetch.policy.secrets import is_secret_name
 from metered_fetch.store.files.attempts import NOT_IN_PLAN
 from metered_fetch.transport.cookies import CookieJar
 from metered_fetch.vendors.base import Vendor
@@ -49,6 +51,8 @@ class Work:
     """Read as each request leaves, and filled by each reply."""
     secret: bool = False
     """Of its reply, only the status is stored."""
+    unmasked: bool = False
+    """Its reply goes to the user's own code as it came. What is stored of it is masked all the same."""
     got_cookies: bool = False
     failed_before: bool = False
     """An earlier round could not get it, so its failing proves no outage."""
@@ -84,7 +88,7 @@ class Profile:
     rules: HostRules
     region: str | None
     render: bool
-    params: Mapping[str, str]
+    params: Mapping[str, str] = field(repr=False)
     headers: Mapping[str, str] = field(repr=False)
     units: int
     """The most that one request can cost."""
@@ -93,9 +97,25 @@ class Profile:
     retry_policy: str
 
     @cached_property
+    def params_from_conn(self) -> frozenset[str]:
+        return frozenset(name for name, value in self.rules.fetch.params.items() if uses_conn(value))
+
+    @cached_property
+    def named_secrets(self) -> list[tuple[str, str]]:
+        found = [
+            (name, value)
+            for name, value in self.params.items()
+            if name in self.params_from_conn or is_secret_parameter(name, value)
+        ]
+        for name, value in self.headers.items():
+            if value and (is_secret_name(name) or uses_conn(self.rules.fetch.headers.get(name, ""))):
+                # The token alone, too, without its `Bearer`.
+                found += [(name, value), (name, value.rpartition(" ")[2])]
+        return found
+
+    @cached_property
     def secrets(self) -> tuple[str, ...]:
-        stated = self.rules.fetch.headers
-        return tuple(value for name, value in self.headers.items() if uses_conn(stated.get(name, "")))
+        return tuple(value for _, value in self.named_secrets)
 
 
 @dataclass(frozen=True)
@@ -111,6 +131,7 @@ class SessionConfig:
     """The same for requests other than the plan's pages."""
     user_agent: str
     concurrency: int
+    url_secrets: UrlSecrets = field(default_factory=UrlSecrets)
     billed: bool = True
     """False for direct discovery in a job that pays a vendor for its pages."""
     https_only: bool = False

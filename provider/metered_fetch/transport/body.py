@@ -5,7 +5,7 @@ from __future__ import annotations
 import zlib
 from functools import lru_cache
 
-_GZIP_MAGIC = b"\x1f\x8b"
+GZIP_MAGIC = b"\x1f\x8b"
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _FRAMING = 2**16
 """What compression may add to a body that does not shrink."""
@@ -31,7 +31,7 @@ def _is_packed(content_encoding: str) -> bool:
 
 def _is_wrapped(start: bytes) -> bool:
     """Say whether it opens with a gzip or zlib header. Some servers send the bare stream as `deflate`."""
-    return start[:2] == _GZIP_MAGIC or (start[0] & 0x8F == 8 and int.from_bytes(start[:2], "big") % 31 == 0)
+    return start[:2] == GZIP_MAGIC or (start[0] & 0x8F == 8 and int.from_bytes(start[:2], "big") % 31 == 0)
 
 
 class Body:
@@ -63,7 +63,7 @@ class Body:
             if self._unpacker.eof:
                 # Another gzip member may follow. Anything else after the end is not part of the body.
                 rest = self._unpacker.unused_data
-                if (rest[:2] + chunk[:2])[:2] != _GZIP_MAGIC:
+                if (rest[:2] + chunk[:2])[:2] != GZIP_MAGIC:
                     self._unpacker.decompress(chunk[: max(0, 2 - len(rest))])
                     return
                 chunk, self._unpacker = rest + chunk, zlib.decompressobj(_GZIP_OR_ZLIB)

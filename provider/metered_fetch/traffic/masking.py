@@ -1,0 +1,73 @@
+"""Takes the secrets out of a reply before it is judged or stored, so that it reads the same when read back."""
+
+from __future__ import annotations
+
+import zlib
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
+from urllib.parse import parse_qsl, quote, unquote
+
+from metered_fetch.policy.envelope import Envelope
+from metered_fetch.policy.headers import Headers
+from metered_fetch.policy.job_secrets import Echoes, is_credential
+from metered_fetch.policy.secrets import MASK, SHORTEST_UNMISTAKABLE, is_secret_name, mask
+from metered_fetch.traffic.outgoing import SITEMAP_BYTES
+from metered_fetch.traffic.work import SITEMAP, SessionConfig, Work
+from metered_fetch.transport.body import GZIP_MAGIC, Body, TooLarge
+
+
+class Masking:
+    def __init__(self, config: SessionConfig) -> None:
+        self._urls = config.url_secrets
+        stated = [pair for profile in config.profiles.values() for pair in profile.named_secrets]
+        known = [*self._urls.named(), *((name, value, MASK) for name, value in stated)]
+        self._echoes = Echoes((value, masked, is_credential(name, value)) for name, value, masked in known)
+        self._short = [
+            (f"{quote(name, safe='')}={quote(value, safe='')}", f"{quote(name, safe='')}={MASK}")
+            for name, value in stated
+            if len(value) < SHORTEST_UNMISTAKABLE
+        ]
+
+    def text(self, text: str | None, work: Work) -> str | None:
+        """Mask a URL or a message. The parameters of the work's own URL are known not to be secret."""
+        if text is None or text == work.url:
+            return text
+        text = self._echoes.mask_text(self._urls.conceal(text) if text.startswith("http") else text)
+        for pair, masked in self._short:
+            text = text.replace(pair, masked)
+        return mask(text, work.request.secrets if work.request else (), public=work.url)
+
+    def page(self, page: Envelope, work: Work) -> Envelope:
+        if page.final_url != work.url:
+            page = replace(page, final_url=self.text(page.final_url, work))
+        for echoes in (self._echoes, _own_echoes(work)):
+            if echoes:
+                body = _without_echoes(page.body, echoes, may_be_packed=work.purpose == SITEMAP)
+                headers = Headers([(name, echoes.mask_text(value)) for name, value in page.headers.items()])
+                page = replace(page, body=body, headers=headers)
+        return page
+
+
+def _own_echoes(work: Work) -> Echoes | None:
+    """Of a request's own secrets, one under no secret's name may be an id that the data holds too."""
+    if not ((request := work.request) and request.secrets):
+        return None
+    address = unquote(request.address)
+    named = [*parse_qsl(request.address.partition("?")[2]), *request.headers.items()]
+    credentials = " ".join(value for name, value in named if is_secret_name(name))
+    sent = (each for each in request.secrets if each in credentials or each in address)
+    return _echoes_of(frozenset((each, MASK, each in credentials) for each in sent))
+
+
+_echoes_of = lru_cache(maxsize=64)(Echoes)
+
+
+def _without_echoes(body: bytes, echoes: Echoes, *, may_be_packed: bool) -> bytes:
+    if may_be_packed and body.startswith(GZIP_MAGIC):
+        with suppress(zlib.error, TooLarge):
+            unpacker = Body("gzip", SITEMAP_BYTES)
+            unpacker.add(body)
+            text = unpacker.whole()
+            return body if (masked := echoes.mask(text)) == text else masked
+    return echoes.mask(body)
