@@ -3,70 +3,32 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime, timedelta, timezone
 from functools import lru_cache
 
+from dateutil.parser import isoparser, parse
+
 from metered_fetch.policy.urls import trim
 
-_MONTH_NAMES = "january february march april may june july august september october november december"
-_MONTHS = {
-    name[:length]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for length in (3, 4, 9)
-}
 # Hours east of UTC: RFC 822's names, and others that have one meaning.
 _ZONES = {
-    "z": 0,
-    "ut": 0,
-    "utc": 0,
-    "gmt": 0,
-    "wet": 0,
-    "west": 1,
-    "cet": 1,
-    "cest": 2,
-    "eet": 2,
-    "eest": 3,
-    "edt": -4,
-    "est": -5,
-    "cdt": -5,
-    "cst": -6,
-    "mdt": -6,
-    "mst": -7,
-    "pdt": -7,
-    "pst": -8,
-    "msk": 3,
-    "hkt": 8,
-    "sgt": 8,
-    "jst": 9,
-    "kst": 9,
-    "aest": 10,
-    "aedt": 11,
-    "nzst": 12,
-    "nzdt": 13,
-}
-
-_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ?)?"
-_TIME = (
-    r"(?:(?:t|,? (?:at )?)(?P<hour>\d\d?)"
-    r"(?::?(?P<minute>\d\d)(?::?(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?)?(?: ?(?P<half>[ap])m)?)?"
-)
-_ZONE = (
-    r"(?: ?(?P<zone>[a-z]{1,4}))?(?: ?(?P<sign>[+-])(?P<hours>[01]?\d)(?::?(?P<minutes>[0-5]\d))?)?"
-    r"(?: [a-z]{3,4}| ?\([a-z ]+\)|\[[a-z_/]+\])??"
-)
-_SPELLINGS = [
-    re.compile(spelling, re.ASCII).fullmatch
-    for spelling in (
-        r"(?P<year>\d{4})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)" + _TIME + _ZONE,
-        _WEEKDAY + r"(?P<day>\d\d?)[ -](?P<month>[a-z]+)\.?,?[ -](?P<year>\d{4}|\d\d)" + _TIME + _ZONE,
-        _WEEKDAY + r"(?P<month>[a-z]+)\.? (?P<day>\d\d?)(?:st|nd|rd|th)?,? (?P<year>\d{4})" + _TIME + _ZONE,
-        _WEEKDAY + r"(?P<month>[a-z]+) (?P<day>\d\d?)" + _TIME + _ZONE + r" (?P<year>\d{4})",
-        r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)" + _TIME + _ZONE,
-        r"(?P<year>\d{4})(?:-(?P<month>\d\d))?",
-        r"(?P<either>\d\d?)[-/.](?P<other>\d\d?)[-/.](?P<year>\d{4})" + _TIME + _ZONE,
-    )
-]
+    "Z": 0, "UT": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3,
+    "EDT": -4, "EST": -5, "CDT": -5, "CST": -6, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8, "MSK": 3,
+    "HKT": 8, "SGT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13,
+}  # fmt: skip
+# The zone is taken off first: dateutil reverses the sign of GMT+0100, and ignores a name that it does not know.
+_split_zone = re.compile(
+    r"(?P<local>\d{4}-\d\d-\d\d|[^:]*\d:\d\d(:\d\d([.,]\d+)?)?( ?[AP]M)?|[^:]*)"
+    r" ?(?P<name>[A-Z]{1,4})? ?((?P<sign>[+-])(?P<hours>[01]?\d):?(?P<minutes>[0-5]\d)?)?"
+    r"( [A-Z]{3,4}| ?\([A-Z ]+\)|\[[A-Z_/]+\])?(?P<year> \d{4})?"
+).fullmatch
 _is_usual = re.compile(r"20\d\d-\d\d-\d\dT[0-2]\d:\d\d:\d\d(?:\.\d{3})?(?:Z|[+-][01]\d:[0-5]\d)").fullmatch
 _is_unix_time = re.compile(r"1[0-9]{9}(?:[0-9]{3})?").fullmatch
+_parse_iso: Callable[[str], datetime] = isoparser("T").isoparse
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+_FILLERS = datetime.fromisoformat("2000-01-01"), datetime.fromisoformat("2004-03-03")
 
 
 def read_date(text: str) -> datetime | None:
@@ -75,53 +37,39 @@ def read_date(text: str) -> datetime | None:
         if _is_usual(text):
             return datetime.fromisoformat(text.replace("Z", "+00:00")).astimezone(timezone.utc)
     except ValueError:
-        pass  # Perhaps 24:00 or a leap second.
+        pass  # Perhaps 24:00.
     return _read_any(text) if len(text) < 1000 else None
 
 
 @lru_cache(maxsize=4096)
 def _read_any(text: str) -> datetime | None:
-    text = " ".join(trim(text).lower().split())
+    text = " ".join(trim(text).upper().split())
     if _is_unix_time(text):
         return _EPOCH + timedelta(seconds=int(text[:10]))
-    match = next(filter(None, (spelling(text) for spelling in _SPELLINGS)), None)
-    if match is None:
+    if not (parts := _split_zone(text)):
         return None
-    parts = {name: value for name, value in match.groupdict().items() if value}
     try:
-        instant = _day(parts) + _time(parts) - _offset(parts)
-    except (ValueError, KeyError, OverflowError):
+        local = _read_local(parts["local"] + (parts["year"] or ""))
+        instant = local.replace(tzinfo=local.tzinfo or timezone(_offset(parts))).astimezone(timezone.utc)
+    except (ValueError, KeyError, ArithmeticError):
         return None
     # Year 1, year 9999 and the Unix epoch are how databases say "unknown".
     return instant if 1800 <= instant.year < 2200 and abs(instant - _EPOCH) >= timedelta(days=1) else None
 
 
-def _day(parts: dict[str, str]) -> datetime:
-    year = int(parts["year"])
-    if len(parts["year"]) == 2:
-        year += 2000 if year < 50 else 1900
-    if "either" in parts:
-        month, day = sorted((int(parts["either"]), int(parts["other"])))
-        if month != day <= 12:
-            raise ValueError("either number could be the month")
-    else:
-        name = parts.get("month", "1")
-        month, day = int(name) if name.isdigit() else _MONTHS[name], int(parts.get("day", 1))
-    return datetime(year, month, day, tzinfo=timezone.utc)
+def _read_local(text: str) -> datetime:
+    with suppress(ValueError):
+        return _parse_iso(text.replace(" ", "T", 1))
+    # dateutil fills in what the text lacks, and guesses the order of day and month. So read it both ways.
+    first: datetime = parse(text, default=_FILLERS[0], ignoretz=True)
+    second = parse(text, default=_FILLERS[1], ignoretz=True, dayfirst=not text[:4].isdigit())
+    if first != second or not re.search(r"\d{4}|[A-Z]{3}", text):
+        raise ValueError("it could mean two dates")
+    return first
 
 
-def _time(parts: dict[str, str]) -> timedelta:
-    hour, minute, second = (int(parts.get(name, 0)) for name in ("hour", "minute", "second"))
-    if (hour, minute, second) > (24, 0, 0) or minute > 59 or second > 60:
-        raise ValueError("no such time")
-    if "half" in parts and hour <= 12:
-        hour = hour % 12 + (12 if parts["half"] == "p" else 0)
-    microseconds = int(parts.get("fraction", "")[:6].ljust(6, "0"))
-    return timedelta(hours=hour, minutes=minute, seconds=second, microseconds=microseconds)
-
-
-def _offset(parts: dict[str, str]) -> timedelta:
-    if "sign" not in parts:
-        return timedelta(hours=_ZONES[parts.get("zone", "utc")])
-    offset = timedelta(hours=int(parts["hours"]), minutes=int(parts.get("minutes", 0)))
+def _offset(parts: re.Match[str]) -> timedelta:
+    if not parts["sign"]:
+        return timedelta(hours=_ZONES[parts["name"] or "UTC"])
+    offset = timedelta(hours=int(parts["hours"]), minutes=int(parts["minutes"] or 0))
     return -offset if parts["sign"] == "-" else offset

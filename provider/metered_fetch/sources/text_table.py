@@ -8,7 +8,7 @@ import io
 import re
 from collections.abc import Iterator
 from functools import partial
-from typing import BinaryIO, cast
+from typing import BinaryIO
 
 from metered_fetch.errors import JobError
 from metered_fetch.job.sections import UrlFile
@@ -45,13 +45,9 @@ def open_headed_text(stream: BinaryIO, spec: UrlFile) -> Table:
     """A table of any values, split at what its header is split at."""
     lines = (line for line in _lines(stream, spec) if trim(line) and not line.startswith("# "))
     header = next(lines, "")
-    if declared := _match_declared_delimiter(header):
-        delimiter = declared[1]
-    elif not (
-        delimiter := max(
-            ["", *_DELIMITERS], key=lambda each: bool(each) * re.sub('"[^"]*"', "", header).count(each)
-        )
-    ):
+    declared, bare = _match_declared_delimiter(header), re.sub('"[^"]*"', "", header)
+    delimiter = declared[1] if declared else max(_DELIMITERS, key=bare.count)
+    if not declared and delimiter not in bare:
         return Table(spec.path, partial(_plain_rows, stream, spec))
     return Table(spec.path, partial(_delimited_rows, stream, spec, delimiter), delimiter)
 
@@ -136,7 +132,7 @@ def _lines(stream: BinaryIO, spec: UrlFile) -> Iterator[str]:
     encoding = evident_encoding(stream.read(4)) or spec.encoding or "utf-8"
     stream.seek(0)
     try:
-        text = io.TextIOWrapper(cast(BinaryIO, _Borrowed(stream)), encoding, "surrogateescape", newline="")
+        text = io.TextIOWrapper(stream, encoding, "surrogateescape", newline="")
     except LookupError:
         raise JobError(
             f"{spec.path}: {encoding!r} is no encoding. Set discover.file.encoding to one, such as cp1252."
@@ -159,6 +155,9 @@ def _lines(stream: BinaryIO, spec: UrlFile) -> Iterator[str]:
             yield line
     except UnicodeError:
         raise _misencoded(spec, number + 1, encoding) from None
+    finally:
+        if not stream.closed:
+            text.detach()  # Or it would close the caller's stream when it is dropped.
 
 
 def _misencoded(spec: UrlFile, number: int, encoding: str) -> JobError:
@@ -166,16 +165,3 @@ def _misencoded(spec: UrlFile, number: int, encoding: str) -> JobError:
         f"{spec.path}, row {number} is not {codecs.lookup(encoding).name.upper()} text. Save the file as "
         "UTF-8 (in Excel: CSV UTF-8), or set discover.file.encoding: cp1252 for Western European Windows."
     )
-
-
-class _Borrowed(io.BufferedIOBase):
-    """The caller's stream, which a text wrapper would otherwise close when it is dropped."""
-
-    def __init__(self, stream: BinaryIO) -> None:
-        self._stream = stream
-
-    def readable(self) -> bool:
-        return True
-
-    def read1(self, size: int = -1) -> bytes:
-        return self._stream.read(size)

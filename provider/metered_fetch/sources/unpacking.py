@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import codecs
+import gzip
+import io
+import json
 import re
 import zlib
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain
 
 from w3lib.encoding import http_content_type_encoding, resolve_encoding
@@ -19,15 +23,6 @@ MAX_GZIP_MEMBERS = 100_000
 _GZIP = b"\x1f\x8b\x08"
 # A script that prints a blank line or a byte order mark may do so ahead of gzip data too.
 _match_gzip = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?=\x1f\x8b\x08)").match
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
-# Without a mark, where the zero bytes fall among the first characters gives a wide encoding away.
-_ZEROS = {"x000": "utf-32-le", "000x": "utf-32-be", "x0x0": "utf-16-le", "0x0x": "utf-16-be"}
 _find_declaration = re.compile(rb"<\?xml[^<>]{0,80}encoding\s*=\s*[\"']([\w.:-]+)", re.I).search
 
 _STRAY_BYTES = "metered_fetch.windows-1252"
@@ -43,8 +38,8 @@ codecs.register_error(_STRAY_BYTES, _as_windows_1252)
 
 def evident_encoding(head: bytes) -> str | None:
     """The Unicode encoding that a text's first bytes show, by a byte order mark or by their zeros."""
-    marked = next((name for mark, name in _MARKS.items() if head.startswith(mark)), None)
-    return marked or _ZEROS.get("".join("x" if byte else "0" for byte in head[:4]))
+    found = json.detect_encoding(head[:4])
+    return None if found == "utf-8" else found
 
 
 def unpack_text(body: bytes, limit: int, content_type: str | None, encoding: str | None) -> Iterator[str]:
@@ -88,14 +83,14 @@ def _is_text_codec(name: str) -> bool:
 
 
 def _unpack(body: bytes, limit: int) -> Iterator[bytes]:
-    chunks: Iterator[bytes] = (body[at : at + CHUNK_BYTES] for at in range(0, len(body), CHUNK_BYTES))
-    for _ in range(MAX_GZIP_LAYERS + 1):
-        chunks = _bounded(chunks, limit)
-        head = next(chunks, b"")
-        padding = _match_gzip(head)
-        if padding is None:
+    for _ in range(MAX_GZIP_LAYERS):
+        padding = _match_gzip(body)
+        slices = iter(partial(io.BytesIO(body).read, CHUNK_BYTES), b"")
+        chunks = _bounded(_gunzip(body[padding.end() :]) if padding else slices, limit)
+        head = next(chunks)
+        if not _match_gzip(head):
             return chain([head], chunks)
-        chunks = _gunzip(chain([head[padding.end() :]], chunks))
+        body = b"".join([head, *chunks])
     raise DiscoveryError(f"it is gzipped more than {MAX_GZIP_LAYERS} times over")
 
 
@@ -113,26 +108,14 @@ def _bounded(pieces: Iterator[bytes], limit: int) -> Iterator[bytes]:
     yield bytes(chunk)
 
 
-def _gunzip(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Every member in turn. What follows the last is ignored, where the gzip module would fail."""
-    member = zlib.decompressobj(wbits=31)
-    members, data = 1, b""
-    for chunk in chunks:
-        data += chunk
-        while data:
-            if member.eof:
-                data = data.lstrip(b"\0\r\n")
-                if len(data) < len(_GZIP):
-                    break
-                if not data.startswith(_GZIP):
-                    return
-                if (members := members + 1) > MAX_GZIP_MEMBERS:
-                    raise DiscoveryError(f"its gzip data is in more than {MAX_GZIP_MEMBERS:,} parts")
-                member = zlib.decompressobj(wbits=31)
-            try:
-                yield member.decompress(data, CHUNK_BYTES)
-            except zlib.error as error:
-                raise DiscoveryError(f"its gzip data is damaged ({error})") from None
-            data = member.unused_data if member.eof else member.unconsumed_tail
-    if not member.eof or (data and _GZIP.startswith(data)):
-        raise DiscoveryError("it is truncated: its gzip data stops early")
+def _gunzip(data: bytes) -> Iterator[bytes]:
+    if data.count(_GZIP) > MAX_GZIP_MEMBERS:
+        raise DiscoveryError(f"its gzip data is in more than {MAX_GZIP_MEMBERS:,} parts")
+    try:
+        yield from iter(partial(gzip.GzipFile(fileobj=io.BytesIO(data)).read1, CHUNK_BYTES), b"")
+    except EOFError:
+        raise DiscoveryError("it is truncated: its gzip data stops early") from None
+    except (gzip.BadGzipFile, zlib.error) as error:
+        # What follows the last member, such as a cache's comment, is ignored as gzip itself does.
+        if not str(error).startswith("Not a gzipped file"):
+            raise DiscoveryError(f"its gzip data is damaged ({error})") from None
