@@ -11,6 +11,8 @@ import unicodedata
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta, timezone, tzinfo
 from decimal import Decimal
+from email.utils import parsedate_to_datetime
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from metered_fetch.job.fields import FieldSpec
@@ -23,7 +25,12 @@ from metered_fetch.parsing.words import plain, words
 
 _LONGEST = 400
 _is_ordinary = re.compile(
-    r"20[0-4]\d-\d\d-\d\d(?:[T ](?:[01]\d|2[0-3]):\d\d:\d\d(?:\.\d{3}|\.\d{6})?(?:Z|[+-](?:0\d|1[0-4]):\d\d)?)?",
+    r"20[0-4]\d-\d\d-\d\d(?:[T ](?:[01]\d|2[0-3]):\d\d"
+    r"(?::\d\d(?:\.\d{3}|\.\d{6})?(?:Z|[+-](?:0\d|1[0-4]):\d\d)?)?)?",
+    re.ASCII,
+).fullmatch
+_is_rfc_2822 = re.compile(
+    r"[A-Z][a-z]{2}, \d\d [A-Z][a-z]{2} 20[0-4]\d \d\d:\d\d:\d\d (?:GMT|(?!-0000)[+-](?:0\d|1[0-4])[0-5]\d)",
     re.ASCII,
 ).fullmatch
 # Spellings that are easier to rewrite than to read: compact ISO, XML's date with a zone, server logs, E.S.T.
@@ -90,6 +97,9 @@ def _ordinary(text: str) -> datetime | None:
     if _is_ordinary(text):
         with suppress(ValueError):
             return datetime.fromisoformat(text.replace("Z", "+00:00"))
+    elif _is_rfc_2822(text):
+        with suppress(ValueError):
+            return parsedate_to_datetime(text)
     return None
 
 
@@ -173,14 +183,20 @@ def _offset(clock: re.Match[str], text: str) -> tzinfo | None:
 
 
 def _loose(said: list[str]) -> list[str]:
-    english = names(("en",)).weekdays
-    return [w for w in said if w not in _IDLE and w not in ("|", CLOCK) and not english.at([w], 0)[1]]
+    return [word for word in said if not _is_idle(word)]
+
+
+@lru_cache(maxsize=1024)
+def _is_idle(word: str) -> bool:
+    return word in _IDLE or word in ("|", CLOCK) or bool(names(("en",)).weekdays.at([word], 0)[1])
 
 
 def _placed(wall: datetime, zone: tzinfo | None, text: str, said: list[str], spec: FieldSpec) -> datetime:
     """Apply what the words around the figures say of the half of the day, and of the zone."""
     if CLOCK in said and (loose := _loose(said)):
-        foreign = [word for word in loose if word not in ("am", "pm", "a", "p", "m", "utc", "gmt", "z")]
+        foreign = [
+            word for word in loose if word not in ("am", "pm", "a", "p", "m") and not zones.is_usual(word)
+        ]
         is_stated = bool(spec.language)
         locales = cldr.locales_for(spec.language, foreign)
         hour, said = hour_in_period(wall.hour, _without_weekdays(said, locales), locales, is_stated=is_stated)

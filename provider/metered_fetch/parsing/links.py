@@ -9,7 +9,7 @@ from ada_url import join_url
 from selectolax.lexbor import LexborNode
 
 from metered_fetch.parsing.refusals import BadValue
-from metered_fetch.policy.urls import trim
+from metered_fetch.policy.urls import normalise, trim
 
 _FILE = (
     r"\.(?:[sx]?html?|php\d?|aspx?|jsp|cfm|cgi|jpe?g|png|gif|webp|avif|svg"
@@ -52,6 +52,8 @@ class Link(str):
 
 
 def read_url(text: str, base_url: Callable[[], str], *, is_link: bool = False) -> str:
+    if text.startswith("http") and normalise(text) is text and not _is_stand_in(text[text.rfind("/") + 1 :]):
+        return str(text)
     text = trim(text)
     is_absolute = text.startswith(("https://", "http://"))
     if _is_unfilled(text):

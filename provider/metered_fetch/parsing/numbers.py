@@ -19,7 +19,9 @@ APART = "\t"
 RAISED = "\u2070\xb9\xb2\xb3\u2074\u2075\u2076\u2077\u2078\u2079"
 _LONGEST = 2000
 
-_ORDINARY = re.compile(r"[$\xa3\u20ac]?(\d{1,30}(?:(\.)\d\d?)?)", re.ASCII).fullmatch
+_ORDINARY = re.compile(
+    r"[$\xa3\u20ac]?(\d{1,30}(?:\.\d\d?)?|[1-9]\d{0,2}(?:,\d{3})+\.\d\d)", re.ASCII
+).fullmatch
 _PLAIN_MARKS = str.maketrans(
     "\u2019\u02bc\u2018\xb4\u066b\u066c\u060c\uff0e\uff0c\uff0d\ufe63\uff08\uff09\uff04\uff0b\uff2b\uff2d",
     "''''\u066b',.,--()$+KM",
@@ -67,8 +69,8 @@ _EXACT = Context(prec=2 * _LONGEST)
 
 def read_number(text: str, mark: str | None = None, language: str | None = None) -> Decimal:
     """Return the one number in a text, given the site's decimal mark and language if they are known."""
-    if (ordinary := _ORDINARY(text)) and not (ordinary[2] and mark == ","):
-        return Decimal(ordinary[1])
+    if (ordinary := _ORDINARY(text)) and (mark != "," or "." not in text):
+        return Decimal(ordinary[1].replace(",", ""))
     return _read(text, mark, language, may_have_three_places=True)
 
 

@@ -42,6 +42,10 @@ _Named = tuple[str, str]
 _PLACE = "place"
 
 
+def is_usual(abbreviation: str) -> bool:
+    return abbreviation.upper() in _HOURS
+
+
 def offset(sign: str, hours: str, minutes: str | None) -> timezone:
     size = timedelta(hours=int(hours), minutes=int(minutes or 0))
     if size > timedelta(hours=15) or int(minutes or 0) > 59:
@@ -86,7 +90,7 @@ def in_stated_zone(
     after = [word for word in said[place + 1 :] if word != "|"]
     offsets: set[timedelta | None] = set()
     said = list(said)
-    if any(word.upper() not in _HOURS for word in loose):
+    if not all(map(is_usual, loose)):
         for start, end, names in _zone_names(cldr.locales_for(language, loose, most=12)).find(said):
             if any(kind != _PLACE for _, kind in names) or _is_meant_as_zone(said, start, end, place, text):
                 offsets |= _offsets_of(names, wall, default)
