@@ -207,6 +207,10 @@ class PageExpect(Section):
     """Text that the body must hold."""
     not_contains: OneOrMany[str] = []
     """Text that the body must not hold."""
+    allow: OneOrMany[
+        Literal["gone", "empty_body", "meta_refresh", "challenge", "login_wall", "error_page"]
+    ] = []
+    """Kinds of stand-in page to read as real ones. A 404 or 410 is allowed by `status`."""
 
 
 class Expect(PageExpect):

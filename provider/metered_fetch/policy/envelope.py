@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import enum
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from w3lib.encoding import html_to_unicode
@@ -12,6 +14,7 @@ from metered_fetch.policy.headers import Headers
 from metered_fetch.policy.request import Request
 
 _NO_HEADERS = Headers()
+_starts_like_json = re.compile(rb"\s*[\[{]").match
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -60,6 +63,9 @@ class Envelope:
         if content_type.partition(";")[0].strip().lower().endswith("json"):
             # JSON is UTF-8 unless its header says otherwise, whatever <meta> a string in it holds.
             content_type += "; charset=utf-8"
+        elif _starts_like_json(self.body) and "charset" not in content_type.lower():
+            with suppress(UnicodeDecodeError):
+                return self.body.decode()
         return html_to_unicode(content_type, self.body)[1]
 
     @property
