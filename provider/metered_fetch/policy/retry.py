@@ -89,9 +89,33 @@ def usual_span(retry: Retry) -> float:
     return sum(_ceiling(number, retry.base_delay, retry.max_delay) for number in range(1, retry.attempts))
 
 
-def allowance(retry: Retry, planned: int, share_of_run: float = 1.0) -> int:
-    """Return how many retries `planned` requests may make between them."""
-    return max(round(retry.min_budget * share_of_run), int(retry.budget * planned))
+@dataclass(slots=True)
+class RetryBudget:
+    """The retries that one lane's requests under one set of rules may make between them."""
+
+    retry: Retry
+    left: int = 0
+    _unplanned: int = 0
+
+    def allow_for_plan(self, planned: int, share_of_run: float) -> None:
+        self.left = max(round(self.retry.min_budget * share_of_run), int(self.retry.budget * planned))
+
+    def allow_for_one_more(self) -> None:
+        self._unplanned += 1
+        self.left += int(self.retry.budget * self._unplanned) - int(self.retry.budget * (self._unplanned - 1))
+
+
+def why_exhausted(
+    retry: Retry, tries: int, *, failing_for: float = 0.0, budget: RetryBudget | None = None
+) -> str | None:
+    """Say why a request gets no further try, or return None if it does. Without a budget, only its attempts count."""
+    if tries >= retry.attempts:
+        return f"after {tries} attempt{'s' * (tries != 1)}"
+    if budget and failing_for > retry.give_up_after:
+        return "for longer than retry.give_up_after"
+    if budget and budget.left <= 0:
+        return "with the run's retries used up (retry.budget)"
+    return None
 
 
 def describe(retry: Retry) -> str:

@@ -8,6 +8,7 @@ import math
 from collections import deque
 from collections.abc import Container, Iterator
 
+from metered_fetch.policy.retry import RetryBudget
 from metered_fetch.policy.throttle import LatencyWatch
 from metered_fetch.policy.urls import host_of
 from metered_fetch.traffic.health import Health
@@ -18,8 +19,10 @@ SLOW_HOST = 0.5
 
 
 class Host:
-    def __init__(self, name: str, profile: Profile, *, through_vendor: bool) -> None:
-        self.name, self.profile = name, profile
+    def __init__(
+        self, name: str, profile: Profile, retry_budget: RetryBudget, *, through_vendor: bool
+    ) -> None:
+        self.name, self.profile, self.retry_budget = name, profile, retry_budget
         self.health = Health(name)
         self.watch = LatencyWatch(profile.rules.fetch.slow_after, relative=through_vendor)
         self.fresh: deque[Work] = deque()
@@ -86,6 +89,10 @@ class Host:
 class Hosts:
     def __init__(self, config: SessionConfig) -> None:
         self._config = config
+        self.retry_budgets = {
+            key: RetryBudget(profile.rules.retry) for key, profile in config.profiles.items()
+        }
+        """By entry of `hosts`."""
         self.all: dict[str, Host] = {}
         self.active: dict[Host, None] = {}
         """Those with work queued or in flight."""
@@ -94,8 +101,11 @@ class Hosts:
     def of(self, url: str) -> Host:
         name = host_of(url)
         if (host := self.all.get(name)) is None:
-            profile = self._config.profile(name)
-            host = self.all[name] = Host(name, profile, through_vendor=self._config.vendor.follows_redirects)
+            key, through_vendor = self._config.job.host_key(name), self._config.vendor.follows_redirects
+            host = Host(
+                name, self._config.profiles[key], self.retry_budgets[key], through_vendor=through_vendor
+            )
+            self.all[name] = host
         return host
 
     def queue(self, work: Work, *, first: bool = False) -> None:

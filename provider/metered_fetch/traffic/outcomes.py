@@ -5,20 +5,18 @@ from __future__ import annotations
 import math
 import random
 import time
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from metered_fetch.errors import AccountError
 from metered_fetch.job.sections import DIRECT
-from metered_fetch.policy import retry as retry_policy
 from metered_fetch.policy.breaker import FailureAllowance
 from metered_fetch.policy.checks import GONE, Miss, check_page
 from metered_fetch.policy.envelope import Envelope, Outcome, Reply
 from metered_fetch.policy.headers import to_stored
 from metered_fetch.policy.keys import spends_key
-from metered_fetch.policy.retry import Fault, fault_of
+from metered_fetch.policy.retry import Fault, backoff, fault_of, retry_after_seconds, why_exhausted
 from metered_fetch.policy.urls import host_of
 from metered_fetch.store.files.attempts import GAVE_UP, OUTAGE, Attempt
 from metered_fetch.traffic.budget import BudgetDebits
@@ -90,8 +88,6 @@ class Outcomes:
     ) -> None:
         self.account = Health(f"the {config.vendor.name} connection {config.account.conn_id!r}")
         self.failures_allowed = FailureAllowance()
-        self.retries_left: Counter[str | None] = Counter()
-        """By entry of `hosts`. Only pages draw on it."""
         self.to_report: dict[Host, None] = {}
         """Hosts with news that the other workers should hear at once."""
         self._config, self._hosts, self._journal, self._debits = config, hosts, journal, debits
@@ -167,8 +163,8 @@ class Outcomes:
                 work.tries -= 1
         if not rows:
             self._hosts.queue(work, first=first)
-        elif work.tries >= host.profile.rules.retry.attempts:
-            host.health.held[work] = f"{rows[-1].detail or rows[-1].check} after {work.tries} attempts"
+        elif exhausted := why_exhausted(host.profile.rules.retry, work.tries):
+            host.health.held[work] = f"{rows[-1].detail or rows[-1].check} {exhausted}"
         else:
             work.first_failed = (
                 rows[0].at + offset if work.tries and rows[0].at > resumed.stopped_at else None
@@ -189,7 +185,7 @@ class Outcomes:
         for work, took_budget in health.charged:
             work.tries, work.first_failed = max(0, work.tries - 1), None
             host = self._hosts.of(work.target)
-            self.retries_left[self._config.job.host_key(host.name)] += took_budget
+            host.retry_budget.left += took_budget
             host.end_backoffs(math.inf)
             self._hosts.schedule(host)
         for work in health.held:
@@ -249,7 +245,7 @@ class Outcomes:
         elif status == 503:
             health.feedback.unavailable += 1
             health.pushed_back(sent_at)
-        if pause := retry_policy.retry_after_seconds(reply.retry_after, time.time()):
+        if pause := retry_after_seconds(reply.retry_after, time.time()):
             health.paused_until = max(health.paused_until, exchange.received_at + pause)
             self._alarm(health, host)
 
@@ -305,37 +301,25 @@ class Outcomes:
             self._hosts.queue(work)
             return
 
-        retry = host.profile.rules.retry
-        work.tries += not fault.free
-        spent = None if fault.free else self._why_spent(host, work, exchange.received_at)
-        delay = 0.0 if reply.replayed else retry_policy.backoff(retry, max(work.tries, 1), random.random())
+        retry, now, exhausted = host.profile.rules.retry, exchange.received_at, None
+        budget = host.retry_budget if work.purpose in PAGE_LIKE and not fault.free else None
+        if not fault.free:
+            work.tries, work.first_failed = work.tries + 1, work.first_failed or now
+            exhausted = why_exhausted(retry, work.tries, failing_for=now - work.first_failed, budget=budget)
+        delay = 0.0 if reply.replayed else backoff(retry, max(work.tries, 1), random.random())
         self._record(
-            exchange, check=fault.reason, uses_attempt=not fault.free, backoff=None if spent else delay
+            exchange, check=fault.reason, uses_attempt=not fault.free, backoff=None if exhausted else delay
         )
-        takes_budget = not (spent or fault.free) and work.purpose in PAGE_LIKE
-        self.retries_left[self._config.job.host_key(host.name)] -= takes_budget
+        takes_budget = budget is not None and not exhausted
+        host.retry_budget.left -= takes_budget
         if fault.may_be_outage and not (fault.free or reply.replayed):
             health.charged.append((work, takes_budget))
-        if spent and not fault.may_be_outage:
-            self.give_up(work, "attempts", f"{what} {spent}")
-        elif spent:
-            health.held[work] = f"{what} {spent}"
+        if not exhausted:
+            host.back_off(work, now + delay)
+        elif fault.may_be_outage:
+            health.held[work] = f"{what} {exhausted}"
         else:
-            host.back_off(work, exchange.received_at + delay)
-
-    def _why_spent(self, host: Host, work: Work, now: float) -> str | None:
-        retry = host.profile.rules.retry
-        if work.first_failed is None:
-            work.first_failed = now
-        if work.tries >= retry.attempts:
-            return f"after {work.tries} attempt{'s' * (work.tries != 1)}"
-        if work.purpose not in PAGE_LIKE:
-            return None
-        if now - work.first_failed > retry.give_up_after:
-            return "for longer than retry.give_up_after"
-        if self.retries_left[self._config.job.host_key(host.name)] <= 0:
-            return "with the run's retries used up (retry.budget)"
-        return None
+            self.give_up(work, "attempts", f"{what} {exhausted}")
 
     def _judge(self, work: Work, reply: Reply) -> Miss | None:
         if reply.envelope is None:

@@ -15,7 +15,6 @@ from metered_fetch.errors import BudgetExceeded, FetchStopped, Interrupted
 from metered_fetch.job.values import HOUR
 from metered_fetch.policy.breaker import FailureAllowance
 from metered_fetch.policy.envelope import Outcome
-from metered_fetch.policy.retry import allowance
 from metered_fetch.store.files.attempts import (
     DISCOVERY_LANE,
     LOST,
@@ -81,7 +80,6 @@ class Session:
         self._stored = [(self._by_url(self.resumed.documents.values()), PageStore(lane_log.log))]
         self._debits = debits = BudgetDebits(lane_log.ledger, lane_log.lane)
         self._on_streamed: Callable[[Settled], None] = lambda settled: None
-        self._unplanned: Counter[str | None] = Counter()
         self._outcomes = Outcomes(config, self._hosts, self.journal, debits, self._settled)
         self._robots_filter = RobotsFilter(config, robots, self._hosts, self._outcomes, self._start_document)
         self.dispatcher = Dispatcher(
@@ -128,10 +126,10 @@ class Session:
             host = self._hosts.of(f"{origin}/")
             host.planned += count
             by_rules[job.host_key(host.name)] += count
-        retries_left = self._outcomes.retries_left
-        for key, profile in self.config.profiles.items():
-            retries_left[key] = allowance(profile.rules.retry, by_rules[key], share_of_run)
-        retries_left.subtract(job.host_key(self._hosts.of(url).name) for url in self.resumed.retries_used())
+        for key, budget in self._hosts.retry_budgets.items():
+            budget.allow_for_plan(by_rules[key], share_of_run)
+        for url in self.resumed.retries_used():
+            self._hosts.of(url).retry_budget.left -= 1
         self._outcomes.failures_allowed = FailureAllowance(tolerated, self.resumed.failed)
 
     def reserve(self, work: Iterable[Work]) -> None:
@@ -178,10 +176,7 @@ class Session:
         if is_known:
             host.backlog = max(host.backlog - 1, 0)
         else:
-            key, retry = self.config.job.host_key(host.name), host.profile.rules.retry
-            self._unplanned[key] += 1
-            earned = int(retry.budget * self._unplanned[key]) - int(retry.budget * (self._unplanned[key] - 1))
-            self._outcomes.retries_left[key] += earned
+            host.retry_budget.allow_for_one_more()
         if work.failed_before:
             host.health.streak.suspects.add(work)
         self._outcomes.resume(work, self.resumed, first=not is_known)
