@@ -8,7 +8,7 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from metered_fetch.policy.breaker import Streak
-from metered_fetch.policy.pace import Ask, Gate, News, admit
+from metered_fetch.policy.pace import Gate, PermitRequest, Report, admit
 from metered_fetch.policy.retry import Fault
 from metered_fetch.policy.throttle import Feedback
 
@@ -60,17 +60,17 @@ def simulate(workers, seconds, site=lambda now: 200, *, latency=0.05, account_co
         if now != worker.asks_at:
             return
         worker.asks_at, recent = math.inf, worker.sent[-32:]
-        news = News(
+        report = Report(
             worker.rate,
             demand=len(recent) / max(now - recent[0], 0.01) if recent else 0,
             feedback=worker.feedback,
             good_at=worker.good_at,
             failing_since=worker.streak.since,
-            asserts_outage=worker.streak.asserted,
+            claims_outage=worker.streak.looks_like_outage,
         )
         worker.feedback, free = Feedback(), worker.concurrency - worker.in_flight
-        request = Ask(
-            str(id(worker)), worker.priority, news, News(math.inf), free, worker.in_flight, account_concurrency,
+        request = PermitRequest(
+            str(id(worker)), worker.priority, report, Report(math.inf), free, worker.in_flight, account_concurrency,
             draw=dice.random(),
         )  # fmt: skip
         permits = admit(host, account, request, now)

@@ -14,7 +14,7 @@ T = TypeVar("T")
 EVIDENCE_NEEDED = 8
 SHORTEST_PROBE_GAP = 1.0
 LONGEST_PROBE_GAP = 1800.0
-NEWCOMER_PROBE_GAP = 3.0
+FIRST_PROBE_GAP = 3.0
 
 
 @dataclass(slots=True)
@@ -25,7 +25,7 @@ class Breaker:
     down_since: float | None = None
     probed_at: float = -math.inf
 
-    def hear(
+    def update(
         self, *, good_at: float, failing_since: float | None, now: float, replayed: bool = False
     ) -> None:
         if replayed:
@@ -41,7 +41,7 @@ class Breaker:
     def next_probe(self, failing_since: float | None) -> float:
         """Return when a worker may probe. One that has seen no failure itself need not take others' word."""
         if failing_since is None:
-            return self.probed_at + NEWCOMER_PROBE_GAP
+            return self.probed_at + FIRST_PROBE_GAP
         lasted = self.probed_at - failing_since
         # Quickly up to five minutes, then slowly: probes may be billed, but the data is waiting too.
         gap = min(0.4 * lasted, max(300, 0.05 * lasted))
@@ -59,23 +59,23 @@ class Streak(Generic[T]):
     """One worker's failures since the last success, by the work that met them."""
 
     failures: dict[T, list[Failure]] = field(default_factory=dict)
-    suspects: set[T] = field(default_factory=set)
+    known_failing: set[T] = field(default_factory=set)
     """Work that failed while other work succeeded. Its failures are its own."""
     since: float | None = None
     evidence: int = 0
-    asserted: bool = False
-    """This worker holds it to be an outage."""
+    looks_like_outage: bool = False
+    """This worker has seen enough to claim an outage."""
 
     def fail(self, work: T, fault: Fault, sent_at: float) -> None:
-        is_evidence = fault.general or not (work in self.suspects or work in self.failures)
+        is_evidence = fault.general or not (work in self.known_failing or work in self.failures)
         self.failures.setdefault(work, []).append(Failure(sent_at, fault, is_evidence))
         self.since = sent_at if self.since is None else min(self.since, sent_at)
         self.evidence += is_evidence
-        self.asserted |= self.evidence >= EVIDENCE_NEEDED
+        self.looks_like_outage |= self.evidence >= EVIDENCE_NEEDED
 
-    def acquit(self, work: T) -> None:
+    def forget(self, work: T) -> None:
         """Forget the failures of work that had been answered all along, as its replay has shown."""
-        if not self.asserted and work in self.failures:
+        if not self.looks_like_outage and work in self.failures:
             self.evidence -= sum(failure.is_evidence for failure in self.failures.pop(work))
             self.since = min((each[0].sent_at for each in self.failures.values()), default=None)
 
@@ -84,8 +84,8 @@ class Streak(Generic[T]):
         return self.since is not None and success_sent_at >= self.since
 
     def end(self) -> None:
-        self.suspects.update(self.failures)
-        self.failures, self.since, self.evidence, self.asserted = {}, None, 0, False
+        self.known_failing.update(self.failures)
+        self.failures, self.since, self.evidence, self.looks_like_outage = {}, None, 0, False
 
 
 @dataclass(slots=True)
@@ -95,23 +95,28 @@ class FailureAllowance:
     tolerated: int = 0
     failed: int = 0
 
-    def hang_on(self, stranded: int) -> bool:
-        return self.failed <= self.tolerated < self.failed + stranded
+    def depends_on(self, unfinished: int) -> bool:
+        return self.failed <= self.tolerated < self.failed + unfinished
 
-    def can_lose(self, stranded: int) -> bool:
-        return self.failed + stranded <= self.tolerated
+    def can_lose(self, unfinished: int) -> bool:
+        return self.failed + unfinished <= self.tolerated
 
 
 def outage_timeout(
-    retry: Retry, failures_allowed: FailureAllowance, *, stranded: int, planned: int, promising: bool
+    retry: Retry,
+    failures_allowed: FailureAllowance,
+    *,
+    unfinished: int,
+    planned: int,
+    likely_to_recover: bool,
 ) -> float:
     """Return how long to wait for hosts that are down, once nothing else is left to do.
 
-    `planned` counts all of those hosts' URLs and `stranded` the unfinished ones. `promising` says that
+    `planned` counts all of those hosts' URLs and `unfinished` those left. `likely_to_recover` says that
     some of them have never failed, or that the host named a time to come back.
     """
-    if failures_allowed.hang_on(stranded):
+    if failures_allowed.depends_on(unfinished):
         return retry.give_up_after
     if planned <= failures_allowed.tolerated:
         return min(retry.give_up_after, usual_span(retry))
-    return retry.give_up_after if promising else min(retry.give_up_after, retry.max_delay)
+    return retry.give_up_after if likely_to_recover else min(retry.give_up_after, retry.max_delay)

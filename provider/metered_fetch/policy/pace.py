@@ -14,11 +14,11 @@ from metered_fetch.policy.throttle import Feedback, Throttle
 BATCH = 0.1
 HORIZON = 0.04
 CONTESTED_HORIZON = 0.12
-UNPACED_PASS = 0.2
+UNPACED_FOR = 0.2
 CLAIM_LIFE = 10.0
 FORGET_AFTER = 600.0
 PAUSE_AFTER_REFUSAL = 0.4
-ROOM_POLL = 0.05
+CONCURRENCY_POLL = 0.05
 
 _ALIAS = re.compile(r"(?:www\d*|m)\.(?=.+\.|localhost$)")
 _is_local_or_address = re.compile(r"\[.*\]|[0-9.]+|(.*\.)?localhost").fullmatch
@@ -26,7 +26,7 @@ _is_local_or_address = re.compile(r"\[.*\]|[0-9.]+|(.*\.)?localhost").fullmatch
 
 @dataclass(slots=True)
 class Claim:
-    """One worker's standing interest in a gate."""
+    """One worker's use of a gate, with the limits that it brings."""
 
     rate: float
     priority: int
@@ -61,7 +61,7 @@ class Gate:
 
 
 @dataclass(slots=True)
-class News:
+class Report:
     """A worker's limit for one gate, and what it has seen there."""
 
     rate: float
@@ -71,10 +71,10 @@ class News:
     good_at: float = -math.inf
     paused_until: float = -math.inf
     failing_since: float | None = None
-    asserts_outage: bool = False
+    claims_outage: bool = False
 
-    def shifted(self, offset: float) -> News:
-        """Return the same news with every time moved from the worker's clock to the store's."""
+    def shifted(self, offset: float) -> Report:
+        """Return the same report with every time moved from the worker's clock to the store's."""
         return replace(
             self,
             feedback=replace(self.feedback, refused_at=self.feedback.refused_at + offset),
@@ -86,11 +86,11 @@ class News:
 
 
 @dataclass(slots=True)
-class Ask:
+class PermitRequest:
     owner: str
     priority: int
-    host: News
-    account: News
+    host: Report
+    account: Report
     wanted: int = 0
     in_flight: int = 0
     """The worker's requests under way or booked, on any host."""
@@ -120,7 +120,7 @@ class Permits:
     ask_again_in: float = 0.0
     blocked_for: float = 0.0
     """How long a pause or an outage stops all requests."""
-    account_binds: bool = False
+    waits_for_account: bool = False
     """The wait holds for every host."""
     host_down: bool = False
     account_down: bool = False
@@ -149,10 +149,10 @@ def spread_gap(nominal: float, *, time_left: float, requests_left: int, draw: fl
     return gap * (0.85 + 0.3 * draw)
 
 
-def admit(host: Gate, account: Gate, ask: Ask, now: float) -> Permits:
-    """Update both gates with a worker's news, and book the slots that it may use."""
-    _hear(host, ask.host_owner, ask.priority, ask.host, now)
-    _hear(account, ask.owner, ask.priority, ask.account, now)
+def admit(host: Gate, account: Gate, ask: PermitRequest, now: float) -> Permits:
+    """Update both gates with a worker's report, and reserve the slots that it may use."""
+    _apply_report(host, ask.host_owner, ask.priority, ask.host, now)
+    _apply_report(account, ask.owner, ask.priority, ask.account, now)
     claim = account.claims[ask.owner]
     claim.concurrency, claim.held = ask.concurrency, ask.in_flight
     permits = Permits(
@@ -161,7 +161,7 @@ def admit(host: Gate, account: Gate, ask: Ask, now: float) -> Permits:
         pace=min(host.pace, account.pace),
     )
     if ask.wanted:
-        _book(host, account, ask, now, permits)
+        _reserve_slots(host, account, ask, now, permits)
     else:
         claim.waiting_since = None
     if ask.leaving:
@@ -172,37 +172,37 @@ def admit(host: Gate, account: Gate, ask: Ask, now: float) -> Permits:
     return permits
 
 
-def _hear(gate: Gate, owner: str, priority: int, news: News, now: float) -> None:
+def _apply_report(gate: Gate, owner: str, priority: int, report: Report, now: float) -> None:
     gate.claims = {each: claim for each, claim in gate.claims.items() if claim.expires > now}
     if not gate.claims and now - gate.last_slot > FORGET_AFTER:
         gate.throttle = Throttle()
-    claim = gate.claims.setdefault(owner, Claim(news.rate, priority, now))
-    claim.rate, claim.demand, claim.expires = news.rate, news.demand, now + CLAIM_LIFE
+    claim = gate.claims.setdefault(owner, Claim(report.rate, priority, now))
+    claim.rate, claim.demand, claim.expires = report.rate, report.demand, now + CLAIM_LIFE
     if gate.gap >= 0.25:
         # A request that left late must not shorten the next gap. At high rates this would only cost speed.
-        gate.last_slot = max(gate.last_slot, news.sent_at)
+        gate.last_slot = max(gate.last_slot, report.sent_at)
 
     was_down = gate.breaker.down_since is not None
-    failing_since = news.failing_since if news.asserts_outage else None
-    gate.breaker.hear(
-        good_at=news.good_at, failing_since=failing_since, now=now, replayed=news.feedback.replayed
+    failing_since = report.failing_since if report.claims_outage else None
+    gate.breaker.update(
+        good_at=report.good_at, failing_since=failing_since, now=now, replayed=report.feedback.replayed
     )
-    gate.paused_until = max(gate.paused_until, news.paused_until)
+    gate.paused_until = max(gate.paused_until, report.paused_until)
     if gate.breaker.down_since is not None:
         return
     if was_down:
         gate.throttle.restart()
     demand = sum(claim.demand for claim in gate.claims.values())
     if gate.throttle.adapt(
-        news.feedback, ceiling=gate.ceiling, demand=demand, now=now, booked_until=gate.last_slot
+        report.feedback, ceiling=gate.ceiling, demand=demand, now=now, booked_until=gate.last_slot
     ):
         gate.paused_until = max(gate.paused_until, now + PAUSE_AFTER_REFUSAL)
 
 
-def _book(host: Gate, account: Gate, ask: Ask, now: float, permits: Permits) -> None:
+def _reserve_slots(host: Gate, account: Gate, ask: PermitRequest, now: float, permits: Permits) -> None:
     host_block, account_block = _blocked_for(host, ask.host, now), _blocked_for(account, ask.account, now)
     if host_block > 0 or account_block > 0:
-        permits.blocked_for, permits.account_binds = max(host_block, account_block), account_block > 0
+        permits.blocked_for, permits.waits_for_account = max(host_block, account_block), account_block > 0
         # Look in before then: another worker's probe may end the outage.
         permits.ask_again_in = min(permits.blocked_for, max(2.0, permits.blocked_for / 4))
         return
@@ -212,20 +212,23 @@ def _book(host: Gate, account: Gate, ask: Ask, now: float, permits: Permits) -> 
         _too_early_by(account, ask.owner, ask, now),
     )
     if host_wait > 0 or account_wait > 0:
-        permits.ask_again_in, permits.account_binds = max(host_wait, account_wait), account_wait >= host_wait
+        permits.ask_again_in, permits.waits_for_account = (
+            max(host_wait, account_wait),
+            account_wait >= host_wait,
+        )
         return
 
-    room = _room(account, ask, now)
-    if room == 0:
-        permits.ask_again_in, permits.account_binds = ROOM_POLL * (1 + ask.draw), True
+    free = _free_concurrency(account, ask, now)
+    if free == 0:
+        permits.ask_again_in, permits.waits_for_account = CONCURRENCY_POLL * (1 + ask.draw), True
         return
     probing = permits.host_down or permits.account_down
     gap = max(host.gap, account.gap)
-    if gap == 0 and room is None and not probing:
-        permits.unpaced_for, host.last_slot, account.last_slot = UNPACED_PASS + ask.lead, now, now
+    if gap == 0 and free is None and not probing:
+        permits.unpaced_for, host.last_slot, account.last_slot = UNPACED_FOR + ask.lead, now, now
         return
 
-    count = min(ask.wanted, room or ask.wanted, max(1, int(BATCH / gap)) if gap else ask.wanted)
+    count = min(ask.wanted, free or ask.wanted, max(1, int(BATCH / gap)) if gap else ask.wanted)
     # A batch at a slow host's gap would waste the account's slots in between.
     if probing or 0 < account.gap < host.gap:
         count = 1
@@ -240,15 +243,15 @@ def _book(host: Gate, account: Gate, ask: Ask, now: float, permits: Permits) -> 
     permits.ask_again_in = max(0.0, _too_early_by(host, ask.host_owner, ask, now))
 
 
-def _blocked_for(gate: Gate, news: News, now: float) -> float:
+def _blocked_for(gate: Gate, report: Report, now: float) -> float:
     until = gate.paused_until
     if gate.breaker.down_since is not None:
-        until = max(until, gate.breaker.next_probe(news.failing_since))
+        until = max(until, gate.breaker.next_probe(report.failing_since))
     return until - now
 
 
-def _too_early_by(gate: Gate, owner: str, ask: Ask, now: float) -> float:
-    """Return the time until this worker should ask for the gate's next slot, or 0 if it may book now.
+def _too_early_by(gate: Gate, owner: str, ask: PermitRequest, now: float) -> float:
+    """Return the time until this worker should ask for the gate's next slot, or 0 if it may reserve it now.
 
     Rivals race for a slot once it is within their horizon, which shares the pace evenly. An outranked
     worker has no horizon, so it gets only the slots that the others leave.
@@ -262,7 +265,7 @@ def _too_early_by(gate: Gate, owner: str, ask: Ask, now: float) -> float:
     return early + 0.002 + ask.draw * horizon * 0.6 if early > 0 else 0.0
 
 
-def _room(account: Gate, ask: Ask, now: float) -> int | None:
+def _free_concurrency(account: Gate, ask: PermitRequest, now: float) -> int | None:
     """Return how many more requests the account's concurrency leaves this worker, or None for no limit."""
     limits = [claim.concurrency for claim in account.claims.values() if claim.concurrency]
     if not limits:
@@ -275,6 +278,6 @@ def _room(account: Gate, ask: Ask, now: float) -> int | None:
     ahead = sum(
         claim.waiting_since is not None and rank(claim) < rank(mine) for claim in account.claims.values()
     )
-    room = max(0, min(limits) - sum(claim.held for claim in account.claims.values()) - ahead)
-    mine.waiting_since = None if room else rank(mine)[2]
-    return room
+    free = max(0, min(limits) - sum(claim.held for claim in account.claims.values()) - ahead)
+    mine.waiting_since = None if free else rank(mine)[2]
+    return free

@@ -31,7 +31,7 @@ class Feedback:
     slow_floor: float | None = None
     """Set when latency is too high: the pace below which we are not the cause of it."""
     refused_at: float = -math.inf
-    """When the latest request behind that bad news was sent."""
+    """When the latest request that met any of these was sent."""
 
 
 @dataclass(slots=True)
@@ -90,7 +90,7 @@ class Throttle:
     def _climb(self, answered: int, ceiling: float, demand: float, now: float) -> None:
         if not answered or self.rate is None:
             return
-        # Each answer vouches for a second at most, so an idle spell earns nothing.
+        # Each answer counts for a second at most, so an idle spell earns nothing.
         seconds = max(0.0, min(now - self.adapted_at, answered, 2.0))
         self.adapted_at = max(now, self.adapted_at)
         quick = self.rate * CLIMB**seconds

@@ -24,7 +24,7 @@ class BudgetDebits:
 
     async def cover(self, work: Work, units: int, key: str | None) -> None:
         """Make sure that `units` are debited for the work's next request, or raise BudgetExceeded."""
-        owed = units - work.paid
+        owed = units - work.debited
         if owed <= 0:
             return
         if work.reserved:
@@ -35,17 +35,17 @@ class BudgetDebits:
             await asyncio.to_thread(self._ledger.debit_key, self._lane, key, owed)
         else:
             await asyncio.to_thread(self._ledger.debit, self._lane, needed=owed, wanted=owed, planned=False)
-        work.paid = units
+        work.debited = units
 
     def spend(self, work: Work, units: int) -> None:
-        work.paid -= units
-        if work.paid < 0:
+        work.debited -= units
+        if work.debited < 0:
             # The vendor charged more than its list price: the next top-up makes good the difference.
             self.take_back(work)
 
     def take_back(self, work: Work) -> None:
-        self._credit += work.paid
-        work.paid = 0
+        self._credit += work.debited
+        work.debited = 0
 
     async def _top_up(self, owed: int) -> None:
         now = time.monotonic()

@@ -12,14 +12,14 @@ from dataclasses import dataclass
 
 from metered_fetch.errors import BudgetExceeded, Wait
 from metered_fetch.policy.envelope import Outcome, PageRequest, Reply
-from metered_fetch.policy.pace import Ask, Permits, host_rate, spread_gap
+from metered_fetch.policy.pace import PermitRequest, Permits, host_rate, spread_gap
 from metered_fetch.store.files.attempts import NOT_IN_PLAN
 from metered_fetch.store.state.database import Database
 from metered_fetch.store.state.gates import ask_for_permits, withdraw
 from metered_fetch.traffic.budget import BudgetDebits
 from metered_fetch.traffic.host_queue import Host, Hosts
 from metered_fetch.traffic.journal import Journal
-from metered_fetch.traffic.outcomes import Exchange, Outcomes
+from metered_fetch.traffic.outcomes import Exchange, ReplyHandler
 from metered_fetch.traffic.outgoing import prepare, why_unsendable
 from metered_fetch.traffic.robots_filter import RobotsFilter
 from metered_fetch.traffic.runner import Runner
@@ -27,7 +27,7 @@ from metered_fetch.traffic.stalls import Stall, Stalls
 from metered_fetch.traffic.work import PAGE, SessionConfig, Work
 
 # A permit used later than this would bunch up with the next, so it is dropped.
-LATENESS = 0.06
+MAX_LATENESS = 0.06
 LONGEST_LEAD = 5.0
 TICK = 0.2
 HEARTBEAT = 3.0
@@ -49,7 +49,7 @@ class Spread:
         gap = spread_gap(
             self.gap, time_left=self.deadline - now, requests_left=self.left + 1, draw=random.random()
         )
-        self.next_at = max(self.next_at, now - min(LATENESS, gap / 10)) + gap
+        self.next_at = max(self.next_at, now - min(MAX_LATENESS, gap / 10)) + gap
 
 
 class Dispatcher:
@@ -60,7 +60,7 @@ class Dispatcher:
         database: Database,
         *,
         hosts: Hosts,
-        outcomes: Outcomes,
+        replies: ReplyHandler,
         robots_filter: RobotsFilter,
         journal: Journal,
         debits: BudgetDebits,
@@ -69,9 +69,9 @@ class Dispatcher:
         self.unaffordable: dict[Work, BudgetExceeded] = {}
         """Retries that the budget has no room for."""
         self._config, self._runner, self._database = config, runner, database
-        self._hosts, self._outcomes, self._robots_filter = hosts, outcomes, robots_filter
+        self._hosts, self._replies, self._robots_filter = hosts, replies, robots_filter
         self._journal, self._debits = journal, debits
-        self._stalls = Stalls(hosts, outcomes, robots_filter.weigh, any_status=config.dated)
+        self._stalls = Stalls(hosts, replies, robots_filter.urls_depending_on, any_status=config.dated)
         self._owner = uuid.uuid4().hex[:12]
         self._slice_ends = time.monotonic() + (runner.slice or math.inf)
         self._in_flight: set[asyncio.Task[None]] = set()
@@ -115,8 +115,8 @@ class Dispatcher:
     async def _dispatch(self) -> None:
         while True:
             self._wake.clear()
-            while self._outcomes.to_report:
-                await self._ask(self._outcomes.to_report.popitem()[0], 0)
+            while self._replies.to_report:
+                await self._request_permits(self._replies.to_report.popitem()[0], 0)
             now = time.monotonic()
             if self._halt is not None:
                 return
@@ -125,17 +125,17 @@ class Dispatcher:
             opens_at = max(self._account_ask_at, self.spread.next_at if self.spread else 0.0)
             can_send = self._busy < self._config.concurrency and not self._journal.is_behind
             if can_send and opens_at <= now and (host := self._hosts.pop_due(now)):
-                await self._serve(host, now)
+                await self._send_from(host, now)
                 continue
-            if await self._keep_account_current(now):
+            if await self._report_in_flight(now):
                 continue
             stall = None if self._busy else self._stalls.review(now)
-            if self._outcomes.to_report:
+            if self._replies.to_report:
                 continue
             if not self._busy:
                 if not self._hosts.active:
                     return
-                self._consider_leaving(now, stall)
+                self._announce_wait(now, stall)
             due_in = max(opens_at, self._hosts.next_due_at()) - now if can_send else math.inf
             await self._idle(min(due_in, 1.0 if stall else TICK))
 
@@ -144,21 +144,21 @@ class Dispatcher:
         await self._wake.wait()
         timer.cancel()
 
-    async def _keep_account_current(self, now: float) -> bool:
+    async def _report_in_flight(self, now: float) -> bool:
         """Tell the store when requests have ended, where an account's concurrency is shared."""
         if self._last_asked is None or self._config.account.concurrency is None:
             return False
         host, asked_at, held = self._last_asked
         if held > self._busy or (self._busy and now - asked_at > HEARTBEAT):
-            await self._ask(host, 0)
+            await self._request_permits(host, 0)
             return True
         return False
 
-    def _consider_leaving(self, now: float, stall: Stall | None) -> None:
+    def _announce_wait(self, now: float, stall: Stall | None) -> None:
         """Give the worker back, or say why it sits idle, if nothing can be sent for a long while."""
         longest = self._runner.longest_wait
         soon = now + min(5.0, longest or math.inf)
-        resumes_at = max(self._outcomes.account.blocked_until, self.spread.next_at if self.spread else 0.0)
+        resumes_at = max(self._replies.account.blocked_until, self.spread.next_at if self.spread else 0.0)
         if resumes_at <= soon:
             starts = (max(host.due_at, host.health.blocked_until) for host in self._hosts.active)
             if any(start <= soon for start in starts):
@@ -172,15 +172,15 @@ class Dispatcher:
             self._announced = resumes_at
             self._runner.observer.waiting(reason, resumes_at - now)
 
-    async def _serve(self, host: Host, now: float) -> None:
+    async def _send_from(self, host: Host, now: float) -> None:
         wanted = self._config.concurrency - self._busy
         if not host.is_quick:
             # A slow host gets no more than its share of the workers, or it would hold up the others.
             wanted = min(
                 wanted, math.ceil(self._config.concurrency / max(len(self._hosts.active), 1)) - host.in_flight
             )
-        if host.health.down or self._outcomes.account.down:
-            wanted = min(wanted, 1 - (self._busy if self._outcomes.account.down else host.in_flight))
+        if host.health.down or self._replies.account.down:
+            wanted = min(wanted, 1 - (self._busy if self._replies.account.down else host.in_flight))
         if wanted <= 0:
             self._hosts.schedule(host, now + TICK)
             return
@@ -188,21 +188,21 @@ class Dispatcher:
         host.end_backoffs(now)
         self._robots_filter.fill(host, wanted)
         wanted = min(wanted, len(host.ready))
-        epoch = self._epoch(host)
+        permit_version = self._permit_version(host)
         is_asking = wanted and now >= host.unpaced_until
-        slots = await self._ask(host, wanted) if is_asking else [now] * wanted
+        slots = await self._request_permits(host, wanted) if is_asking else [now] * wanted
         for slot in slots:
             if host.ready:
-                await self._launch(host, host.ready.pop(0), slot, epoch)
+                await self._start_request(host, host.ready.pop(0), slot, permit_version)
         if is_asking and slots:
             # A distant database, or a busy machine, would otherwise make every permit arrive too late.
             self._lead = min((self._lead + time.monotonic() - self._answered_at) / 2, LONGEST_LEAD)
         self._hosts.schedule(host, now)
 
-    async def _ask(self, host: Host, wanted: int) -> list[float]:
+    async def _request_permits(self, host: Host, wanted: int) -> list[float]:
         """Report to the shared state, and return the moments at which this worker may send."""
-        account, now = self._outcomes.account, time.monotonic()
-        ask = Ask(
+        account, now = self._replies.account, time.monotonic()
+        ask = PermitRequest(
             owner=self._owner,
             priority=self._config.job.priority,
             host=host.health.report(host_rate(host.profile.rules.fetch, host.crawl_delay), now),
@@ -214,24 +214,26 @@ class Dispatcher:
             lead=self._lead,
             draw=random.random(),
         )
-        epoch = self._epoch(host)
+        permit_version = self._permit_version(host)
         permits, base = await asyncio.to_thread(
             ask_for_permits, self._database, host.name, self._config.account.name, ask
         )
         self._answered_at = base
         self._last_asked = host, now, ask.in_flight + len(permits.slots)
         host.claimed, host.pace = not ask.leaving, permits.pace
-        host.unpaced_until = base + permits.unpaced_for if epoch == self._epoch(host) else 0.0
-        for health, news, is_open in (
+        host.unpaced_until = (
+            base + permits.unpaced_for if permit_version == self._permit_version(host) else 0.0
+        )
+        for health, report, is_open in (
             (host.health, ask.host, permits.host_down),
             (account, ask.account, permits.account_down),
         ):
             if (
-                news.asserts_outage
-                and news.failing_since is not None
-                and news.failing_since == health.streak.since
+                report.claims_outage
+                and report.failing_since is not None
+                and report.failing_since == health.streak.since
             ):
-                self._outcomes.hear_breaker(health, is_open=is_open)
+                self._replies.on_breaker_state(health, is_open=is_open)
         if wanted:
             self._note_wait(host, permits, base)
         elif not (permits.account_down or permits.host_down):
@@ -239,22 +241,22 @@ class Dispatcher:
         return [base] * wanted if permits.unpaced_for else [base + slot for slot in permits.slots]
 
     def _note_wait(self, host: Host, permits: Permits, base: float) -> None:
-        health = self._outcomes.account if permits.account_binds else host.health
+        health = self._replies.account if permits.waits_for_account else host.health
         if permits.blocked_for:
             health.blocked_until = base + permits.blocked_for
-        if permits.account_binds:
+        if permits.waits_for_account:
             self._account_ask_at = base + permits.ask_again_in
         else:
             host.ask_at = base + permits.ask_again_in
 
-    def _epoch(self, host: Host) -> int:
-        return host.health.epoch + self._outcomes.account.epoch
+    def _permit_version(self, host: Host) -> int:
+        return host.health.permit_version + self._replies.account.permit_version
 
-    async def _launch(self, host: Host, work: Work, slot: float, epoch: int) -> None:
+    async def _start_request(self, host: Host, work: Work, slot: float, permit_version: int) -> None:
         profile = host.profile if work.hop is None else self._hosts.of(work.url).profile
         request = prepare(self._config, profile, work)
         if work.request and (why := why_unsendable(self._config, request)):
-            self._outcomes.give_up(work, "refused", why)
+            self._replies.give_up(work, "refused", why)
             return
         units = profile.units if request.render == profile.render else profile.plain_units
         try:
@@ -268,39 +270,41 @@ class Dispatcher:
         host.in_flight += 1
         if self.spread and work.position != NOT_IN_PLAN and not (work.is_retry or work.hop):
             self.spread.advance(slot)
-        task = asyncio.ensure_future(self._send(host, work, request, slot, epoch))
+        task = asyncio.ensure_future(self._send(host, work, request, slot, permit_version))
         self._in_flight.add(task)
         task.add_done_callback(self._in_flight.discard)
 
-    async def _send(self, host: Host, work: Work, request: PageRequest, slot: float, epoch: int) -> None:
+    async def _send(
+        self, host: Host, work: Work, request: PageRequest, slot: float, permit_version: int
+    ) -> None:
         try:
             if (early := slot - time.monotonic()) > 0:
                 await asyncio.sleep(early)
             sent_at = time.monotonic()
-            late = sent_at - slot > max(LATENESS, 0.05 / host.pace) and not math.isinf(host.pace)
-            if late or self._halt is not None or epoch != self._epoch(host):
+            late = sent_at - slot > max(MAX_LATENESS, 0.05 / host.pace) and not math.isinf(host.pace)
+            if late or self._halt is not None or permit_version != self._permit_version(host):
                 host.ready.append(work)
                 return
             host.health.sends.append(sent_at)
-            self._outcomes.account.sends.append(sent_at)
+            self._replies.account.sends.append(sent_at)
             try:
                 reply = await self._config.vendor.fetch(request)
             except asyncio.CancelledError:
-                reply = Reply(Outcome.UNCLEAR, units=work.paid, detail="stopped while in flight")
-                self._outcomes.abandon(
+                reply = Reply(Outcome.UNCLEAR, units=work.debited, detail="stopped while in flight")
+                self._replies.abandon(
                     Exchange(host, work, request.key, slot, sent_at, time.monotonic(), reply)
                 )
                 raise
-            self._outcomes.take(Exchange(host, work, request.key, slot, sent_at, time.monotonic(), reply))
+            self._replies.take(Exchange(host, work, request.key, slot, sent_at, time.monotonic(), reply))
         except Exception as error:
             self.halt(error)
         finally:
             self._busy -= 1
             host.in_flight -= 1
-            if host in self._outcomes.to_report:
+            if host in self._replies.to_report:
                 host.unpaced_until = 0.0
             elif not (host.has_work or host.in_flight):
-                self._outcomes.to_report[host] = None
+                self._replies.to_report[host] = None
             self._hosts.schedule(host, slot)
             self._wake.set()
 
@@ -316,5 +320,5 @@ class Dispatcher:
             await asyncio.wait(self._in_flight, timeout=TICK)
             self._journal.tick()
         if not self._runner.stop.is_set():
-            while self._outcomes.to_report:
-                await self._ask(self._outcomes.to_report.popitem()[0], 0)
+            while self._replies.to_report:
+                await self._request_permits(self._replies.to_report.popitem()[0], 0)

@@ -24,8 +24,8 @@ class Host:
     ) -> None:
         self.name, self.profile, self.retry_budget = name, profile, retry_budget
         self.health = Health(name)
-        self.watch = LatencyWatch(profile.rules.fetch.slow_after, relative=through_vendor)
-        self.fresh: deque[Work] = deque()
+        self.latency_watch = LatencyWatch(profile.rules.fetch.slow_after, relative=through_vendor)
+        self.waiting: deque[Work] = deque()
         self.ready: list[Work] = []
         """Cleared by robots.txt, and past any backoff."""
         self.backing_off: list[tuple[float, int, Work]] = []
@@ -39,13 +39,13 @@ class Host:
         self.ask_at = 0.0
         self.unpaced_until = 0.0
         self.claimed = False
-        self.fails_the_vendor = False
+        self.causes_vendor_errors = False
         """The vendor has failed on this host while it worked for others, so its errors here are the host's."""
         self.scheduled_for: float | None = None
 
     @property
     def has_work(self) -> bool:
-        return bool(self.fresh or self.ready or self.backing_off)
+        return bool(self.waiting or self.ready or self.backing_off)
 
     @property
     def is_quick(self) -> bool:
@@ -53,36 +53,38 @@ class Host:
 
     @property
     def due_at(self) -> float:
-        return self.ask_at if self.fresh or self.ready else max(self.ask_at, self.backing_off[0][0])
+        return self.ask_at if self.waiting or self.ready else max(self.ask_at, self.backing_off[0][0])
 
     def queued(self) -> Iterator[Work]:
-        return itertools.chain(self.ready, self.fresh, (work for _, _, work in self.backing_off))
+        return itertools.chain(self.ready, self.waiting, (work for _, _, work in self.backing_off))
 
     def back_off(self, work: Work, until: float) -> None:
         heapq.heappush(self.backing_off, (until, next(_ORDER), work))
 
     def end_backoffs(self, now: float) -> None:
         while self.backing_off and self.backing_off[0][0] <= now:
-            self.fresh.appendleft(heapq.heappop(self.backing_off)[2])
+            self.waiting.appendleft(heapq.heappop(self.backing_off)[2])
 
-    def move_on(self) -> None:
+    def skip_ahead(self) -> None:
         """Turn to a distant part of the queue, so that the next probe is not from the same broken block."""
-        self.fresh.extendleft(self.ready)
+        self.waiting.extendleft(self.ready)
         self.ready.clear()
-        self.fresh.rotate(-int(0.38 * len(self.fresh)))
+        self.waiting.rotate(-int(0.38 * len(self.waiting)))
 
     def take_out(self, wanted: Container[Work]) -> list[Work]:
         """Remove and return those of them that have not been sent at all."""
         taken = dict.fromkeys(
-            work for work in (*self.ready, *self.fresh) if work in wanted and not (work.is_retry or work.hop)
+            work
+            for work in (*self.ready, *self.waiting)
+            if work in wanted and not (work.is_retry or work.hop)
         )
         self.ready[:] = [work for work in self.ready if work not in taken]
-        self.fresh = deque(work for work in self.fresh if work not in taken)
+        self.waiting = deque(work for work in self.waiting if work not in taken)
         return list(taken)
 
     def empty(self) -> list[Work]:
         work = list(self.queued())
-        self.fresh, self.ready, self.backing_off = deque(), [], []
+        self.waiting, self.ready, self.backing_off = deque(), [], []
         return work
 
 
@@ -96,7 +98,7 @@ class Hosts:
         self.all: dict[str, Host] = {}
         self.active: dict[Host, None] = {}
         """Those with work queued or in flight."""
-        self._agenda: list[tuple[float, int, Host]] = []
+        self._due: list[tuple[float, int, Host]] = []
 
     def of(self, url: str) -> Host:
         name = host_of(url)
@@ -111,13 +113,13 @@ class Hosts:
     def queue(self, work: Work, *, first: bool = False) -> None:
         host = self.of(work.target)
         if first:
-            host.fresh.appendleft(work)
+            host.waiting.appendleft(work)
         else:
-            host.fresh.append(work)
+            host.waiting.append(work)
         self.schedule(host)
 
     def schedule(self, host: Host, not_before: float = 0.0) -> None:
-        """Put a host on the agenda, or take it off the active list if nothing of its is left."""
+        """Put a host among those due, or take it off the active list if nothing of its is left."""
         if not host.has_work:
             if not host.in_flight:
                 self.active.pop(host, None)
@@ -126,16 +128,16 @@ class Hosts:
         due_at = max(host.due_at, not_before)
         if host.scheduled_for is None or due_at < host.scheduled_for:
             host.scheduled_for = due_at
-            heapq.heappush(self._agenda, (due_at, next(_ORDER), host))
+            heapq.heappush(self._due, (due_at, next(_ORDER), host))
 
     def next_due_at(self) -> float:
-        while self._agenda and self._agenda[0][2].scheduled_for != self._agenda[0][0]:
-            heapq.heappop(self._agenda)
-        return self._agenda[0][0] if self._agenda else math.inf
+        while self._due and self._due[0][2].scheduled_for != self._due[0][0]:
+            heapq.heappop(self._due)
+        return self._due[0][0] if self._due else math.inf
 
     def pop_due(self, now: float) -> Host | None:
         if self.next_due_at() > now:
             return None
-        host = heapq.heappop(self._agenda)[2]
+        host = heapq.heappop(self._due)[2]
         host.scheduled_for = None
         return host

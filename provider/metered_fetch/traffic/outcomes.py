@@ -77,7 +77,7 @@ def _timing(exchange: Exchange) -> dict[str, Any]:
     }
 
 
-class Outcomes:
+class ReplyHandler:
     def __init__(
         self,
         config: SessionConfig,
@@ -89,7 +89,7 @@ class Outcomes:
         self.account = Health(f"the {config.vendor.name} connection {config.account.conn_id!r}")
         self.failures_allowed = FailureAllowance()
         self.to_report: dict[Host, None] = {}
-        """Hosts with news that the other workers should hear at once."""
+        """Hosts of which the other workers must be told at once."""
         self._config, self._hosts, self._journal, self._debits = config, hosts, journal, debits
         self._on_settled, self._masking = on_settled, Masking(config)
 
@@ -107,16 +107,16 @@ class Outcomes:
                 "Mend the key or the account, then run again; nothing already fetched is lost."
             )
         if fault is None and follow_redirect(self._config, work, reply):
-            self._hop(exchange)
+            self._follow_redirect(exchange)
             return
         as_it_came = reply.envelope
         if reply.envelope and not work.secret:
             reply.envelope = self._masking.page(reply.envelope, work)
-        self._hear(exchange, fault)
+        self._update_health(exchange, fault)
         if fault is not None:
-            self._fail(exchange, fault)
+            self._retry_or_give_up(exchange, fault)
         else:
-            miss = self._judge(work, reply)
+            miss = self._check(work, reply)
             attempt = self._record(exchange, settled=True, check=miss.check if miss else None)
             self._settle(Settled(work, attempt, as_it_came if work.unmasked else reply.envelope, miss))
 
@@ -152,19 +152,19 @@ class Outcomes:
                 else resumed.last_good[host.name]
             )
             if row.sent_at < last_good:
-                health.streak.suspects.add(work)
+                health.streak.known_failing.add(work)
             elif row.at > resumed.stopped_at:
                 health.streak.fail(work, fault, row.sent_at + offset)
                 if resumed.in_outage(row):
-                    health.down = health.streak.asserted = True
-                health.charged += [(work, row.backoff is not None)] * resumed.counts(row)
+                    health.down = health.streak.looks_like_outage = True
+                health.refundable += [(work, row.backoff is not None)] * resumed.counts(row)
             elif resumed.counts(row):
                 # What failed on the way to a stop gets its attempts back: the user has asked for another go.
                 work.tries -= 1
         if not rows:
             self._hosts.queue(work, first=first)
         elif exhausted := why_exhausted(host.profile.rules.retry, work.tries):
-            host.health.held[work] = f"{rows[-1].detail or rows[-1].check} {exhausted}"
+            host.health.exhausted_work[work] = f"{rows[-1].detail or rows[-1].check} {exhausted}"
         else:
             work.first_failed = (
                 rows[0].at + offset if work.tries and rows[0].at > resumed.stopped_at else None
@@ -172,7 +172,7 @@ class Outcomes:
             host.back_off(work, rows[-1].at + (rows[-1].backoff or 0) + offset)
             self._hosts.schedule(host)
 
-    def hear_breaker(self, health: Health, *, is_open: bool) -> None:
+    def on_breaker_state(self, health: Health, *, is_open: bool) -> None:
         """Take the shared breaker's answer to this worker's claim of an outage."""
         if not is_open:
             self._close_streak(health)
@@ -182,26 +182,26 @@ class Outcomes:
             for name in {host_of(work.url) for work in health.streak.failures}:
                 self._journal.add(outcome=OUTAGE, detail=name, down_since=wall_clock(health.streak.since))
         health.down = True
-        for work, took_budget in health.charged:
+        for work, took_budget in health.refundable:
             work.tries, work.first_failed = max(0, work.tries - 1), None
             host = self._hosts.of(work.target)
             host.retry_budget.left += took_budget
             host.end_backoffs(math.inf)
             self._hosts.schedule(host)
-        for work in health.held:
+        for work in health.exhausted_work:
             self._hosts.queue(work)
-        health.charged, health.held = [], {}
+        health.refundable, health.exhausted_work = [], {}
 
-    def give_up_held(self, health: Health) -> None:
-        held, health.held = health.held, {}
-        for work, why in held.items():
+    def give_up_exhausted(self, health: Health) -> None:
+        exhausted_work, health.exhausted_work = health.exhausted_work, {}
+        for work, why in exhausted_work.items():
             self.give_up(work, "attempts", why)
 
-    def _hop(self, exchange: Exchange) -> None:
+    def _follow_redirect(self, exchange: Exchange) -> None:
         work, page = exchange.work, exchange.reply.envelope
         # A front server goes on redirecting while the site behind it is down, so that is no sign of health.
         if host_of(work.target) != exchange.host.name:
-            self._hear(exchange, None)
+            self._update_health(exchange, None)
         # A direct fetch is one unit with all its hops. A vendor bills each call.
         units = exchange.reply.units if self._config.billed and self._config.vendor.name != DIRECT else 0
         self._debits.spend(work, units)
@@ -213,91 +213,93 @@ class Outcomes:
         )  # fmt: skip
         self._hosts.queue(work, first=True)
 
-    def _hear(self, exchange: Exchange, fault: Fault | None) -> None:
-        """Pass a reply's news to the throttle and the breaker."""
+    def _update_health(self, exchange: Exchange, fault: Fault | None) -> None:
+        """Tell the throttle and the breaker of a reply."""
         host, reply, sent_at = exchange.host, exchange.reply, exchange.sent_at
         if fault is None or not fault.of_account:
-            self._succeed(self.account, host, sent_at)
+            self._note_success(self.account, host, sent_at)
         if reply.replayed:
             host.health.feedback.replayed = True
-            self._ask_anew(host.health, host)
+            self._unblock(host.health, host)
             if fault is None:
-                host.health.streak.acquit(exchange.work)
+                host.health.streak.forget(exchange.work)
             return
         health = self._health_for(fault, host)
         status = reply.envelope.status if reply.envelope else None
         if fault is not None and not fault.may_be_outage:
-            self._succeed(health, host, sent_at)
+            self._note_success(health, host, sent_at)
             return
         if fault is None:
             # robots.txt often stays up while the site is down, so it speaks only for itself.
             if reply.envelope and (
                 exchange.work.purpose != ROBOTS or exchange.work in health.streak.failures
             ):
-                self._succeed(health, host, sent_at)
-                self._time(exchange)
-                host.fails_the_vendor = False
+                self._note_success(health, host, sent_at)
+                self._note_latency(exchange)
+                host.causes_vendor_errors = False
             return
         if status == 429 or reply.outcome is Outcome.VENDOR_BUSY:
             health.feedback.too_many += 1
-            health.pushed_back(sent_at)
-            self._alarm(health, host)
+            health.note_pushback(sent_at)
+            self._report_at_once(health, host)
         elif status == 503:
             health.feedback.unavailable += 1
-            health.pushed_back(sent_at)
+            health.note_pushback(sent_at)
         if pause := retry_after_seconds(reply.retry_after, time.time()):
             health.paused_until = max(health.paused_until, exchange.received_at + pause)
-            self._alarm(health, host)
+            self._report_at_once(health, host)
 
-    def _succeed(self, health: Health, host: Host, sent_at: float) -> None:
+    def _note_success(self, health: Health, host: Host, sent_at: float) -> None:
         health.feedback.answered += 1
         health.good_at = max(health.good_at, sent_at)
-        self._ask_anew(health, host)
+        self._unblock(health, host)
         if health.streak.is_ended_by(sent_at):
             self._close_streak(health)
 
-    def _ask_anew(self, health: Health, host: Host) -> None:
+    def _unblock(self, health: Health, host: Host) -> None:
         if health.blocked_until:
             health.blocked_until = host.ask_at = 0.0
             self.to_report[host] = None
 
     def _health_for(self, fault: Fault | None, host: Host) -> Health:
-        is_the_vendors = fault is not None and fault.of_account and (fault.free or not host.fails_the_vendor)
+        is_the_vendors = (
+            fault is not None and fault.of_account and (fault.free or not host.causes_vendor_errors)
+        )
         return self.account if is_the_vendors else host.health
 
-    def _time(self, exchange: Exchange) -> None:
+    def _note_latency(self, exchange: Exchange) -> None:
         host, latency = exchange.host, exchange.received_at - exchange.sent_at
         host.latency = latency if host.latency is None else 0.7 * host.latency + 0.3 * latency
-        if exchange.work.purpose in PAGE_LIKE and (floor := host.watch.add(latency)):
+        if exchange.work.purpose in PAGE_LIKE and (floor := host.latency_watch.add(latency)):
             host.health.feedback.slow_floor = floor
-            host.health.pushed_back(exchange.sent_at)
+            host.health.note_pushback(exchange.sent_at)
 
-    def _alarm(self, health: Health, host: Host) -> None:
-        health.epoch += 1
+    def _report_at_once(self, health: Health, host: Host) -> None:
+        health.permit_version += 1
         self.to_report[host] = None
 
     def _close_streak(self, health: Health) -> None:
         if health is self.account:
             # The account works after all, and a vendor may report a dead site as its own failure.
             for work in health.streak.failures:
-                self._hosts.of(work.target).fails_the_vendor = True
+                self._hosts.of(work.target).causes_vendor_errors = True
         health.streak.end()
-        health.down, health.last_failure, health.charged = False, None, []
-        self.give_up_held(health)
+        health.down, health.last_failure, health.refundable = False, None, []
+        self.give_up_exhausted(health)
 
-    def _fail(self, exchange: Exchange, fault: Fault) -> None:
+    def _retry_or_give_up(self, exchange: Exchange, fault: Fault) -> None:
         host, work, reply = exchange.host, exchange.work, exchange.reply
         health = self._health_for(fault, host)
         what = reply.detail or fault.reason.replace("_", " ")
         if fault.may_be_outage and not reply.replayed:
-            was_asserted = health.streak.asserted and health.last_failure
+            already_claimed = health.streak.looks_like_outage and health.last_failure
             health.streak.fail(work, fault, exchange.sent_at)
             health.last_failure = what
-            if health.streak.asserted and not was_asserted:
-                self._alarm(health, host)
+            if health.streak.looks_like_outage and not already_claimed:
+                self._report_at_once(health, host)
         if health.down and health.streak.since is not None:
             self._record(exchange, check=fault.reason, down_since=wall_clock(health.streak.since))
-            host.move_on()
+            host.skip_ahead()
             self._hosts.queue(work)
             return
 
@@ -313,15 +315,15 @@ class Outcomes:
         takes_budget = budget is not None and not exhausted
         host.retry_budget.left -= takes_budget
         if fault.may_be_outage and not (fault.free or reply.replayed):
-            health.charged.append((work, takes_budget))
+            health.refundable.append((work, takes_budget))
         if not exhausted:
             host.back_off(work, now + delay)
         elif fault.may_be_outage:
-            health.held[work] = f"{what} {exhausted}"
+            health.exhausted_work[work] = f"{what} {exhausted}"
         else:
             self.give_up(work, "attempts", f"{what} {exhausted}")
 
-    def _judge(self, work: Work, reply: Reply) -> Miss | None:
+    def _check(self, work: Work, reply: Reply) -> Miss | None:
         if reply.envelope is None:
             return Miss("refused", "a page", reply.detail or "refused")
         if work.purpose != PAGE:
@@ -343,10 +345,10 @@ class Outcomes:
         keyed, generation = self._config.vendor.idempotent, work.generation
         units = reply.units if self._config.billed else 0
         if keyed and not spends_key(reply):
-            units = work.doubt = max(units, work.doubt)
+            units = work.maybe_billed = max(units, work.maybe_billed)
         else:
             self._debits.spend(work, units)
-            work.generation, work.doubt = generation + 1, 0
+            work.generation, work.maybe_billed = generation + 1, 0
         if page is not None and work.secret:
             verdict.update(status=page.status)
         elif page is not None:

@@ -10,7 +10,7 @@ from metered_fetch.policy.keys import idempotency_key
 from metered_fetch.policy.request import Request
 from metered_fetch.policy.secrets import MASK, mask_values
 from metered_fetch.policy.urls import hostname_of, with_params
-from metered_fetch.traffic.headers import has_strayed, headers_for, is_harmless, is_named
+from metered_fetch.traffic.headers import has_left_its_host, headers_for, is_harmless, is_named
 from metered_fetch.traffic.work import (
     PAGE,
     PAGE_LIKE,
@@ -88,7 +88,7 @@ def why_unsendable(config: SessionConfig, request: PageRequest) -> str | None:
 def _with_own_parts(request: PageRequest, own: Request, config: SessionConfig, work: Work) -> PageRequest:
     headers = {name.lower(): value for name, value in request.headers.items()}
     is_trusted = (
-        not has_strayed(work)
+        not has_left_its_host(work)
         and config.scope.owns(hostname_of(own.url))
         and not (config.https_only and own.url.startswith("http:"))
     )

@@ -32,7 +32,7 @@ def follow_redirect(config: SessionConfig, work: Work, reply: Reply) -> bool:
     resends_secret = method != "GET" and not turns_to_get and bool(work.request and work.request.secrets)
     if target is None:
         reply.detail = "a redirect to something other than an http or https URL"
-    elif work.hops >= MAX_REDIRECTS:
+    elif work.redirects >= MAX_REDIRECTS:
         reply.detail = f"more than {MAX_REDIRECTS} redirects"
     elif resends_secret and (is_downgrade(asked, target) or not config.scope.owns(hostname_of(target))):
         reply.detail = f"a redirect that would take a secret body to {origin_of(target)}"
@@ -42,7 +42,7 @@ def follow_redirect(config: SessionConfig, work: Work, reply: Reply) -> bool:
         or config.scope.owns(hostname_of(target))
         or (work.purpose in (PAGE, STEP) and expect.final_url and re.search(expect.final_url, target))
     ):
-        work.hop, work.hops = target, work.hops + 1
+        work.hop, work.redirects = target, work.redirects + 1
         work.turned_to_get |= turns_to_get
         return True
     else:

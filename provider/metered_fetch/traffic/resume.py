@@ -72,7 +72,7 @@ class ResumeState:
         last = rows[-1]
         work.generation, work.tries, work.is_retry = last.next_generation, len(counted), True
         if last.keyed and last.next_generation == last.generation:
-            work.paid = work.doubt = last.units
+            work.debited = work.maybe_billed = last.units
         work.reserved = work.reserved and not any(row.units for row in rows)
         return rows
 

@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from metered_fetch.policy.urls import origin_of
-from metered_fetch.traffic.headers import has_strayed
+from metered_fetch.traffic.headers import has_left_its_host
 from metered_fetch.traffic.host_queue import Host, Hosts
-from metered_fetch.traffic.outcomes import Outcomes, Settled
+from metered_fetch.traffic.outcomes import ReplyHandler, Settled
 from metered_fetch.traffic.outgoing import address_of
 from metered_fetch.traffic.robots_cache import RobotsCache, robots_url
 from metered_fetch.traffic.work import (
@@ -29,52 +29,60 @@ class RobotsFilter:
         config: SessionConfig,
         robots: RobotsCache,
         hosts: Hosts,
-        outcomes: Outcomes,
+        replies: ReplyHandler,
         start: Callable[[Work], None],
     ) -> None:
-        self._robots, self._hosts, self._outcomes, self._start = robots, hosts, outcomes, start
+        self._robots, self._hosts, self._replies, self._start = robots, hosts, replies, start
         self._config = config
-        self._parked: dict[str, list[Work]] = defaultdict(list)
+        self._awaiting_rules: dict[str, list[Work]] = defaultdict(list)
 
     def fill(self, host: Host, count: int) -> None:
         """Move work from the host's queue to its ready list, until that holds `count`."""
-        while len(host.ready) < count and host.fresh:
-            work = host.fresh.popleft()
-            if work.purpose == ROBOTS or self._clears(work, host):
+        while len(host.ready) < count and host.waiting:
+            work = host.waiting.popleft()
+            if work.purpose == ROBOTS or self._allows(work, host):
                 host.ready.append(work)
 
-    def hear(self, settled: Settled) -> None:
+    def on_robots_txt(self, settled: Settled) -> None:
         """Take the answer for a robots.txt, and release the work that waited for it."""
         origin = origin_of(settled.work.url)
         at = min(settled.attempt.at, time.time())
         self._robots.learn(origin, settled.envelope, why_not=settled.why, at=at)
-        for work in self._parked.pop(origin, ()):
+        for work in self._awaiting_rules.pop(origin, ()):
             self._hosts.queue(work)
 
-    def weigh(self, work: Work) -> int:
+    def urls_depending_on(self, work: Work) -> int:
         if work.purpose != ROBOTS:
             return work.weight
-        return work.weight + sum(each.weight for each in self._parked.get(origin_of(work.url), ()))
+        return work.weight + sum(each.weight for each in self._awaiting_rules.get(origin_of(work.url), ()))
 
-    def _clears(self, work: Work, host: Host) -> bool:
+    def _allows(self, work: Work, host: Host) -> bool:
         origin = origin_of(work.target)
         if self._robots.needs_fetching(origin):
-            self._parked[origin].append(work)
-            if len(self._parked[origin]) == 1:
-                bare = has_strayed(work)
-                self._start(Work(robots_url(origin), purpose=ROBOTS, weight=0, bare=bare, reserved=False))
+            self._awaiting_rules[origin].append(work)
+            if len(self._awaiting_rules[origin]) == 1:
+                after_offsite_redirect = has_left_its_host(work)
+                self._start(
+                    Work(
+                        robots_url(origin),
+                        purpose=ROBOTS,
+                        weight=0,
+                        after_offsite_redirect=after_offsite_redirect,
+                        reserved=False,
+                    )
+                )
             return False
         rules = self._robots.rules(origin)
         if rules is None:
             why = f"{robots_url(origin)} could not be read ({self._robots.unreachable[origin]}), which forbids the host"
-            self._outcomes.give_up(work, ROBOTS_UNREACHABLE, why)
+            self._replies.give_up(work, ROBOTS_UNREACHABLE, why)
             return False
         host.crawl_delay = rules.crawl_delay
         # A site that lists a sitemap means it to be read, whatever its rules for pages.
         if work.purpose == SITEMAP or rules.allows(address_of(self._config, host.profile, work)):
             return True
         # A listed page that leads somewhere forbidden, such as a login, is a page that could not be had.
-        self._outcomes.give_up(
+        self._replies.give_up(
             work, REDIRECT_DISALLOWED if work.hop else DISALLOWED, f"robots.txt disallows {work.target}"
         )
         return False

@@ -1,4 +1,4 @@
-"""One process's spell of fetching into one log: takes up where the last left off, and squares the books."""
+"""One process's fetching into one log: resumes from its rows, and reconciles the ledger with them."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ from metered_fetch.traffic.dispatcher import Dispatcher
 from metered_fetch.traffic.health import Health
 from metered_fetch.traffic.host_queue import Hosts
 from metered_fetch.traffic.journal import Journal
-from metered_fetch.traffic.outcomes import Outcomes, Settled
+from metered_fetch.traffic.outcomes import ReplyHandler, Settled
 from metered_fetch.traffic.resume import ResumeState
 from metered_fetch.traffic.robots_cache import RobotsCache
 from metered_fetch.traffic.robots_filter import RobotsFilter
@@ -66,7 +66,7 @@ class Session:
         self._lane_log, self._runner, self._lease = lane_log, runner, lease
         self._loop = uvloop.new_event_loop()
         self._documents: dict[Work, Settled] = {}
-        self._keys_in_doubt: set[str] = set()
+        self._keys_maybe_billed: set[str] = set()
         self._lost = self._requests_before = 0
         self._hosts = Hosts(config)
         self.journal = Journal(
@@ -80,10 +80,10 @@ class Session:
         self._stored = [(self._by_url(self.resumed.documents.values()), PageStore(lane_log.log))]
         self._debits = debits = BudgetDebits(lane_log.ledger, lane_log.lane)
         self._on_streamed: Callable[[Settled], None] = lambda settled: None
-        self._outcomes = Outcomes(config, self._hosts, self.journal, debits, self._settled)
-        self._robots_filter = RobotsFilter(config, robots, self._hosts, self._outcomes, self._start_document)
+        self._replies = ReplyHandler(config, self._hosts, self.journal, debits, self._settled)
+        self._robots_filter = RobotsFilter(config, robots, self._hosts, self._replies, self._start_document)
         self.dispatcher = Dispatcher(
-            config, runner, lane_log.ledger.database, hosts=self._hosts, outcomes=self._outcomes,
+            config, runner, lane_log.ledger.database, hosts=self._hosts, replies=self._replies,
             robots_filter=self._robots_filter, journal=self.journal, debits=debits,
         )  # fmt: skip
 
@@ -100,26 +100,26 @@ class Session:
     def outages(self) -> list[Health]:
         return [
             health
-            for health in (self._outcomes.account, *(host.health for host in self._hosts.active))
+            for health in (self._replies.account, *(host.health for host in self._hosts.active))
             if health.down and health.last_failure
         ]
 
     def documents(self, work: Iterable[Work], *, tolerated: int = 0) -> list[Settled]:
         """Fetch robots.txt files or sitemaps, or read them back if the log has them."""
         work = list(work)
-        failures_allowed, self._outcomes.failures_allowed = (
-            self._outcomes.failures_allowed,
+        failures_allowed, self._replies.failures_allowed = (
+            self._replies.failures_allowed,
             FailureAllowance(tolerated),
         )
         for each in work:
             each.reserved = False
             self._start_document(each)
         self._run()
-        self._outcomes.failures_allowed = failures_allowed
+        self._replies.failures_allowed = failures_allowed
         return [self._documents.pop(each) for each in work]
 
     def expect_pages(self, planned: Mapping[str, int], *, tolerated: int, share_of_run: float = 1.0) -> None:
-        """Set the retry budget and the stakes, from the lane's number of URLs by origin."""
+        """Set the retry budget and the failures allowed, from the lane's number of URLs by origin."""
         job = self.config.job
         by_rules: Counter[str | None] = Counter()
         for origin, count in planned.items():
@@ -130,7 +130,7 @@ class Session:
             budget.allow_for_plan(by_rules[key], share_of_run)
         for url in self.resumed.retries_used():
             self._hosts.of(url).retry_budget.left -= 1
-        self._outcomes.failures_allowed = FailureAllowance(tolerated, self.resumed.failed)
+        self._replies.failures_allowed = FailureAllowance(tolerated, self.resumed.failed)
 
     def reserve(self, work: Iterable[Work]) -> None:
         """Hold the budget for these pages' first requests, or raise BudgetExceeded."""
@@ -141,20 +141,20 @@ class Session:
         self._lane_log.ledger.reserve({self._lane_log.lane: units})
 
     def pages(self, work: Iterable[Work], *, suspect: Callable[[Work], bool] = lambda work: False) -> None:
-        """Fetch pages, passing each result to `on_page`. Suspects have failed before, and prove no outage."""
+        """Fetch pages, passing each result to `on_page`. Those that have failed before prove no outage."""
         for each in work:
             if suspect(each):
-                self._hosts.of(each.url).health.streak.suspects.add(each)
-            self._outcomes.resume(each, self.resumed)
+                self._hosts.of(each.url).health.streak.known_failing.add(each)
+            self._replies.resume(each, self.resumed)
         self._run()
         unaffordable, self.dispatcher.unaffordable = self.dispatcher.unaffordable, {}
-        if unaffordable and not self._outcomes.failures_allowed.can_lose(len(unaffordable)):
+        if unaffordable and not self._replies.failures_allowed.can_lose(len(unaffordable)):
             error = next(iter(unaffordable.values()))
             raise BudgetExceeded(
                 f"{len(unaffordable):,} URLs still need a retry. {error} The run then resumes."
             )
         for each in unaffordable:
-            self._outcomes.give_up(each, "budget", "the budget has no room for a retry")
+            self._replies.give_up(each, "budget", "the budget has no room for a retry")
 
     def expect_stream(self, known: Mapping[str, int]) -> None:
         """Hold the budget for the requests that are known, by origin. Those that follow are debited in waves."""
@@ -178,8 +178,8 @@ class Session:
         else:
             host.retry_budget.allow_for_one_more()
         if work.failed_before:
-            host.health.streak.suspects.add(work)
-        self._outcomes.resume(work, self.resumed, first=not is_known)
+            host.health.streak.known_failing.add(work)
+        self._replies.resume(work, self.resumed, first=not is_known)
 
     def recall(self, work: Iterable[Work]) -> list[Work]:
         """Take back the requests that have not left yet, and return them."""
@@ -206,7 +206,7 @@ class Session:
                 continue
             self._settled(Settled(work, row, envelope, None))
             return
-        self._outcomes.resume(work, self.resumed)
+        self._replies.resume(work, self.resumed)
 
     def _settled(self, settled: Settled) -> None:
         if settled.work.purpose == PAGE:
@@ -216,7 +216,7 @@ class Session:
             self._on_streamed(settled)
             return
         if settled.work.purpose == ROBOTS:
-            self._robots_filter.hear(settled)
+            self._robots_filter.on_robots_txt(settled)
             settled.envelope = None
         self._documents[settled.work] = settled
 
@@ -229,7 +229,7 @@ class Session:
         for listener in self.on_tick:
             listener()
 
-    def square_up_earlier(self) -> None:
+    def reconcile_after_crash(self) -> None:
         """Account for what a killed process debited and never recorded."""
         ledger, lane, tally = self._lane_log.ledger, self._lane_log.lane, self.journal.tally
         debited, age = ledger.debited(lane)
@@ -240,10 +240,10 @@ class Session:
             )
             self.journal.flush()
         # A lost answer with a key will be asked for again, and counted then.
-        self._keys_in_doubt = self._settle(lambda key: replayable)
+        self._keys_maybe_billed = self._reconcile(lambda key: replayable)
         self._lost, self._requests_before = max(0, debited - ledger.debited(lane)[0]), tally.requests
 
-    def _settle(self, may_be_billed: Callable[[str], bool], in_doubt: int = 0) -> set[str]:
+    def _reconcile(self, may_be_billed: Callable[[str], bool], in_doubt: int = 0) -> set[str]:
         lane, tally = self._lane_log.lane, self.journal.tally
         return self._lane_log.ledger.settle(
             lane,
@@ -260,7 +260,7 @@ class Session:
             if not self._lease.lost.is_set():
                 # What was lost comes first in the queue, so it stays in doubt only if that was not reached.
                 sent = self.journal.tally.requests - self._requests_before
-                self._settle(self._keys_in_doubt.__contains__, max(0, self._lost - sent))
+                self._reconcile(self._keys_maybe_billed.__contains__, max(0, self._lost - sent))
             self.dispatcher.withdraw()
         finally:
             self._loop.run_until_complete(self.config.vendor.aclose())
@@ -275,7 +275,7 @@ def open_session(
     lease = Lease(ledger.database, f"lane {ledger.job} {ledger.run} {lane_log.lane}")
     with lease.held(runner.wait_until, "another process is working on this run"), ExitStack() as stack:
         session = Session(config, lane_log, runner, robots, lease)
-        session.square_up_earlier()
+        session.reconcile_after_crash()
         stack.callback(runner.shielded, session.close)
         try:
             yield session

@@ -11,7 +11,7 @@ from metered_fetch.job.values import format_duration
 from metered_fetch.policy.breaker import outage_timeout
 from metered_fetch.traffic.health import Health
 from metered_fetch.traffic.host_queue import Host, Hosts
-from metered_fetch.traffic.outcomes import Outcomes
+from metered_fetch.traffic.outcomes import ReplyHandler
 from metered_fetch.traffic.work import PAGE_LIKE, Work
 
 
@@ -24,8 +24,8 @@ class Stall:
 @dataclass
 class Stalls:
     hosts: Hosts
-    outcomes: Outcomes
-    weigh: Callable[[Work], int]
+    replies: ReplyHandler
+    urls_depending_on: Callable[[Work], int]
     """Counts the URLs lost with a piece of work, those waiting on it included."""
     any_status: bool
 
@@ -36,20 +36,24 @@ class Stalls:
             if (cause := self._cause(host, now)) is None:
                 return None
             stalled[host] = cause
-        if self._settle_held() or not stalled:
+        if self._settle_exhausted() or not stalled:
             return None
 
-        failures_allowed = self.outcomes.failures_allowed
-        stranded = sum(self.weigh(work) for host in stalled for work in host.queued())
-        stranded += sum(host.backlog for host in stalled)
-        planned = max(stranded, sum(host.planned for host in stalled))
+        failures_allowed = self.replies.failures_allowed
+        unfinished = sum(self.urls_depending_on(work) for host in stalled for work in host.queued())
+        unfinished += sum(host.backlog for host in stalled)
+        planned = max(unfinished, sum(host.planned for host in stalled))
         stalls = []
         for host, cause in stalled.items():
             retry = host.profile.rules.retry
             is_down = cause.down and cause.last_failure is not None
-            promising = not is_down or any(not work.is_retry for work in host.queued())
+            likely_to_recover = not is_down or any(not work.is_retry for work in host.queued())
             limit = outage_timeout(
-                retry, failures_allowed, stranded=stranded, planned=planned, promising=promising
+                retry,
+                failures_allowed,
+                unfinished=unfinished,
+                planned=planned,
+                likely_to_recover=likely_to_recover,
             )
             since = now if cause.streak.since is None else cause.streak.since
             reason = (
@@ -59,9 +63,9 @@ class Stalls:
             )
             if max(now, 0 if is_down else cause.blocked_until) < since + limit:
                 stalls.append(Stall(reason, since + limit))
-            elif limit < retry.give_up_after or failures_allowed.can_lose(stranded):
+            elif limit < retry.give_up_after or failures_allowed.can_lose(unfinished):
                 for work in host.empty():
-                    self.outcomes.give_up(work, "outage", reason)
+                    self.replies.give_up(work, "outage", reason)
                 self.hosts.schedule(host)
             else:
                 waited = f", and retry.give_up_after is {format_duration(limit)}" if limit else ""
@@ -72,26 +76,31 @@ class Stalls:
         return min(stalls, key=lambda stall: stall.deadline) if len(stalls) == len(stalled) else None
 
     def _cause(self, host: Host, now: float) -> Health | None:
-        for health in (self.outcomes.account, host.health):
+        for health in (self.replies.account, host.health):
             # An outage taken up from an earlier task is probed once before it is believed.
             seen_down = health.down and health.last_failure is not None
             if seen_down or health.blocked_until - now > host.profile.rules.retry.max_delay:
                 return health
         return None
 
-    def _settle_held(self) -> bool:
+    def _settle_exhausted(self) -> bool:
         """Decide on work that is out of attempts with no success since. Say whether there was any."""
-        holders = list(self._holders())
-        stranded = sum(self.weigh(work) for health, _ in holders for work in health.held)
-        matters = self.outcomes.failures_allowed.hang_on(stranded)
-        for health, host in holders:
+        exhausted = list(self._with_exhausted())
+        unfinished = sum(
+            self.urls_depending_on(work) for health, _ in exhausted for work in health.exhausted_work
+        )
+        matters = self.replies.failures_allowed.depends_on(unfinished)
+        for health, host in exhausted:
             # Too few failures to trip the breaker, but giving up would sink the run: take it for an outage.
             if matters and self._looks_down(health, host):
-                health.streak.asserted, health.last_failure = True, next(iter(health.held.values()))
-                self.outcomes.to_report[host] = None
+                health.streak.looks_like_outage, health.last_failure = (
+                    True,
+                    next(iter(health.exhausted_work.values())),
+                )
+                self.replies.to_report[host] = None
             else:
-                self.outcomes.give_up_held(health)
-        return bool(holders)
+                self.replies.give_up_exhausted(health)
+        return bool(exhausted)
 
     def _looks_down(self, health: Health, host: Host) -> bool:
         failures = [
@@ -99,14 +108,14 @@ class Stalls:
         ]
         if self.any_status or any(failure.fault.general for failure in failures):
             return bool(failures)
-        if health.good_at > -math.inf or host.planned > len(health.held):
+        if health.good_at > -math.inf or host.planned > len(health.exhausted_work):
             # Where other URLs have been answered, one or two that fail last are likelier broken.
-            return len(health.held) > 2 and any(failure.fault.unavailable for failure in failures)
+            return len(health.exhausted_work) > 2 and any(failure.fault.unavailable for failure in failures)
         # Nothing has answered: a 500 counts too if it is for what discovery starts from.
-        is_discovery = any(work.purpose not in PAGE_LIKE for work in health.held)
+        is_discovery = any(work.purpose not in PAGE_LIKE for work in health.exhausted_work)
         return any(is_discovery or failure.fault.unavailable for failure in failures)
 
-    def _holders(self) -> Iterator[tuple[Health, Host]]:
-        if held := self.outcomes.account.held:
-            yield self.outcomes.account, self.hosts.of(next(iter(held)).target)
-        yield from ((host.health, host) for host in self.hosts.all.values() if host.health.held)
+    def _with_exhausted(self) -> Iterator[tuple[Health, Host]]:
+        if exhausted_work := self.replies.account.exhausted_work:
+            yield self.replies.account, self.hosts.of(next(iter(exhausted_work)).target)
+        yield from ((host.health, host) for host in self.hosts.all.values() if host.health.exhausted_work)

@@ -1,4 +1,4 @@
-"""One URL on its way, and the terms on which it is fetched."""
+"""A queued request, and the settings that it is sent with."""
 
 from __future__ import annotations
 
@@ -59,19 +59,19 @@ class Work:
     follows_redirects: bool = True
     hop: str | None = None
     """Where a redirect has led."""
-    hops: int = 0
+    redirects: int = 0
     turned_to_get: bool = False
     """A redirect has left the request's method and body behind."""
-    bare: bool = False
+    after_offsite_redirect: bool = False
     """It serves a redirect to another host, so the job's headers stay behind."""
     generation: int = 0
     tries: int = 0
     """Failures that count against its attempts."""
     is_retry: bool = False
     first_failed: float | None = None
-    paid: int = 0
+    debited: int = 0
     """Units debited for it and not yet spent."""
-    doubt: int = 0
+    maybe_billed: int = 0
     """Units that its current key may have cost already."""
     reserved: bool = True
     """The run's reservation covers its next request."""

@@ -8,12 +8,12 @@ from collections.abc import Container, Iterable
 from dataclasses import asdict, replace
 
 from metered_fetch.policy.breaker import Breaker
-from metered_fetch.policy.pace import Ask, Claim, Gate, Permits, admit, paced_as
+from metered_fetch.policy.pace import Claim, Gate, PermitRequest, Permits, admit, paced_as
 from metered_fetch.policy.throttle import Throttle
 from metered_fetch.store.state.database import GATES, Database, Transaction
 
 
-def ask_for_permits(database: Database, host: str, account: str, ask: Ask) -> tuple[Permits, float]:
+def ask_for_permits(database: Database, host: str, account: str, ask: PermitRequest) -> tuple[Permits, float]:
     """Return the permits, and the moment on this machine's monotonic clock that they count from.
 
     The times in `ask` are on that clock too, so workers' clocks never need to agree.
