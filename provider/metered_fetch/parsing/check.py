@@ -16,7 +16,7 @@ from metered_fetch.job.model import Job
 from metered_fetch.job.source import KeyPath
 from metered_fetch.parsing.cldr import family
 from metered_fetch.parsing.exact_json import compile_jmespath
-from metered_fetch.parsing.reader import load_parser
+from metered_fetch.parsing.reader import load_auto, load_parser
 from metered_fetch.parsing.xpath import compile_xpath
 
 _Check = tuple[KeyPath, Callable[[str], object], str | None]
@@ -37,6 +37,7 @@ def check_selectors(job: Job) -> None:
 
 def _checks(job: Job) -> Iterator[_Check]:
     yield ("parser",), load_parser, job.parser
+    yield ("auto",), load_auto, job.auto
     for index, listing in enumerate(job.discover.listing):
         yield ("discover", "listing", index, "links"), _css_or_jmespath, listing.links
         yield ("discover", "listing", index, "next"), _css_or_jmespath, listing.next

@@ -35,6 +35,8 @@ class Problem:
 class Found:
     value: object = None
     problems: tuple[Problem, ...] = ()
+    source: str | None = None
+    """Where the value came from."""
 
 
 class FieldReader:
@@ -60,6 +62,7 @@ class FieldReader:
             except BadValue as error:
                 found = Found(None, (Problem(self.name, source.expression, str(error)),))
             if found.value is not None:
+                found.source = source.description
                 return found
             problems = problems or found.problems
         if unreadable and len(unreadable) == len(self._sources):
@@ -94,6 +97,7 @@ def unpacked(value: object, spec: FieldSpec) -> list[object]:
 class _Source:
     def __init__(self, selector: Selector, spec: FieldSpec) -> None:
         self.expression = selector.expression
+        self.description = _described(selector) + ("" if selector is spec else " (a fallback)")
         self._finder = Finder(selector, several=spec.all)
         self._selector = selector
         self._spec = spec
@@ -165,6 +169,12 @@ class _Source:
                 return attribute_of(match, "content")
             return raw_text_of(match) if self._spec.type == "json" else markup_of(match)
         return value_of(match, self._selector, self._spec, page)
+
+
+def _described(selector: Selector) -> str:
+    """As the job file has it."""
+    stated = selector.model_dump(by_alias=True, exclude_defaults=True, include=set(Selector.model_fields))
+    return ", ".join(f"{key}: {value}" for key, value in stated.items()).replace("page: True", "page: true")
 
 
 def _captures(regex: re.Pattern[str], values: Iterable[object]) -> Iterator[str]:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import pkgutil
 from collections.abc import Callable, Mapping
 
+from metered_fetch.job.auto import AutoField
 from metered_fetch.job.coherence import declared_fields
+from metered_fetch.job.fields import FieldSpec
 from metered_fetch.job.loader import error_at
 from metered_fetch.job.model import Job
 from metered_fetch.parsing.field import FieldReader, Problem, unpacked
@@ -33,20 +35,35 @@ def load_parser(path: str) -> Parser:
     return function
 
 
+def load_auto(kind: str) -> None:
+    """Raises ValueError."""
+    if kind == "article":
+        from metered_fetch.parsing.auto.article import load_extractor
+
+        load_extractor()
+
+
+def _is_the_parsers(spec: FieldSpec) -> bool:
+    return not spec.selectors and not isinstance(spec, AutoField)
+
+
 class PageReader:
     """Reads the fields of a job whose selectors have passed `check_selectors`."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, *, traces: bool = False) -> None:
+        """With `traces`, each reading says where its values came from."""
         self._columns = dict.fromkeys(name for _, name, _ in declared_fields(job))
         self._rules = job.all_rules()
         self._selected = {
             key: RecordReader(
-                {name: spec for name, spec in rules.fields.items() if spec.selectors}, rules.items
+                {name: spec for name, spec in rules.fields.items() if not _is_the_parsers(spec)},
+                rules.items,
+                traces=traces,
             )
             for key, rules in self._rules.items()
         }
         self._parsed = {
-            key: [FieldReader(name, spec) for name, spec in rules.fields.items() if not spec.selectors]
+            key: [FieldReader(name, spec) for name, spec in rules.fields.items() if _is_the_parsers(spec)]
             for key, rules in self._rules.items()
         }
         self._worker: Worker[Reading] = Worker()
@@ -92,4 +109,6 @@ class PageReader:
             for row, value in zip(parsed, reading.add(reader, cells), strict=True):
                 row[reader.name] = value
         reading.rows = [selected | row for selected in reading.rows for row in parsed]
+        if reading.sources is not None and self._parser:
+            reading.sources |= {reader.name: ["the parser"] for reader in self._parsed[host_key]}
         return reading

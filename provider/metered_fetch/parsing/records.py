@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from metered_fetch.job.auto import AutoField
 from metered_fetch.job.fields import FieldSpec, Items
 from metered_fetch.parsing.field import MAX_RAW, FieldReader, Found, Problem
 from metered_fetch.parsing.page import Page, Scope
@@ -26,6 +27,8 @@ class Reading:
     problems: list[Problem] = field(default_factory=list)
     failure: tuple[str, str, str] | None = None
     """The failed check (a field's name, `items`, `parser` or `unreadable`), what it expected, and what came."""
+    sources: dict[str, list[str | None]] | None = None
+    """If they were asked for: where each field's values came from, by row. One entry stands for all rows."""
 
     @classmethod
     def failed(cls, check: str, expected: str, actual: str) -> Reading:
@@ -35,6 +38,8 @@ class Reading:
         """Note the problems of one field's cells, and the first that is required and missing. Return their values."""
         self.problems += [problem for found in cells for problem in found.problems]
         values = [found.value for found in cells]
+        if self.sources is not None:
+            self.sources[reader.name] = [found.source for found in cells]
         if reader.spec.required and not self.failure and None in values:
             index = values.index(None)
             actual = next((f"{each.raw!r} {each.why}" for each in cells[index].problems), "nothing")
@@ -45,13 +50,16 @@ class Reading:
 class RecordReader:
     """Reads fields whose selectors have passed `check_selectors`."""
 
-    def __init__(self, fields: Mapping[str, FieldSpec], items: Items | None = None) -> None:
-        self._fields = [FieldReader(name, spec) for name, spec in fields.items()]
+    def __init__(
+        self, fields: Mapping[str, FieldSpec], items: Items | None = None, *, traces: bool = False
+    ) -> None:
+        self._fields = _readers(fields)
+        self._traces = traces
         self._items = ItemFinder(items) if items else None
 
     def read_page(self, page: Page) -> Reading:
         """Read in this process, with no limit on the time. See `read_within_limits`."""
-        reading = Reading([])
+        reading = Reading([], sources={} if self._traces else None)
         try:
             scopes: Sequence[Scope] = self._items.items(page) if self._items else [page]
         except Unreadable as error:
@@ -72,6 +80,18 @@ def read_within_limits(
         return worker.call(read, envelope, *arguments)
     except GaveUp as error:
         return Reading.failed(UNREADABLE, "a page that can be read in a few seconds", str(error))
+
+
+def _readers(fields: Mapping[str, FieldSpec]) -> list[FieldReader]:
+    if not any(isinstance(spec, AutoField) for spec in fields.values()):
+        return [FieldReader(name, spec) for name, spec in fields.items()]
+    from metered_fetch.parsing.auto.reader import AutoReader, Subjects  # Compiles many patterns.
+
+    subjects = Subjects()
+    return [
+        AutoReader(name, spec, subjects) if isinstance(spec, AutoField) else FieldReader(name, spec)
+        for name, spec in fields.items()
+    ]
 
 
 def _column(reader: FieldReader, scopes: Sequence[Scope], reading: Reading) -> list[object]:

@@ -1,0 +1,1 @@
+"""A product or an article, read from a page with no selectors."""
