@@ -109,10 +109,12 @@ def moment(text, language="", zone="UTC", **settings):
     2026. február 9. | hu
     2026 m. vasario 9 d. | lt
     9 II 2026 |
+    2026ko otsailaren 9a | eu
     09.02.2026 | de
     the 9th of February, 2026 |
     ２０２６年０２月０９日（月） |
     令和8年2月9日 |
+    R08.02.09 |
     民國115年2月9日 |
     9 กุมภาพันธ์ 2569 |
     9 ก.พ. พ.ศ. 2569 | th
@@ -137,6 +139,7 @@ def test_days(text, language):
     9999-12-31 |
     15 March 1044 BC |
     1404/11/20 |
+    Published 1404/11/20 |
     1404-11-20 | fa
     ٢١/٠٨/١٤٤٧ هـ |
     20/02/2569 |

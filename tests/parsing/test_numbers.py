@@ -210,6 +210,7 @@ def test_numbers_are_read(value, html, number):
     3 miljoonan
     1万2000
     75p
+    2.5 m views
     79 ct
     99 gr
     US¢ 45

@@ -122,7 +122,8 @@ def _tidied(text: str, spec: FieldSpec) -> str:
     if spec.date_format:
         return text
     if not text.isascii():
-        text = with_common_years(unicodedata.normalize("NFKC", text).replace("\u2236", ":"))
+        text = unicodedata.normalize("NFKC", text).replace("\u2236", ":")
+    text = with_common_years(text)
     for pattern, usual in _SPELLINGS:
         text = pattern.sub(usual, text)
     return text

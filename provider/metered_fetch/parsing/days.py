@@ -20,6 +20,7 @@ _FILLERS = ("st", "nd", "rd", "th", "of", "the", "day", "de", "del", "er", "o", 
 _ROMAN = ("i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix", "x", "xi", "xii")
 # Babel has the Gregorian calendar only. These have its months, and count years from another start.
 _ERA_STARTS = {"令和": 2018, "平成": 1988, "昭和": 1925, "大正": 1911, "民國": 1911, "民国": 1911}
+_ERA_LETTERS = {"R": "令和", "H": "平成", "S": "昭和"}
 _ERA_YEAR = re.compile(rf"({'|'.join(_ERA_STARTS)}) ?(\d{{1,3}}|元)(?!\d)")
 _BUDDHIST_START = -543
 # What Unix, SQL Server, Windows and spreadsheets show for a date that was never set.
@@ -52,6 +53,7 @@ class Names(NamedTuple):
 
 def with_common_years(text: str) -> str:
     """Japan's and Taiwan's era years as Gregorian ones."""
+    text = re.sub(r"\b[RHS](?=\d\d?[./]\d\d?[./]\d)", lambda letter: _ERA_LETTERS[letter[0]], text)
     return _ERA_YEAR.sub(lambda era: str(_ERA_STARTS[era[1]] + int(era[2].replace("元", "1"))), text)
 
 
@@ -104,10 +106,12 @@ def checked(day: date, text: str = "", language: str | None = None) -> date:
     scripts = {script_of(character) for character in text if character.isalnum()}
     code = (language or "").replace("_", "-").partition("-")[0]
     is_hijri = 1200 <= day.year < 1500 and (
-        "ARABIC" in scripts or "LATIN" not in scripts or re.search(r"\dT\d|\d ?A?H\b", text)
+        "ARABIC" in scripts or "LATIN" not in scripts or re.search(r"\d[./-] ?\d|\d ?A?H\b", text)
     )
     is_nepali = day.year > 2050 and (code == "ne" or "DEVANAGARI" in scripts)
-    is_ethiopian = "ዓ" in text or (code in ("am", "ti") and "ETHIOPIC" not in scripts and "-" not in text)
+    is_ethiopian = re.search(r"ዓ[./]", text) or (
+        code in ("am", "ti") and "ETHIOPIC" not in scripts and "-" not in text
+    )
     if is_hijri or is_nepali or is_ethiopian:
         raise BadValue(
             "ambiguous: may be in another calendar; select a Gregorian date, or set `type` to text"
@@ -207,11 +211,13 @@ def names(locales: cldr.Locales) -> Names:
         data = cldr.data_of(locale)
         own = _named(data.get("months"))
         patterns = [pattern for _, pattern in cldr.leaves(data.get("date_formats"))]
-        # Hebrew joins its preposition to the month, and Mongolian a suffix.
+        # Hebrew joins its preposition to the month, and Basque a suffix.
         for pattern in patterns:
             if joined := re.search(r"([^\W\da-zA-Z]+)MMM", pattern):
                 own += [(prefix + name, number) for name, number in own for prefix in (joined[1], "ל")]
                 break
+        for suffix in {each for pattern in patterns for each in re.findall(r"MMM'(\w+)'", pattern)}:
+            own += [(name + suffix, number) for name, number in own]
         months += own
         weekdays += _named(data.get("days"))
         fillers += (each for pattern in patterns for each in literals(pattern))

@@ -95,7 +95,8 @@ def _is_another_word(word: str, rest: str, before: str) -> bool:
         return True
     if word in _USUALLY_NOT or (word == "e" and rest[0] == "e"):
         is_money = word in ("m", "mm", "mi") and has_currency(before + rest)
-        return not (is_money or rest.startswith(("mi de ", "MM", "mM", "m.", "М")))
+        is_count = re.match(r"mi? \w{3,}s\b", rest)
+        return not (is_money or is_count or rest.startswith(("mi de ", "MM", "mM", "m.", "М")))
     # Alone, a letter is a unit: 5 t, 12 N.
     return len(word) == 1 and word.isascii() and len(rest) == 1 and word != "b" and not has_currency(before)
 

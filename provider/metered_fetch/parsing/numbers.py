@@ -47,7 +47,7 @@ _SYMBOL_AS_MARK = re.compile(
     r"(?<![\d.,])(\d{1,3}(?:[. ]\d{3})+|\d+) ?([\u20ac$]) ?(\d\d)(?![\d.,]| ?[\u20ac$%])"
 )
 _FRACTION = re.compile(rf" ?[\xbc-\xbe\u2150-\u215e{RAISED}\u207b\u2080-\u2089]")
-_DASH = r"[-\u2010-\u2015\u2212\u2796]"
+_DASH = r"[-\u2010-\u2015\u2212\u2796\u02d7\u207b]"
 _MARK = rf"(?:[A-Za-z]{{0,3}}{SYMBOL}|[^{_DASH[1:-1]}\s\d()]{{1,5}})"
 _DASH_BEFORE = re.compile(rf"(?P<lead>.*?)(?P<dash>{_DASH})(?P<gap> ?)(?P<mark>{_MARK}?) ?")
 _DASH_AFTER = re.compile(rf"(?: ?(?:{SYMBOL}|%))?{_DASH}(?![^\W\d])|(?: ?{SYMBOL})? ?(?:{_DASH}|DR|Dr|CR)$")

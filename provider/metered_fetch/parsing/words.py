@@ -33,6 +33,7 @@ def words(text: str) -> list[str]:
     if not text.isascii():
         text = unicodedata.normalize("NFKD", plain(text)).casefold().translate(_SAME_LETTERS)
         text = unicodedata.normalize("NFC", _OPTIONAL_MARKS.sub("", text))
+        text = text.replace("\u092e\u094d\u092c", "\u0902\u092c")  # Hindi's two spellings of "mb".
     return _WORD.findall(text.lower())
 
 

@@ -24,7 +24,7 @@ _INFORMAL = {
     "Eastern": "America_Eastern", "Central": "America_Central", "Mountain": "America_Mountain",
     "Pacific": "America_Pacific", "北京时间": "China", "北京時間": "China", "Beijing": "China", "мск": "Moscow",
     "по московскому времени": "Moscow", "по Москве": "Moscow", "日本時間": "Japan", "한국시간": "Korea", "TSİ": "Turkey",
-    "UK time": "Europe/London",
+    "UK": "Europe/London",
 }  # fmt: skip
 _OFFSET = re.compile(
     rf"(?:\b(?:UTC|GMT|UT) ?|(?:(?<={CLOCK})|(?<=\d{{4}})|(?<=[ap]m)|(?<=[A-Z]{{3}})) +\(?(?=[+\u2212]|-\d\d:?[034][05]\b))"
