@@ -8,7 +8,7 @@ import pytest
 
 from metered_fetch.errors import SetupError
 from metered_fetch.store.files.folder import Folder
-from metered_fetch.store.files.pages import PageFiles, PageReader, PageWriter, segment_of
+from metered_fetch.store.files.pages import PageFiles, PageReader, PageWriter, Stored, segment_of
 from metered_fetch.store.files.pruning import delete_segments
 
 
@@ -36,7 +36,10 @@ class Job:
         """Return the segment."""
         numbers = range(len(self.pages)) if numbers is None else numbers
         segment = f"run{(second := next(self._clock))}/{second}000-0"
-        bodies, earlier = [self.pages[each] for each in numbers], [self.latest[each] for each in numbers]
+        bodies, earlier = (
+            [Stored(self.pages[each]) for each in numbers],
+            [self.latest[each] for each in numbers],
+        )
         PageWriter(self.files, **how).write(segment, bodies, earlier)
         for row, number in enumerate(numbers):
             self.latest[number] = address = f"{segment}:{row}"

@@ -16,7 +16,7 @@ DATED_GIVE_UP_AFTER = 7 * DAY
 
 
 class UrlFile(Section):
-    """A list of URLs kept as text, CSV, TSV or xlsx."""
+    """A list of URLs kept as text, CSV, TSV, xlsx or Parquet."""
 
     path: str
     """Beside the job file, or an object-store path."""
@@ -141,6 +141,8 @@ class HostFetch(Section):
     """The total time for one request. Default: 60s when direct, else the vendor's own limit."""
     max_bytes: PositiveInt = 20 * 2**20
     """Stop reading a page beyond this size, after decompression."""
+    conditional: bool = True
+    """Ask for a stored page only if it has changed, where the connection passes the headers on."""
 
 
 class Fetch(HostFetch):

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from metered_fetch.errors import BudgetExceeded, Wait
 from metered_fetch.policy.envelope import Outcome, PageRequest, Reply
 from metered_fetch.policy.pace import PermitRequest, Permits, host_rate, spread_gap
+from metered_fetch.policy.validators import NOT_MODIFIED
 from metered_fetch.store.files.attempts import NOT_IN_PLAN
 from metered_fetch.store.state.database import Database
 from metered_fetch.store.state.gates import ask_for_permits, withdraw
@@ -295,7 +296,11 @@ class Dispatcher:
                     Exchange(host, work, request.key, slot, sent_at, time.monotonic(), reply)
                 )
                 raise
-            self._replies.take(Exchange(host, work, request.key, slot, sent_at, time.monotonic(), reply))
+            exchange = Exchange(host, work, request.key, slot, sent_at, time.monotonic(), reply)
+            if work.validator and reply.envelope and reply.envelope.status == NOT_MODIFIED:
+                await self._replies.take_not_modified(exchange, reply.envelope)
+            else:
+                self._replies.take(exchange)
         except Exception as error:
             self.halt(error)
         finally:

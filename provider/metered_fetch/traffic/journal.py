@@ -31,7 +31,7 @@ class Journal:
         keep_bodies: bool,
     ) -> None:
         self.tally = Tally()
-        self._log, self._observer, self._keep_bodies = log, runner.observer, keep_bodies
+        self.log, self._observer, self._keep_bodies = log, runner.observer, keep_bodies
         self._common: dict[str, Any] = {
             "lane": lane, "account": account, "round": round_number, "task": runner.task, "worker": this_process(),
         }  # fmt: skip
@@ -81,7 +81,7 @@ class Journal:
         try:
             self.flush()
             if merge:
-                self._log.merge(self._segments)
+                self.log.merge(self._segments)
         finally:
             self._writer.shutdown(wait=False, cancel_futures=True)
 
@@ -89,7 +89,7 @@ class Journal:
         if self._rows:
             self._unwritten.append(
                 self._writer.submit(
-                    self._log.append, self._segments[-1], self._rows, self._bodies, self._earlier
+                    self.log.append, self._segments[-1], self._rows, self._bodies, self._earlier
                 )
             )
             self._rows, self._bodies, self._earlier, self._bytes = [], [], [], 0

@@ -6,7 +6,7 @@ import math
 import random
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from metered_fetch.errors import AccountError
@@ -18,8 +18,10 @@ from metered_fetch.policy.headers import to_stored
 from metered_fetch.policy.keys import spends_key
 from metered_fetch.policy.retry import Fault, backoff, fault_of, retry_after_seconds, why_exhausted
 from metered_fetch.policy.urls import host_of
+from metered_fetch.policy.validators import validator_of
 from metered_fetch.store.files.attempts import GAVE_UP, OUTAGE, Attempt
 from metered_fetch.traffic.budget import BudgetDebits
+from metered_fetch.traffic.conditional import StoredVersions
 from metered_fetch.traffic.health import Health
 from metered_fetch.traffic.host_queue import Host, Hosts
 from metered_fetch.traffic.journal import Journal
@@ -48,6 +50,8 @@ class Exchange:
     sent_at: float
     received_at: float
     reply: Reply
+    not_modified: bool = False
+    """The reply was a 304, and its envelope is now the stored page."""
 
 
 @dataclass(slots=True)
@@ -92,6 +96,7 @@ class ReplyHandler:
         """Hosts of which the other workers must be told at once."""
         self._config, self._hosts, self._journal, self._debits = config, hosts, journal, debits
         self._on_settled, self._masking = on_settled, Masking(config)
+        self.stored_versions = StoredVersions(journal.log.page_files)
 
     def take(self, exchange: Exchange) -> None:
         """Deal with a reply. Raises AccountError if no request can work."""
@@ -119,6 +124,19 @@ class ReplyHandler:
             miss = self._check(work, reply)
             attempt = self._record(exchange, settled=True, check=miss.check if miss else None)
             self._settle(Settled(work, attempt, as_it_came if work.unmasked else reply.envelope, miss))
+
+    async def take_not_modified(self, exchange: Exchange, answer: Envelope) -> None:
+        """Deal with a 304 as if the site had sent the stored page. Failing that, ask for the page in full."""
+        work = exchange.work
+        answer = replace(self._masking.page(answer, work), url=work.url)
+        if page := await self.stored_versions.confirmed_by(answer, work.earlier or ""):
+            exchange.reply.envelope, exchange.not_modified = page, True
+            self.take(exchange)
+            return
+        exchange.reply.envelope, work.validator = answer, None
+        self._update_health(exchange, None)
+        self._record(exchange, check="not_stored")
+        self._hosts.queue(work, first=True)
 
     def abandon(self, exchange: Exchange) -> None:
         """Record a request that was cut off by a stop."""
@@ -355,6 +373,8 @@ class ReplyHandler:
             verdict.update(
                 body=page.body, status=page.status, final_url=page.final_url, content_type=page.content_type,
                 encoding=page.encoding, bytes=len(page.body), region_used=page.region_used, headers=to_stored(page.headers),
+                earlier=work.earlier, not_modified=exchange.not_modified,
+                validator=validator_of(page.headers) if page.status == 200 and work.purpose == PAGE else None,
             )  # fmt: skip
         attempt = self._journal.add(
             outcome=reply.outcome.value, url=work.url, purpose=work.purpose, position=work.position,

@@ -71,6 +71,9 @@ def prepare(config: SessionConfig, profile: Profile, work: Work) -> PageRequest:
     )
     if work.request:
         request = _with_own_parts(request, work.request, config, work)
+    if work.validator:
+        name, _, value = work.validator.partition(": ")
+        request = replace(request, headers={**request.headers, name: value})
     if work.cookies and config.vendor.forwards_cookies:
         request = _with_cookies(request, work.cookies.header_for(address))
     return request

@@ -59,7 +59,7 @@ class ResumeState:
     def restore(self, work: Work) -> list[Attempt]:
         """Bring the work up to date, and return its failures in this round, oldest first."""
         if NOT_IN_PLAN < work.position < len(self._unused_generation):
-            work.generation = self._unused_generation[work.position]
+            work.generation = max(work.generation, self._unused_generation[work.position])
         if work.purpose in STREAMED:
             # Taken, as the same request may be made once more after it has been settled.
             rows = self._failures.pop(work.url, None)

@@ -263,6 +263,7 @@ class Session:
                 self._reconcile(self._keys_maybe_billed.__contains__, max(0, self._lost - sent))
             self.dispatcher.withdraw()
         finally:
+            self._replies.stored_versions.close()
             self._loop.run_until_complete(self.config.vendor.aclose())
             self._loop.close()
 

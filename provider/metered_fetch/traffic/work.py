@@ -75,6 +75,10 @@ class Work:
     """Units that its current key may have cost already."""
     reserved: bool = True
     """The run's reservation covers its next request."""
+    earlier: str | None = None
+    """The address of the page's last stored version."""
+    validator: str | None = None
+    """The header line that asks for the page only if it differs from that version."""
 
     @property
     def target(self) -> str:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from metered_fetch.policy.envelope import Envelope
 from metered_fetch.policy.headers import StoredHeaders
 from metered_fetch.store.files.folder import Folder, to_batch
-from metered_fetch.store.files.pages import PageFiles, PageReader, PageWriter, address_of
+from metered_fetch.store.files.pages import PageFiles, PageReader, PageWriter, Stored, address_of
 from metered_fetch.store.files.rows import decode, schema_of
 from metered_fetch.store.files.segments import new_segment_name as new_segment_name
 from metered_fetch.store.files.segments import segment_time as segment_time
@@ -79,6 +79,10 @@ class Attempt(NamedTuple):
     sets_cookies: bool | None = None
     parts: list[str] | None = None
     """In a row that settles a step's request or list: the attempts that brought its replies, in order."""
+    validator: str | None = None
+    """The header line with which a later run can ask whether the page has changed."""
+    not_modified: bool = False
+    """The site answered 304, so the status and the body are those of the stored page."""
 
     def envelope(self, body: builtins.bytes) -> Envelope:
         return Envelope(
@@ -126,7 +130,13 @@ class AttemptLog:
         """`earlier` has the address of each body's last version, where there is one."""
         # Bodies first: a row on record promises that its body is there.
         if any(bodies):
-            self._page_writer.write(f"{self.name}/{segment}", bodies, earlier)
+            pages = [
+                Stored(body, None, None, row.final_url, row.content_type, row.encoding, row.headers)
+                if row.validator
+                else Stored(body)
+                for row, body in zip(rows, bodies, strict=True)
+            ]
+            self._page_writer.write(f"{self.name}/{segment}", pages, earlier)
         self.attempts.write_table(f"{segment}.parquet", pa.Table.from_batches([to_batch(rows, SCHEMA)]))
 
     def merge(self, segments: Sequence[str]) -> None:

@@ -45,6 +45,11 @@ class Stored(NamedTuple):
     digest: int | None = None
     bases: list[str] | None = None
     """The address of a whole body, and of up to two deltas that lead on from it."""
+    # Only of a page that has a validator: the rest of its envelope, which a 304 does not repeat.
+    final_url: str | None = None
+    content_type: str | None = None
+    encoding: str | None = None
+    headers: str | None = None
 
 
 _SCHEMA = schema_of(Stored)
@@ -144,9 +149,9 @@ class PageWriter:
         self._files, self._not_before = files, not_before
         self._listed = cache(lambda stamp: frozenset(files.segments(stamp)))
 
-    def write(self, segment: str, bodies: Sequence[bytes | None], earlier: Sequence[str | None]) -> None:
+    def write(self, segment: str, pages: Sequence[Stored], earlier: Sequence[str | None]) -> None:
         """`earlier` has the address of each body's last version, where there is one."""
-        whole = [Stored(body, fingerprint(body) if body else None) for body in bodies]
+        whole = [page._replace(digest=fingerprint(page.body)) if page.body else page for page in pages]
         rows = self._shrunk(whole, earlier) if any(earlier) else whole
         self._files.write(segment, rows)
         bases = {segment_of(base) for row in rows for base in row.bases or ()}
@@ -169,7 +174,7 @@ class PageWriter:
             if not chain or not all(map(self._lasts, chain)):
                 continue
             if last.digest == whole[at].digest:
-                rows[at] = Stored(None, last.digest, chain)
+                rows[at] = whole[at]._replace(body=None, bases=chain)
             else:
                 changed[at] = chain[:2]
         known |= self._files.read_many({base for chain in changed.values() for base in chain} - known.keys())
@@ -194,13 +199,17 @@ class PageReader:
 
     def body(self, address: str) -> bytes:
         """Raise FileNotFoundError if the body has been deleted."""
+        return self.page(address).body or b""
+
+    def page(self, address: str) -> Stored:
+        """Return a row with its body made whole."""
         try:
             rows = self._rows(address)
             stored = rows[address]
             parts = [rows.get(each) or self._one(each)[each] for each in _chain(address, stored)]
             body = reduce(apply_delta, [part.body or b"" for part in parts] or [b""])
             if stored.digest in (None, fingerprint(body)):
-                return body
+                return stored._replace(body=body, bases=None)
             cause = "it differs from what was fetched"
         except (pa.ArrowException, DeltaError) as error:
             cause = str(error)
@@ -235,11 +244,11 @@ def _as_delta(page: Stored, chain: list[str], parts: list[bytes]) -> Stored:
     if len(parts) == 2 and len(parts[1]) > SMALL_DELTA:
         delta = make_delta(apply_delta(*parts), body)
         if len(delta) <= max(SMALL_DELTA, len(parts[1]) // 2):
-            return Stored(delta, page.digest, chain)
+            return page._replace(body=delta, bases=chain)
     if parts[0] == body:
-        return Stored(None, page.digest, chain[:1])
+        return page._replace(body=None, bases=chain[:1])
     delta = make_delta(parts[0], body)
-    return Stored(delta, page.digest, chain[:1]) if WORTHWHILE * len(delta) <= len(body) else page
+    return page._replace(body=delta, bases=chain[:1]) if WORTHWHILE * len(delta) <= len(body) else page
 
 
 def _groups(rows: Sequence[Stored]) -> Iterator[Sequence[Stored]]:
