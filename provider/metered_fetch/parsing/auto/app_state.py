@@ -11,7 +11,7 @@ from typing import Any
 
 from metered_fetch.parsing.auto.claims import Claims, Offer, amount, at, dicts, gtin, prose, words
 from metered_fetch.parsing.auto.sheet import Sheet
-from metered_fetch.parsing.auto.title import likeness
+from metered_fetch.parsing.auto.title import likeness, without_site
 from metered_fetch.parsing.availability import read_availability
 from metered_fetch.parsing.js_literal import parse_literal
 from metered_fetch.parsing.refusals import Unreadable
@@ -38,7 +38,10 @@ _SOLD_OUT = "soldout", "issoldout", "outofstock", "isoutofstock"
 
 def state_claims(sheet: Sheet, shown: Collection[Decimal]) -> Claims | None:
     """Find the object that has the page's title as its name. `shown` are the prices in the page's text."""
-    if not (title := sheet.title_text):
+    if not (
+        title := sheet.title_text
+        or without_site(sheet.meta("og:title") or sheet.window_title or "", sheet.site)
+    ):
         return None
     for thing in _named_like(sheet, title):
         variants = [_keyed(each) for each in dicts(thing.get("variants"))]

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import logging
 import re
+import warnings
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import islice
 from typing import Any
 
 from selectolax.lexbor import LexborNode
 
 from metered_fetch.parsing.auto.article_markup import markup_of_text
 from metered_fetch.parsing.auto.claims import Clue, prose, words
+from metered_fetch.parsing.auto.layout import names_of
 from metered_fetch.parsing.auto.sheet import Sheet
 from metered_fetch.parsing.auto.title import likeness, without_site
 from metered_fetch.parsing.graph import plain_value
@@ -32,7 +33,9 @@ _NOT_ITS_DATE = re.compile(r"update|modifi|comment|edited|revis", re.I)
 def load_extractor() -> Any:
     """Raises ValueError."""
     try:
-        import trafilatura
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "SOCKS support")  # About its downloader, which is not used.
+            import trafilatura
     except ImportError as error:
         raise ValueError(
             f"`auto: article` needs a library that cannot be imported ({error}). Wherever the job runs, "
@@ -55,7 +58,10 @@ class Article:
 
     def title(self) -> Iterator[Clue]:
         sheet = self._sheet
-        heading = (sheet.title_text or "").removesuffix("\xb6").removesuffix("#").strip()
+        heading = sheet.title_text or ""
+        for permalink in sheet.title.css('a[href^="#"]') if sheet.title else ():
+            if len(mark := text_of(permalink)) == 1:
+                heading = heading.removesuffix(mark).strip()
         stated = [
             Clue(sheet.stated_name, "schema.org's headline"),
             *(
@@ -139,9 +145,9 @@ class Article:
             return
         matches = {node.mem_id: node for node in self._sheet.body.css(selector)}
         for piece in layout.nearest(layout.around(30), 40) if matches else ():
-            if layout.remoteness(piece) < 6.5:
-                around = islice(layout.own_lineage(piece.element), 3)
-                yield from (matches.pop(node.mem_id) for node in around if node.mem_id in matches)
+            around = list(layout.own_lineage(piece.element))
+            if layout.remoteness(piece) < 6.5 and not any("comment" in names_of(node) for node in around):
+                yield from (matches.pop(node.mem_id) for node in around[:3] if node.mem_id in matches)
 
 
 def _person(value: object) -> str | None:

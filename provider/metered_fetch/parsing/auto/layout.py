@@ -22,10 +22,13 @@ _SKIPPED = frozenset((
 ))  # fmt: skip
 _STRUCK = frozenset(("del", "s", "strike"))
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+# `has-related` and `with-list-price` are not about the element itself.
+_SURROUNDINGS = re.compile(r"(?<!\S)(?:has|with)-\S+|no-(?:menu|nav)\S*")
 _ELSEWHERE = re.compile(
     r"\b(related|recommend\w*|recos?|similar|up ?sells?|cross ?sell\w*|also (bought|like|viewed)|recently|viewed"
     r"|accessories|bought together|suggest\w*|sponsored|best ?sellers|mini ?(cart|basket|bag)|cart drawer"
-    r"|(mega)?menu|navbar|navigation|breadcrumbs?|cookies?|newsletter|announcement)\b"
+    r"|(mega)?menu|navbar|navigation|breadcrumbs?|cookies?|newsletter|announcement"
+    r"|price filter|filters|facets?)\b"
 )
 _HIDDEN_CLASSES = frozenset(("hidden", "hide", "d-none", "is-hidden", "u-hidden", "invisible", "ng-hide"))
 # A class that shows the element again on a wide screen.
@@ -187,12 +190,12 @@ def names_of(element: LexborNode) -> str:
     """The words in an element's class, id and test hooks: `salePrice_x` gives `sale price x`."""
     attributes = element.attributes
     keys = ("class", "id", "itemprop", "name", "data-testid", "data-test", "data-price-type", "data-hook")
-    return words_of(" ".join(attributes.get(key) or "" for key in keys))
+    return words_of(" ".join([attributes.get(key) or "" for key in keys]))
 
 
 @lru_cache(maxsize=8192)
 def words_of(names: str) -> str:
-    return " ".join(_WORD.findall(names)).lower()
+    return " ".join(_WORD.findall(_SURROUNDINGS.sub("", names))).lower()
 
 
 def is_hidden(element: LexborNode) -> bool:
@@ -207,9 +210,7 @@ def is_hidden(element: LexborNode) -> bool:
 @lru_cache(maxsize=8192)
 def _meaning(classes: str | None, identifier: str | None) -> _Meaning:
     names = (classes or "").split()
-    # `has-related` and `no-menu` describe an element's surroundings.
-    own = [name for name in names if not name.startswith(("has-", "no-", "with-", "without-"))]
-    said = words_of(" ".join((*own, identifier or "")))
+    said = words_of(f"{classes or ''} {identifier or ''}")
     buys = bool(BUY_NAMES.search(said))
     return _Meaning(
         is_elsewhere=bool(_ELSEWHERE.search(said))

@@ -1,33 +1,32 @@
-"""`auto: product`: weighs what the parts of a page say against what it shows."""
+"""`auto: product`: each column from the best of what the page states and shows."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from decimal import Decimal
 from functools import cached_property
-from urllib.parse import parse_qsl
 
 from metered_fetch.parsing.auto import shown_codes
 from metered_fetch.parsing.auto.app_state import state_claims
 from metered_fetch.parsing.auto.buttons import buy_buttons
-from metered_fetch.parsing.auto.claims import Claims, Clue, Doubt, Offer, words
+from metered_fetch.parsing.auto.claims import Claims, Clue, Doubt, words
 from metered_fetch.parsing.auto.markup import open_graph_claims, schema_claims
 from metered_fetch.parsing.auto.platforms import platform_claims
 from metered_fetch.parsing.auto.sheet import Sheet
-from metered_fetch.parsing.auto.shown_prices import Shown, shown_prices
+from metered_fetch.parsing.auto.shown_prices import LIKELY, PLAIN, shown_prices
 from metered_fetch.parsing.auto.shown_stock import shown_stock
 from metered_fetch.parsing.auto.title import likeness, without_site
+from metered_fetch.parsing.auto.weighing import Scales
 from metered_fetch.parsing.currencies import read_currency
 from metered_fetch.parsing.html import text_of
 from metered_fetch.parsing.links import image_of
 from metered_fetch.parsing.page import Page
 
-# Scores of a shown amount: enough to be the price where nothing else gives one, and to overrule what does.
-_LIKELY, _PLAIN = 0.0, 2.5
 _DESCRIPTIONS = (
     "#description, #tab-description, #productDescription, #product-description, #product_description, "
     ".product-description, .product__description, .product_description, .description, [class*=short-description]"
 )
+# More than this many are a list's.
+_MOST_OWN_BUTTONS = 4
 
 
 class Product:
@@ -40,87 +39,68 @@ class Product:
         self._stated = [*schema, *platform_claims(sheet), *filter(None, [open_graph_claims(sheet)])]
         self._layout = layout = sheet.layout
         self._buttons = buy_buttons(layout) if layout else []
-        if layout and 0 < len(self._buttons) < 5:
+        if layout and 0 < len(self._buttons) <= _MOST_OWN_BUTTONS:
             layout.buy_button = self._buttons[0].piece
+        offers = [offer for claims in self._stated for offer in claims.offers]
+        self._scales = Scales(sheet.urls[0], shown_prices(layout, offers) if layout else [])
 
     @cached_property
     def is_present(self) -> bool:
         """Whether the page is about one product, rather than a list of them or something else."""
-        if any(
-            offer.price or offer.in_stock is not None for claims in self._stated for offer in claims.offers
-        ):
+        for claims in self._stated:
+            is_offered = any(offer.price or offer.in_stock is not None for offer in claims.offers)
+            if is_offered or self._sheet.is_called(claims.name or ""):
+                return True
+        if self._signs_in_text() >= 3:
             return True
-        if any(
-            claims.name and likeness(claims.name, self._sheet.title_text or "") > 0.7
-            for claims in self._stated
-        ):
-            return True
-        if self._layout is None:
-            return False
-        likely = [each for each in self._asked if each.score > _LIKELY and not each.is_other]
-        has_code = bool(self._labelled_sku or shown_codes.product_id(self._sheet))
-        signs = (
-            bool(likely),
-            bool(likely) and likely[0].is_named,
-            bool(likely)
-            and (
-                likely[0].score > _PLAIN
-                or any(each.is_former and each.score > _LIKELY for each in self._shown)
-            ),
-            2 * bool(self._layout.buy_button),
-            bool(self._stock) + has_code + bool(self._stock and has_code),
-            bool(self._stated),
-            -2 * bool(self._sheet.page.schema.main("Article") or self._sheet.meta("og:type") == "article"),
-            # A table of plans or of products, with no links to tell its rows by.
-            -3 * (len({each.amount for each in likely}) > 2 and len(self._buttons) != 1 and not has_code),
-        )
-        return sum(signs) >= 3 or bool(self._state and (self._state.sku or self._offer_of(self._state).price))
+        return any(claims.sku or self._scales.offer(claims).price for claims in self._state)
 
     def name(self) -> Iterator[Clue]:
         sheet = self._sheet
-        yield from (Clue(claims.name, claims.source) for claims in self._stated)
+        yield from _clues(self._stated, "name")
         yield Clue(sheet.title_text, "the page's heading")
+        yield from _clues(self._state, "name")
         yield from (
             Clue(without_site(clue.value, sheet.site), clue.source) for clue in sheet.meta_clues("og:title")
         )
 
     def price(self) -> Iterator[Clue]:
-        yield self._price
+        yield from filter(None, [self._price])
 
     def regular_price(self) -> Iterator[Clue]:
-        if not isinstance(price := self._price.value, Decimal):
+        if self._price is None:
             return
-        offers = list(self._offers(self._stated))
-        clues = [Clue(offer.regular_price, source) for source, offer in offers if offer.price == price]
-        places = [each.piece.index for each in self._asked if each.amount == price and not each.piece.hidden]
+        price, scales = self._price.value, self._scales
+        clues = [
+            Clue(offer.regular_price, source)
+            for source, offer in scales.offers(self._priced_by)
+            if offer.price == price
+        ]
+        places = [each.piece.index for each in scales.asked if each.amount == price and not each.piece.hidden]
         clues += (
             Clue(each.amount, each.place)
-            for each in self._shown
+            for each in scales.shown
             if each.is_former and not (each.is_other or each.piece.hidden)
             if any(abs(each.piece.index - index) <= 8 for index in places)
         )
-        if self._price.source == getattr(self.__dict__.get("_state"), "source", None):
-            clues += (Clue(offer.regular_price, source) for source, offer in self._offers([self._state]))
         yield from (clue for clue in clues if clue.value and clue.value > price)
 
     def currency(self) -> Iterator[Clue]:
-        price, territory = self._price.value, self._sheet.territory
-        if not isinstance(price, Decimal):
+        if self._price is None:
             return
-        shown = [each for each in self._shown if each.amount == price and each.mark]
-        offers = sorted(self._offers(self._stated), key=lambda pair: pair[1].price != price)
-        stated = [
-            Clue(read_currency(offer.currency, territory), source)
-            for source, offer in offers
-            if offer.currency
-        ]
-        # The markup may be in the shop's own currency while the text is in the visitor's.
-        if not any(offer.price == price for _, offer in offers):
-            yield from (Clue(read_currency(each.mark), each.place) for each in shown)
-        yield from stated
-        yield from (Clue(read_currency(each.mark), each.place) for each in shown)
+        price, territory, scales = self._price.value, self._sheet.territory, self._scales
+        shown = [each for each in scales.shown if each.amount == price and each.mark]
+        offers = [(source, offer) for source, offer in scales.offers(self._stated) if offer.currency]
+        # What is stated of another price may be in the shop's currency, while the text is in the visitor's.
         yield from (
-            Clue(read_currency(offer.currency or ""), source) for source, offer in self._offers([self._state])
+            Clue(read_currency(offer.currency or "", territory), source)
+            for source, offer in offers
+            if offer.price == price
+        )
+        yield from (Clue(read_currency(each.mark), each.place) for each in shown)
+        yield from (Clue(read_currency(offer.currency or "", territory), source) for source, offer in offers)
+        yield from (
+            Clue(read_currency(offer.currency or ""), source) for source, offer in scales.offers(self._state)
         )
         yield from (
             Clue(read_currency(each.mark, territory), f"{each.place}, and the site's country")
@@ -131,50 +111,43 @@ class Product:
 
     def sku(self) -> Iterator[Clue]:
         for claims in self._stated:
-            yield Clue(shown_codes.without_label(self._code(claims, "sku") or ""), claims.source)
+            yield Clue(shown_codes.without_label(self._scales.code(claims, "sku") or ""), claims.source)
         yield from filter(None, [self._labelled_sku])
         yield from filter(None, [shown_codes.named_sku(self._sheet)])
-        if self._state:
-            yield Clue(self._code(self._state, "sku"), self._state.source)
+        yield from (Clue(self._scales.code(claims, "sku"), claims.source) for claims in self._state)
         for claims in self._stated:
             yield Clue(
                 (claims.product_id or "").removeprefix("sku:"), f"{claims.source}, as the product's id"
             )
         yield from filter(None, [shown_codes.product_id(self._sheet)])
-        if (
-            self._state
-            and (code := self._state.product_id)
-            and len(code) > 3
-            and any(code in url for url in self._sheet.urls)
-        ):
-            yield Clue(code, f"the page's address and {self._state.source}")
+        for claims in self._state:
+            if claims.product_id in shown_codes.address_parts(self._sheet) and any(
+                map(str.isdigit, claims.product_id)
+            ):
+                yield Clue(claims.product_id, f"the page's address and {claims.source}")
 
     def gtin(self) -> Iterator[Clue]:
-        yield from (Clue(self._code(claims, "gtin"), claims.source) for claims in self._stated)
+        yield from (Clue(self._scales.code(claims, "gtin"), claims.source) for claims in self._stated)
         yield from filter(None, [self._layout and shown_codes.labelled_gtin(self._layout)])
-        yield from self._from_state("gtin")
+        yield from _clues(self._state, "gtin")
 
     def brand(self) -> Iterator[Clue]:
-        stated = [Clue(claims.brand, claims.source) for claims in self._stated if claims.brand]
-        yield from sorted(
-            stated, key=lambda clue: clue.value.lower() not in (self._sheet.title_text or "").lower()
-        )
+        title = (self._sheet.title_text or "").lower()
+        yield from sorted(_clues(self._stated, "brand"), key=lambda clue: clue.value.lower() not in title)
         yield from filter(None, [self._layout and shown_codes.labelled_brand(self._layout)])
-        yield from self._from_state("brand")
+        yield from _clues(self._state, "brand")
 
     def in_stock(self) -> Iterator[Clue]:
-        stated = next(self._stated_stock(self._stated), None)
-        wording = self._stock
+        wording = self._wording
         button = next((each for each in self._buttons if each.is_enabled), None)
-        # Themes often write InStock whatever the stock, so plain words to the contrary win.
+        # Themes often state InStock whatever the stock, so plain words to the contrary win.
         if wording and not wording.value and not button:
             yield wording
-        if stated:
-            yield stated
-        if wording and (wording.value or not button):
+        yield from self._scales.stock(self._stated)
+        if wording and wording.value:
             yield wording
-        yield from self._stated_stock([self._state])
-        if wording and not wording.value:
+        yield from self._scales.stock(self._state)
+        if wording:
             yield Clue(
                 Doubt(wording.source, "ambiguous: the page also has a button that buys it"), wording.source
             )
@@ -183,34 +156,55 @@ class Product:
             yield Clue(True, f"the button {button.label!r}" if button.label else "the button that buys it")
 
     def image(self) -> Iterator[Clue]:
-        yield from (Clue(claims.image, claims.source) for claims in self._stated)
+        yield from _clues(self._stated, "image")
         yield from self._sheet.meta_clues("og:image", "og:image:secure_url", "twitter:image")
-        for node in self._sheet.body.css("img")[:200] if self._layout else ():
+        for node in self._sheet.body.css("img")[:200]:
             is_named = likeness(node.attrs.get("alt") or "", self._sheet.title_text or "") > 0.8
             if is_named and self._layout and not self._layout.is_elsewhere(node):
                 yield Clue(image_of(node), "the image that has the product's name")
 
     def description(self) -> Iterator[Clue]:
-        yield from (Clue(claims.description, claims.source) for claims in self._stated)
+        yield from _clues(self._stated, "description")
         for node in self._sheet.body.css(_DESCRIPTIONS)[:10]:
             if self._layout and not self._layout.is_elsewhere(node) and not node.css_first("h1"):
                 yield Clue(words(text_of(node)), "the page's text, in an element named as the description")
-        yield from self._from_state("description")
+        yield from _clues(self._state, "description")
         yield from self._sheet.meta_clues("og:description", "description")
 
-    @cached_property
-    def _shown(self) -> list[Shown]:
-        codes = (
-            read_currency(offer.currency or "") for claims in self._stated for offer in claims.offers[:1]
+    def _signs_in_text(self) -> int:
+        if (layout := self._layout) is None:
+            return 0
+        likely = [each for each in self._scales.asked if each.score > LIKELY]
+        is_reduced = any(each.is_former and each.score > LIKELY for each in self._scales.shown)
+        has_code = bool(self._labelled_sku or shown_codes.product_id(self._sheet))
+        has_one_button = len(self._buttons) == 1
+        is_article = bool(self._sheet.page.schema.main("Article")) or self._sheet.meta("og:type") == "article"
+        signs = (
+            1 + likely[0].is_named + (likely[0].score > PLAIN or is_reduced) if likely else 0,
+            2 + (has_one_button and layout.remoteness(layout.buy_button) < 3.4) if layout.buy_button else 0,
+            bool(self._wording) + has_code + bool(self._wording and has_code),
+            bool(self._stated),
+            -2 * is_article,
+            # A table of plans or of products, with no links to tell its rows by.
+            -3 * (len({each.amount for each in likely}) > 2 and not has_one_button and not has_code),
         )
-        return shown_prices(self._layout, next(filter(None, codes), None)) if self._layout else []
+        return sum(signs)
 
     @cached_property
-    def _asked(self) -> list[Shown]:
-        return [each for each in self._shown if not each.is_former]
+    def _price(self) -> Clue | None:
+        if stated := self._scales.price(self._stated):
+            return stated
+        best = next((each for each in self._scales.asked if each.score > LIKELY), None)
+        if (best is None or best.score <= PLAIN) and (embedded := self._scales.price(self._state)):
+            return embedded
+        return best and Clue(best.amount, best.place)
+
+    @property
+    def _priced_by(self) -> list[Claims]:
+        return self._stated if self._scales.price(self._stated) else self._state
 
     @cached_property
-    def _stock(self) -> Clue | None:
+    def _wording(self) -> Clue | None:
         return shown_stock(self._layout) if self._layout else None
 
     @cached_property
@@ -218,84 +212,10 @@ class Product:
         return shown_codes.labelled_sku(self._sheet)
 
     @cached_property
-    def _state(self) -> Claims | None:
-        return state_claims(self._sheet, {each.amount for each in self._shown})
-
-    def _from_state(self, name: str) -> Iterator[Clue]:
-        if self._state:
-            yield Clue(getattr(self._state, name), self._state.source)
-
-    @cached_property
-    def _price(self) -> Clue:
-        offers = list(self._offers(self._stated))
-        stated = [Clue(offer.price, source) for source, offer in offers if offer.price]
-        best = self._asked[0] if self._asked else None
-        # The page's text is rendered before a variant in the query is applied.
-        for claims in self._stated:
-            if (offer := self._selected(claims)) and offer.price:
-                return Clue(offer.price, f"{claims.source}, for the variant in the address")
-        scores = {each.amount: each.score for each in reversed(self._asked) if not each.is_other}
-        agreed = [clue for clue in stated if clue.value in scores]
-        if agreed and best:
-            clue = max(agreed, key=lambda clue: scores[clue.value])
-            if scores[clue.value] > best.score - 3 or best.score <= _PLAIN:
-                return Clue(clue.value, f"{clue.source}, and the page's text agrees")
-        if best and best.score > _LIKELY:
-            is_outdated = any(
-                each.is_former and each.amount == clue.value > best.amount
-                for each in self._shown
-                for clue in stated[:1]
-            )
-            is_misscaled = any(clue.value in (best.amount * 100, best.amount / 1000) for clue in stated)
-            if is_outdated or is_misscaled or (stated and best.score > _PLAIN and not best.is_other):
-                return Clue(best.amount, f"{best.place}, against {stated[0].value} in {stated[0].source}")
-        if stated:
-            return stated[0]
-        if best and best.score > _PLAIN:
-            return Clue(best.amount, best.place)
-        for source, offer in self._offers([self._state]):
-            if offer.price:
-                return Clue(offer.price, source)
-        if best and best.score > _LIKELY and not best.is_other:
-            return Clue(best.amount, best.place)
-        return Clue(None, "")
-
-    def _offers(self, claims: list[Claims] | list[Claims | None]) -> Iterator[tuple[str, Offer]]:
-        return ((each.source, self._offer_of(each)) for each in claims if each)
-
-    def _offer_of(self, claims: Claims) -> Offer:
-        """The variant that the address selects, or else whose price is shown, or else the first to be had."""
-        if len(claims.offers) < 2:
-            return claims.offers[0] if claims.offers else Offer()
-        scores = {each.amount: each.score for each in reversed(self._asked) if each.score > _LIKELY}
-        return self._selected(claims) or max(
-            claims.offers,
-            key=lambda offer: (
-                bool(offer.price),
-                scores.get(offer.price or Decimal(0), _LIKELY),
-                offer.in_stock is not False,
-            ),
-        )
-
-    def _selected(self, claims: Claims) -> Offer | None:
-        if len(claims.offers) < 2 or not (query := _query(self._sheet.urls[0])):
-            return None
-        chosen = [offer for offer in claims.offers if (own := _query(offer.address or "")) and own <= query]
-        return chosen[0] if 0 < len(chosen) < len(claims.offers) else None
-
-    def _code(self, claims: Claims, name: str) -> str | None:
-        selected = self._selected(claims)
-        code: str | None = (selected and getattr(selected, name)) or getattr(claims, name)
-        return code or getattr(self._offer_of(claims), name)
-
-    def _stated_stock(self, stated: list[Claims] | list[Claims | None]) -> Iterator[Clue]:
-        """Unless the address selects a variant, a product is in stock while any of them is."""
-        known = [claims for claims in stated if claims]
-        for claims in sorted(known, key=lambda claims: self._selected(claims) is None):
-            offers = [selected] if (selected := self._selected(claims)) else claims.offers
-            if answers := {offer.in_stock for offer in offers} - {None}:
-                yield Clue(True in answers, claims.source)
+    def _state(self) -> list[Claims]:
+        """It is the dearest to read, so it is asked last."""
+        return list(filter(None, [state_claims(self._sheet, {each.amount for each in self._scales.shown})]))
 
 
-def _query(url: str) -> set[tuple[str, str]]:
-    return set(parse_qsl(url.partition("#")[0].partition("?")[2]))
+def _clues(stated: list[Claims], name: str) -> Iterator[Clue]:
+    return (Clue(value, claims.source) for claims in stated if (value := getattr(claims, name)))

@@ -8,15 +8,17 @@ from urllib.parse import urlsplit
 
 from selectolax.lexbor import LexborNode
 
+from metered_fetch.parsing import cldr
 from metered_fetch.parsing.auto.claims import Clue, prose, words
 from metered_fetch.parsing.auto.layout import Layout
-from metered_fetch.parsing.auto.title import find_title, share_of, without_site
+from metered_fetch.parsing.auto.title import find_title, likeness, share_of, without_site
 from metered_fetch.parsing.html import text_of
 from metered_fetch.parsing.page import Page
 from metered_fetch.policy.urls import normalise
 
 # Countries' domains that are sold to all the world.
 _GENERIC_DOMAINS = frozenset(("ai", "cc", "co", "eu", "fm", "io", "ly", "me", "to", "tv", "ws"))
+_WORLD_LANGUAGES = "en", "es", "fr", "pt", "ar"
 
 
 class Sheet:
@@ -79,7 +81,8 @@ class Sheet:
     def is_called(self, name: str) -> bool:
         """Whether the page's title or a top heading has this name in it."""
         headings = [*self.page.subject.headings[:40], self.meta("og:title") or ""]
-        return any(share_of(name, heading) > 0.6 for heading in headings)
+        is_the_site = likeness(name, self.site or "") > 0.8
+        return not is_the_site and any(share_of(name, heading) > 0.6 for heading in headings)
 
     @cached_property
     def language(self) -> Clue | None:
@@ -103,7 +106,12 @@ class Sheet:
             if len(ending) == 2 and ending.isalpha() and ending not in _GENERIC_DOMAINS:
                 return "GB" if ending == "uk" else ending.upper()
         tags = (self.language and self.language.value, self.meta("og:locale"))
-        return next((found[1] for tag in tags if (found := re.search(r"[-_]([A-Z]{2})$", tag or ""))), None)
+        if stated := next(
+            (found[1] for tag in tags if (found := re.search(r"[-_]([A-Z]{2})$", tag or ""))), None
+        ):
+            return stated
+        likeliest = "" if tags[0] in _WORLD_LANGUAGES else cldr.table("likely_subtags").get(tags[0], "")
+        return likeliest.rpartition("_")[2] or None
 
     def own_attribute(self, selector: str, name: str) -> str | None:
         """Read the first match that is not in another product's card."""

@@ -38,7 +38,7 @@ def without_label(code: str) -> str:
 def labelled_sku(sheet: Sheet) -> Clue | None:
     """Of several codes, such as the maker's and the shop's, the one in the page's address is the shop's."""
     clues = list(_labelled(sheet.layout, wordings.CODE_LABEL, _code)) if sheet.layout else []
-    return next((clue for clue in clues if clue.value in _address_parts(sheet)), clues[0] if clues else None)
+    return next((clue for clue in clues if clue.value in address_parts(sheet)), clues[0] if clues else None)
 
 
 def labelled_gtin(layout: Layout) -> Clue | None:
@@ -54,7 +54,7 @@ def named_sku(sheet: Sheet) -> Clue | None:
     if (layout := sheet.layout) is None:
         return None
     for piece in layout.nearest([piece for piece in layout.around(150) if len(piece.text) <= 50], 150):
-        if re.search(r"\bsku\b", names_of(piece.element)) and (code := _code(without_label(piece.text))):
+        if re.search(r"\bsku\b", names_of(piece.element)) and (code := _named_code(piece.text)):
             return Clue(code, "the page's text, in an element named sku")
     for name in ("data-product-sku", "data-sku"):
         if code := _only_own(sheet, f"[{name}]", name):
@@ -65,7 +65,7 @@ def named_sku(sheet: Sheet) -> Clue | None:
 
 def product_id(sheet: Sheet) -> Clue | None:
     """The shop's id for the product, where the page's address and its forms agree on one."""
-    in_address = _address_parts(sheet)
+    in_address = address_parts(sheet)
     for node in sheet.root.css(_ID_HOLDERS)[:300]:
         attributes = node.attributes
         stated = (
@@ -80,7 +80,7 @@ def product_id(sheet: Sheet) -> Clue | None:
     return None
 
 
-def _address_parts(sheet: Sheet) -> set[str]:
+def address_parts(sheet: Sheet) -> set[str]:
     tails = " ".join(unquote(url.split("/", 3)[-1]) for url in sheet.urls)
     return {*re.findall(r"[A-Za-z\d]{3,}", tails), *re.findall(r"\d{4,}", tails)}
 
@@ -95,6 +95,11 @@ def _only_own(sheet: Sheet, selector: str, *names: str) -> str | None:
 
 def _code(text: str) -> str | None:
     return match[0].rstrip(".") if (match := _CODE.match(text)) else None
+
+
+def _named_code(text: str) -> str | None:
+    code = words(without_label(text)) or ""
+    return _code(code) or (code if re.fullmatch(r"\w+(-\w+)+", code) else None)
 
 
 def _name(text: str) -> str | None:

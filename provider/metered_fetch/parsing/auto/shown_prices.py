@@ -14,8 +14,9 @@ from typing import NamedTuple
 from selectolax.lexbor import LexborNode
 
 from metered_fetch.parsing.auto import wordings
+from metered_fetch.parsing.auto.claims import Offer
 from metered_fetch.parsing.auto.layout import Layout, Piece, lineage, names_of
-from metered_fetch.parsing.currencies import SYMBOL, has_currency
+from metered_fetch.parsing.currencies import SYMBOL, has_currency, read_currency
 from metered_fetch.parsing.number_text import number_text
 from metered_fetch.parsing.numbers import RAISED, read_price
 from metered_fetch.parsing.refusals import BadValue
@@ -30,6 +31,8 @@ _MARK_BEFORE = re.compile(
 _MARK_AFTER = re.compile(rf" ?(?:{SYMBOL}|[\u5143\u5186\uc6d0]|[^\W\d]{{1,5}}(?:\.[^\W\d]{{1,2}})?\b)")
 _NOT_MONEY = re.compile(r" ?(?:%|[x\xd7/:-] ?\d)|[a-z]")
 _has_digit = re.compile(r"\d").search
+# Scores: enough to be the price where nothing else gives one, and enough to overrule what does.
+LIKELY, PLAIN = 0.0, 2.5
 _LONGEST = 100
 _WINDOW = 600
 _MOST_AMOUNTS = 80
@@ -60,12 +63,14 @@ class Shown:
     """The currency as written."""
     piece: Piece
     score: float
-    """Above 0 it is likely the price, and above 3 it is plainly so."""
     is_named: bool
     """Its element or its label calls it a price."""
     is_former: bool
     is_regular: bool
     """It is called the regular price, as themes also do where there is no other."""
+    is_bare: bool
+    """No word or dash stands before it."""
+    is_untaxed: bool
     is_other: bool
     """It is labelled as something else, such as a saving or the price of a kilogram."""
 
@@ -75,11 +80,12 @@ class Shown:
         return f"the page's text, in {'.'.join([element.tag or '', *(element.attrs.get('class') or '').split()[:1]])}"
 
 
-def shown_prices(layout: Layout, currency: str | None) -> list[Shown]:
+def shown_prices(layout: Layout, stated: list[Offer]) -> list[Shown]:
     """Return the amounts near the title that are not another product's, the likeliest price first."""
     pieces = [
         piece for piece in layout.around(_WINDOW) if len(piece.text) <= _LONGEST and _has_digit(piece.text)
     ]
+    currency = next((read_currency(offer.currency) for offer in stated if offer.currency), None)
     found, seen = list[Shown](), set()
     for piece in layout.nearest(pieces, _MOST_AMOUNTS):
         element, text = _whole_amount(layout, piece)
@@ -89,7 +95,7 @@ def shown_prices(layout: Layout, currency: str | None) -> list[Shown]:
     repeats = Counter(each.amount for each in found if not each.is_former and not each.is_other)
     for each in found:
         each.score += 0.3 * min(repeats[each.amount] - 1, 2)
-    _mark_former(found)
+    _mark_former(found, {offer.price for offer in stated})
     return sorted(found, key=lambda each: -each.score)
 
 
@@ -134,7 +140,9 @@ def _amounts(layout: Layout, piece: Piece, text: str, currency: str | None) -> I
         if not mark and not _looks_like_money(match[0], names):
             continue
         try:
-            amount = read_price(match[0] if match["cents"] else f"{match[0]} $", currency=currency)
+            amount = read_price(
+                match[0] if match["cents"] else f"{match[0]} $", currency=currency or read_currency(mark)
+            )
         except BadValue:
             continue
         has_own_label = place or re.search(r"[^\W\d]{2}", before.replace(mark, ""))
@@ -143,7 +151,9 @@ def _amounts(layout: Layout, piece: Piece, text: str, currency: str | None) -> I
             label, rest = label.replace(mark, " ", 1), rest.replace(mark, " ", 1)
         is_signed = not place and bool(re.search(r"(?:^|[ (])[-+\u2212] ?\S{0,3}$", before))
         if amount:
-            setting = _Setting(label.lower()[-30:], rest.lower(), names, is_signed, _letters(text) > 16)
+            setting = _Setting(
+                label.lower()[-30:], rest.lower().replace("*", ""), names, is_signed, _letters(text) > 16
+            )
             yield _judged(amount, mark, piece, setting, layout.remoteness(piece))
 
 
@@ -170,6 +180,7 @@ def _judged(amount: Decimal, mark: str, piece: Piece, setting: _Setting, remoten
     is_former = (
         piece.struck or bool(wordings.FORMER_PRICE.search(label)) or any(map(_names_a_former, names[:2]))
     )
+    is_untaxed = bool(wordings.WITHOUT_TAX.search(f"{label[-20:]} {rest[:20]}"))
     score = (
         5.5
         - remoteness
@@ -181,11 +192,23 @@ def _judged(amount: Decimal, mark: str, piece: Piece, setting: _Setting, remoten
         - 2.5 * piece.hidden
         - 4 * is_other
         - 2.5 * bool(_OTHER_NAMES.search(" ".join(names[:3])))
-        - 1.5 * bool(wordings.WITHOUT_TAX.search(f"{label[-20:]} {rest[:20]}"))
+        - 1.5 * is_untaxed
         - 1.5 * any(node.tag in ("a", "label", "h1") for node in islice(lineage(piece.element), 3))
     )
     is_regular = bool(wordings.REGULAR_PRICE.search(label) or _REGULAR_NAMES.search(" ".join(names[:2])))
-    return Shown(amount, mark, piece, score, is_named or is_labelled, is_former, is_regular, is_other)
+    is_bare = not re.search(r"[^\W\d]|[-\u2013~]", label)
+    return Shown(
+        amount,
+        mark,
+        piece,
+        score,
+        is_named or is_labelled,
+        is_former,
+        is_regular,
+        is_bare,
+        is_untaxed,
+        is_other,
+    )
 
 
 def _letters(text: str) -> int:
@@ -195,7 +218,9 @@ def _letters(text: str) -> int:
 def _beside(layout: Layout, piece: Piece, step: int) -> str:
     """The neighbouring words, if they are close enough in the markup to be this amount's label."""
     other = layout.beside(piece, step)
-    if other is None or len(other.text) > 40 or _has_digit(other.text) or other.hidden != piece.hidden:
+    if other is None or len(other.text) > 40 or other.hidden != piece.hidden:
+        return ""
+    if _has_digit(other.text) and not (step > 0 and wordings.PER_UNIT.match(other.text.lower())):
         return ""
     near = {node.mem_id for node in islice(lineage(piece.element), 3)}
     shared = next((node for node in islice(lineage(other.element), 3) if node.mem_id in near), None)
@@ -205,7 +230,13 @@ def _beside(layout: Layout, piece: Piece, step: int) -> str:
 
 def _mark(before: str, after: str) -> str:
     found = (_MARK_BEFORE.search(before[-12:]), _MARK_AFTER.match(after))
-    return next((mark for match in found if match and has_currency(mark := match[0].strip())), "")
+    marks = [mark for match in found if match and has_currency(mark := match[0].strip())]
+    # In `$5 AUD` the code settles the symbol.
+    return (
+        marks[-1]
+        if marks[1:] and marks[-1].isupper() and read_currency(" ".join(marks))
+        else next(iter(marks), "")
+    )
 
 
 def _looks_like_money(digits: str, names: list[str]) -> bool:
@@ -223,8 +254,11 @@ def _names_a_former(names: str) -> bool:
     )
 
 
-def _mark_former(found: list[Shown]) -> None:
-    """Of two prices side by side, the higher is the former one if it is called regular or the lower a sale."""
+def _mark_former(found: list[Shown], stated: set[Decimal | None]) -> None:
+    """Of two prices side by side, the higher is the former one if it is called regular or the lower a sale.
+
+    So it is if neither has a label: a style sheet strikes one out.
+    """
     asked = [each for each in found if not (each.is_former or each.is_other or each.piece.hidden)]
     for pair in pairwise(sorted(asked, key=lambda each: each.piece.index)):
         low, high = sorted(pair, key=lambda each: each.amount)
@@ -233,4 +267,16 @@ def _mark_former(found: list[Shown]) -> None:
                 " ".join(map(names_of, islice(lineage(each.piece.element), 2))) for each in (low, high)
             )
             is_sale = _ASKED_NAMES.search(low_names) and not _ASKED_NAMES.search(high_names)
-            high.is_former |= bool(is_sale or high.is_regular) and not _OTHER_NAMES.search(low_names)
+            is_pair = (
+                pair[1].is_bare and pair[1].piece.index - pair[0].piece.index <= 2 and low.mark == high.mark
+            )
+            is_struck = (
+                is_pair
+                and low.amount * 4 > high.amount
+                and high.amount not in stated
+                and low.is_untaxed == high.is_untaxed
+                and low.score > high.score - 1.4
+            )
+            high.is_former |= bool(is_sale or is_struck or high.is_regular) and not _OTHER_NAMES.search(
+                low_names
+            )

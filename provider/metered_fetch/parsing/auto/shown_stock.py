@@ -16,6 +16,11 @@ _STOCK_NAMES = re.compile(r"stock|availab|inventory|sold ?out|lager|verfuegbar|d
 _PART_NAMES = re.compile(
     r"\b(swatch\w*|sizes?|variants?|options?|pickup|stores?|branch|reviews?|comments?|description|tooltip)\b"
 )
+# "Available in three colours" is not about stock.
+_KINDS = re.compile(
+    r"(?:\w+ )?(?:available|disponibles?|disponibile|verfügbar|lieferbar) (?:in|en|with|as|for|from|at|on|mit) (?!stock)|available \w+s\b",
+    re.I,
+)
 
 
 def shown_stock(layout: Layout) -> Clue | None:
@@ -37,8 +42,8 @@ def shown_stock(layout: Layout) -> Clue | None:
             continue
         names = " ".join(map(names_of, islice(layout.own_lineage(piece.element), 3)))
         is_named = bool(_STOCK_NAMES.search(names))
-        # "Available in three colours" is prose.
-        is_plain = len(text.split()) <= (2 if answer else 7) and remoteness < 6
+        is_prose = len(re.split(r"[,.!(]| - ", text)[0].split()) > (5 if answer else 7) or _KINDS.match(text)
+        is_plain = not is_prose and remoteness < 6
         is_part = _PART_NAMES.search(names) and not (is_named and answer)
         if (is_named or is_plain) and not is_part and not layout.is_in_card(piece.element):
             return Clue(answer, f"the words {text!r}")

@@ -12,33 +12,31 @@ from metered_fetch.parsing.auto.layout import is_hidden, lineage, names_of
 from metered_fetch.parsing.html import select, text_of
 
 _LESSER = "h2, h3, [itemprop=name], [class*=title i], [class*=name i], [id*=title i], [id*=name i]"
+_PLAIN = "h4, h5, b, strong, font, td, span, p"
+_NAMED = ":is(h2, h3):is([class*=product i], [itemprop=name])"
 _SEPARATOR = re.compile(r"\s+[-\u2013\u2014\xb7\xbb:/]+\s+|\s*[|\uff5c]\s*")
 _NOT_A_LETTER = re.compile(r"[\W_]+")
 _SITE_HEADING = re.compile(r"\b(logo|site (title|name)|navbar brand)\b")
 _LONGEST = 300
-_ALIKE = 0.5
 
 
 def find_title(body: LexborNode, names: list[str], site: str | None) -> LexborNode | None:
-    """Return the heading most like one of the names that the page gives itself, or else its first `h1`."""
+    """Return the heading most like one of the names that the page gives itself, or else its likeliest `h1`."""
     wanted = [_pairs(name) for name in names]
-    first = [node for node in select(body, "h1")[:30] if not _names_the_site(node, site)]
-    for nodes, least in ((first, _ALIKE), (None, 0.7)):
-        scored = [
-            (
-                score - 0.3 * any(map(is_hidden, lineage(node))) - 0.2 * _is_in_link_or_trail(node),
-                -place,
-                node,
-            )
-            for place, node in enumerate(select(body, _LESSER)[:400] if nodes is None else nodes)
-            if (score := _best_likeness(node, wanted)) >= least
-        ]
-        if scored:
-            return max(scored, key=lambda each: (round(each[0], 1), each[1]))[2]
-    shown = [node for node in first[:4] if text_of(node) and not any(map(is_hidden, lineage(node)))]
-    return max(
-        shown, key=lambda node: ("product" in names_of(node), len(text_of(node))), default=None
-    ) or next(iter(select(body, "[class*=product i]:is(h2, h3), [itemprop=name]:is(h2, h3)")), None)
+    tops = [node for node in select(body, "h1")[:30] if not _names_the_site(node, site)]
+    found = _most_alike(tops, wanted, 0.5) or _most_alike(select(body, _LESSER)[:400], wanted, 0.7)
+    if found is None and (shown := [node for node in tops[:4] if text_of(node) and not _is_set_aside(node)]):
+        found = max(shown, key=lambda node: ("product" in names_of(node), len(text_of(node))))
+    return found or _most_alike(select(body, _PLAIN)[:1500], wanted, 0.8) or body.css_first(_NAMED)
+
+
+def _most_alike(
+    nodes: list[LexborNode], wanted: list[set[tuple[str, str]]], least: float
+) -> LexborNode | None:
+    scores = ((_best_likeness(node, wanted), node) for node in nodes)
+    alike = [(round(score, 1) - 0.3 * _is_set_aside(node), node) for score, node in scores if score >= least]
+    score, node = max(alike, key=lambda each: each[0], default=(0, None))
+    return node if node and (node.tag == "h1" or score >= least) else None
 
 
 def without_site(title: str, site: str | None) -> str:
@@ -85,6 +83,7 @@ def _names_the_site(node: LexborNode, site: str | None) -> bool:
     )
 
 
-def _is_in_link_or_trail(node: LexborNode) -> bool:
-    around = islice(lineage(node), 4)
-    return any(each.tag in ("a", "nav", "footer") or "breadcrumb" in names_of(each) for each in around)
+def _is_set_aside(node: LexborNode) -> bool:
+    around = list(lineage(node))
+    is_trail = any(each.tag in ("nav", "footer") or "breadcrumb" in names_of(each) for each in around[:4])
+    return is_trail or any(map(is_hidden, around))
