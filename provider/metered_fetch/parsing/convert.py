@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperation
+from typing import Any
 
 from metered_fetch.job.fields import DECIMAL_DIGITS, FieldSpec
 from metered_fetch.parsing.booleans import read_boolean
@@ -18,6 +19,7 @@ from metered_fetch.parsing.numbers import read_number
 from metered_fetch.parsing.refusals import BadValue
 
 _EXACT = Context(prec=DECIMAL_DIGITS, traps=[Inexact, InvalidOperation])
+_PLAIN_TYPES = {"text": str, "integer": int, "boolean": bool}
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 may_be_grouped = re.compile(r"-?[1-9]\d{0,2}\.\d{3}").fullmatch
 
@@ -56,6 +58,33 @@ def convert(value: object, spec: FieldSpec, base_url: Callable[[], str]) -> obje
             return read_datetime(value if isinstance(value, date) else as_text(value), spec)
         case "url":
             return read_url(as_text(value), base_url, is_link=isinstance(value, Link))
+
+
+def convert_all(raws: list[Any], spec: FieldSpec, base_url: Callable[[], str]) -> list[object]:
+    """Convert a column. A cell that is blank, holds several values or does not convert gives None."""
+    kinds = set(map(type, raws)) - {type(None)}
+    present = [raw for raw in raws if raw is not None]
+    if kinds == {_PLAIN_TYPES.get(spec.type)} and _fit(present):
+        return raws
+
+    def converted(raw: Any) -> object:
+        if isinstance(raw, list) or (isinstance(raw, str) and not raw.strip()):
+            return None
+        try:
+            return convert(raw, spec, base_url)
+        except BadValue:
+            return None
+
+    if len(kinds) == 1 and issubclass(kinds.pop(), str):
+        return list(map({raw: converted(raw) for raw in set(present)}.get, raws))
+    return [None if raw is None else converted(raw) for raw in raws]
+
+
+def _fit(values: list[Any]) -> bool:
+    """Whether values that are all of their column's own type need no conversion."""
+    if isinstance(values[0], str):
+        return all(map(str.strip, values)) and not _SURROGATE.search("".join(values))
+    return bool(-(2**63) <= min(values) <= max(values) < 2**63)
 
 
 def as_text(value: object) -> str:

@@ -9,8 +9,9 @@ from itertools import filterfalse
 from typing import Any
 
 from metered_fetch.job.fields import SCHEMA_ENGINES, FieldSpec, Selector
-from metered_fetch.parsing.convert import Whole, as_text, convert
+from metered_fetch.parsing.convert import Whole, as_text, convert, convert_all
 from metered_fetch.parsing.element_values import as_link, selects_links, value_of
+from metered_fetch.parsing.exact_json import searcher
 from metered_fetch.parsing.graph import plain_value
 from metered_fetch.parsing.js_literal import parse_literal
 from metered_fetch.parsing.microdata import ElementText
@@ -47,7 +48,16 @@ class FieldReader:
         self.same_for_all_items = all(selector.page for selector in spec.selectors)
 
     def read_each(self, scopes: Sequence[Scope]) -> list[Found]:
-        return [self.read(scope) for scope in scopes]
+        """As `read` for each. The plain cells of a column are found and converted together."""
+        if len(scopes) < 2 or not self._sources or (raws := self._sources[0].first_values(scopes)) is None:
+            return [self.read(scope) for scope in scopes]
+        page, source = scopes[0].page, self._sources[0].description
+        values = convert_all(raws, self.spec, lambda: page.base_url)
+        cells = [Found() if value is None else Found(value, (), source) for value in values]
+        for index, value in enumerate(values):
+            if value is None and (raws[index] is not None or self._sources[1:]):
+                cells[index] = self.read(scopes[index])
+        return cells
 
     def read(self, scope: Scope) -> Found:
         """Return the first value that a selector gives. Raises Unreadable if none can read such a page."""
@@ -110,6 +120,22 @@ class _Source:
             return self._values_in(scope)
         return self._values_within(self._finder.within.documents(scope))
 
+    def first_values(self, scopes: Sequence[Scope]) -> list[object] | None:
+        """Return what each scope gives first, or None if that is more than a look-up."""
+        selector, spec, page = self._selector, self._spec, scopes[0].page
+        if spec.all or spec.type == "json" or selector.page or selector.within:
+            return None
+        try:
+            if self._finder.engine == "json" and not self._regex:
+                search = searcher(self.expression)
+                return [search(scope.data) for scope in scopes]
+            if self._finder.engine == "css" and not (self._regex or self._gives_links):
+                found = [scope.css(self.expression) for scope in scopes]
+                return [self._match_value(matches[0], page) or "" if matches else None for matches in found]
+            return [next(filterfalse(_is_blank, self._values_in(scope)), None) for scope in scopes]
+        except (BadValue, Unreadable):
+            return None
+
     def _values_within(self, documents: list[Page]) -> Iterator[object]:
         unreadable = []
         for document in documents:
@@ -140,9 +166,9 @@ class _Source:
                 if self._selector.attr
                 else scope.text
             ]
-        found = self._finder.find(scope)
+        found = self._finder.matches(scope)
         if engine == "json":
-            return found if self._regex and spec.type == "json" else unpacked(found[0], spec)
+            return found if self._regex and spec.type == "json" else unpacked(next(iter(found)), spec)
         if engine in SCHEMA_ENGINES:
             return (
                 found if spec.type == "json" else (self._schema_value(value, scope.page) for value in found)

@@ -122,7 +122,11 @@ class Graph:
                 ]
                 is_related = node.is_related or ("breadcrumblist" not in node.types and bool(_RELATED(name)))
                 for part in parts:
-                    part.is_related = is_related
+                    is_second = (
+                        name not in _SUBJECTS
+                        and _family_of(part.types) == _family_of(node.types) == "product"
+                    )
+                    part.is_related = is_related or is_second
                     if name in _SUBJECTS or not (node.types or node.owner):
                         part.owner = node.owner
                     if name == "hasvariant":
@@ -150,11 +154,11 @@ class Graph:
         own = [node for node in nodes if not node.is_related or "listitem" in node.types]
         if not own:
             if several and not any(
-                _family(node) == "product" and not node.is_related for node in self._nodes
+                _family_of(node.types) == "product" and not node.is_related for node in self._nodes
             ):
                 return nodes
             return [node for node in nodes if self._likeness(node)]
-        if not several:
+        if not several or name.lower() == "product":
             own = [node for node in own if node.owner is None] or own
         own = [node for node in own if self._is_main(node.owner or node, several)]
         if len(own) > 1:
@@ -166,12 +170,12 @@ class Graph:
 
     def _is_main(self, node: _Node, several: bool) -> bool:
         """Whether the page is about this thing, rather than another of its kind that stands beside it."""
-        key = _family(node), several
+        key = _family_of(node.types), several
         if key not in self._rivals:
             rivals = [
                 each
                 for each in self._nodes
-                if not (each.owner or each.is_related) and _family(each) == key[0]
+                if not (each.owner or each.is_related) and _family_of(each.types) == key[0]
             ]
             self._rivals[key] = {id(each) for each in self._also_rans(rivals, several)}
         return id(node) not in self._rivals[key]
@@ -186,7 +190,8 @@ class Graph:
                 likeness[id(each)], _identifier(each.thing) not in self._related_ids, bool(self._names(each))
             ),
         )  # fmt: skip
-        if several and (not likeness[id(best)] or _family(best) not in ("product", "article")):
+        is_shown = likeness[id(best)] or any(_identifier(each.thing) in self._related_ids for each in rivals)
+        if several and (not is_shown or _family_of(best.types) not in ("product", "article")):
             return []
         return [each for each in rivals if not self._are_one(best, each)]
 
@@ -271,9 +276,9 @@ def _node(thing: Thing, layer: int, owner: _Node | None) -> _Node:
     return _Node(thing, _types_of(thing), layer, owner)
 
 
-def _family(node: _Node) -> str:
-    families = (name for name in _FAMILIES if not kinds_of(name).isdisjoint(node.types))
-    return next(families, min(node.types, default=""))
+@lru_cache(maxsize=4096)
+def _family_of(types: frozenset[str]) -> str:
+    return next((name for name in _FAMILIES if not kinds_of(name).isdisjoint(types)), min(types, default=""))
 
 
 @lru_cache(maxsize=4096)

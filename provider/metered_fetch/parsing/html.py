@@ -63,5 +63,5 @@ def _pieces(element: LexborNode) -> Iterator[str]:
                 yield node.text_content or ""
             elif tag in _BLOCKS:
                 pending += (" ", node.first_child, " ")
-            elif tag not in _UNSEEN:
+            elif tag not in _UNSEEN and not (tag == "title" and is_icon_title(node)):
                 pending.append(node.first_child)

@@ -24,7 +24,7 @@ _string = re.compile(_STRING, re.DOTALL).match
 _key = re.compile(rf"({_STRING}|[\w$@.-]+)\s*:", re.DOTALL).match
 _word = re.compile(r"[\w$.+!-]+").match
 _token = re.compile(rf"{_STRING}|//.*|/\*[\s\S]*?\*/|[()\[\]{{}},]").search
-_decimal = re.compile(r"[-+]?(?:(?:0|[1-9]\d*)\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII).fullmatch
+_decimal = re.compile(r"[-+]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII).fullmatch
 _end_of_value = re.compile(r"""\s*(?:[,\]}]|//|/\*|"[^"\n]*"\s*:)""").match
 # A quote that is followed by the next key, or by the end of the object.
 _closing_quote = re.compile(r'"(?=\s*(?:,\s*"[^"\n]*"\s*:|,?\s*[\]}]))').search
@@ -89,6 +89,8 @@ def _value(text: str, start: int) -> tuple[Any, int]:
             # The text has quotes of its own that the site did not escape.
             end = _end(_closing_quote(text, literal.end()))
             return _unescaped(text[start + 1 : end - 1]), end
+    elif not literal and text[start] in "\"'`":
+        raise ValueError
     elif (word := _word(text, start)) and _end_of_value(text, word.end()):
         return number(word[0]) if _decimal(word[0]) else _WORDS.get(word[0]), word.end()
     elif text.startswith("JSON.parse(", start):

@@ -8,36 +8,38 @@ from typing import Any
 
 from metered_fetch.parsing.js_literal import parse_literals
 
-# Nothing inside these is an element of the page.
-_OPAQUE = ("script", "style", "textarea", "template")
+# Nothing inside these, or inside a comment, is an element of the page.
+_OPAQUE = (b"script", b"style", b"textarea", b"template")
 _next_opening = re.compile(
-    rf"""<(?:!--|({"|".join(_OPAQUE)})(?=[\s/>])((?:[^>=]|=\s*(?:"[^"]*"|'[^']*')|=)*)>?)""",
-    re.IGNORECASE | re.ASCII,
+    rb"""<(?=[!sStT])(?:!--|((?i:%b))(?=[\s/>])([^>=]*(?:=(?:\s*(?:"[^"]*"|'[^']*'))?[^>=]*)*)>?)"""
+    % b"|".join(_OPAQUE)
 ).search
-_CLOSING = {name: re.compile(rf"</{name}(?=[\s/>])", re.IGNORECASE | re.ASCII).search for name in _OPAQUE}
-_CLOSING[""] = re.compile(r"--!?>").search
+_CLOSING = {name: re.compile(rb"</(?i:%b)(?=[\s/>])" % name).search for name in _OPAQUE}
+_CLOSING[b""] = re.compile(rb"--!?>").search
 _is_jsonld = re.compile(
-    r"""(?<![\w-])type\s*=\s*["']?[\w\s/&#;]*ld(?:\+|&#x2b;|&#0*43;|&plus;)json""", re.I
+    rb"""(?<![\w-])type\s*=\s*["']?[\w\s/&#;]*ld(?:\+|&#x2b;|&#0*43;|&plus;)json""", re.IGNORECASE
 ).search
-_ends_in_attribute = re.compile(r"""<[a-zA-Z][^<>]*=\s*(?:"[^"]*|'[^']*)""").fullmatch
+_ends_in_attribute = re.compile(
+    rb"""<[a-zA-Z](?:[^<>"']|"[^"]*"|'[^']*')*=\s*(?:(")[^"]*|'[^']*)"""
+).fullmatch
 
 
-def blocks_in(markup: str) -> list[Any]:
-    """Return what each block holds, leaving out what is broken beyond reading."""
-    return [data for script in _scripts(markup) for data in parse_literals(script)]
+def blocks_in(markup: bytes) -> list[Any]:
+    """Return what each block of a UTF-8 page holds, leaving out what is broken beyond reading."""
+    return [data for script in _scripts(markup) for data in parse_literals(script.decode(errors="replace"))]
 
 
-def _scripts(markup: str) -> Iterator[str]:
+def _scripts(markup: bytes) -> Iterator[bytes]:
     position = 0
     while opening := _next_opening(markup, position):
         start = opening.start()
-        if markup[start - 1] != ">" and _ends_in_attribute(
-            markup, max(markup.rfind("<", position, start), position), start
+        if (tag_start := markup.rfind(b"<", position, start)) >= 0 and (
+            in_attribute := _ends_in_attribute(markup, tag_start, start)
         ):
-            position = start + 1
+            position = markup.find(in_attribute[1] or b"'", start) + 1 or len(markup)
             continue
-        name = (opening[1] or "").lower()
+        name = (opening[1] or b"").lower()
         closing = _CLOSING[name](markup, opening.end() if name else start + 2)
-        position = closing.start() if closing else len(markup)
-        if name == "script" and _is_jsonld(opening[2]):
-            yield markup[opening.end() : position]
+        position = closing.end() if closing else len(markup)
+        if name == b"script" and _is_jsonld(opening[2]):
+            yield markup[opening.end() : closing.start() if closing else None]

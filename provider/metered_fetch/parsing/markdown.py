@@ -21,6 +21,9 @@ _NUMBERED_CODE = "table.highlighttable, table.lntable, table.rouge-table"
 _LANGUAGE = re.compile(
     r"(?<![\w-])(?:language|lang|highlight-source|highlight)-(?!default|none|text\b)([\w+#-]+)"
 )
+# The converter writes `&lt;b&gt;` as `<b>`, which Markdown would take for a tag.
+_TEXT_LIKE_A_TAG = re.compile(r"(<(code|kbd|samp)\b.*?</\2>|<[^>]*>)|&lt;(?=[a-zA-Z/!?])", re.DOTALL)
+_ANGLE = "\ufdd0"
 
 
 @cache
@@ -65,7 +68,12 @@ def markdown_of(markup: str, base_url: str) -> str:
             _make_absolute(link, "href", base_url)
     for image in body.css("img"):
         _make_absolute(image, "src", base_url)
-    return (_converter()(body.inner_html or "").content or "").strip()
+    for folded in body.css("[hidden], [style], [aria-hidden]"):
+        # The converter would drop closed tabs, which a field's text keeps.
+        for name in {"hidden", "style", "aria-hidden"}.intersection(folded.attrs):
+            del folded.attrs[name]
+    markup = _TEXT_LIKE_A_TAG.sub(lambda found: found[1] or _ANGLE, body.inner_html or "")
+    return (_converter()(markup).content or "").strip().replace(_ANGLE, "\\<")
 
 
 def _make_absolute(element: LexborNode, name: str, base_url: str) -> None:

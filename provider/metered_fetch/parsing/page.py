@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, Literal
 
 from lxml import etree
 from selectolax.lexbor import LexborNode
+from w3lib.encoding import html_body_declared_encoding, http_content_type_encoding, read_bom
 
 from metered_fetch.parsing import html, jsonld, microdata, xml
 from metered_fetch.parsing.exact_json import json_text, parse_json
@@ -21,8 +23,9 @@ from metered_fetch.policy.envelope import Envelope
 from metered_fetch.policy.urls import normalise
 
 _starts_like_json = re.compile(r"[\s\ufeff]*[\[{]").match
-_has_base = re.compile(r"<[bB][aA][sS][eE][\s/]").search
+_has_base = re.compile(rb"<[bB][aA][sS][eE][\s/]").search
 _asks_for_bare_title = re.compile(r"(?:^|,)\s*(?:html\s+)?title\s*(?:,|$)").search
+_has_microdata = re.compile(rb"(?:item[sStT]|ITEM[ST])(?i:cope|ype)").search
 _TITLE_PARTS = re.compile(r"\s+[|:\u00b7\u2013\u2014-]+\s+")
 
 
@@ -72,6 +75,16 @@ class Scope(ABC):
         matches = self.xpath(xml.css_as_xpath(selector))
         return [match for match in matches if match is not element] or matches
 
+    def css_lazily(self, selector: str) -> Iterator[Any]:
+        """As `css`, but searches past the first match only if more are asked for."""
+        element = self.element
+        if not isinstance(element, LexborNode):
+            yield from self.css(selector)
+        elif (first := element.css_first(selector)) is not None:
+            if is_sure := first.mem_id != element.mem_id and not html.is_icon_title(first):
+                yield first
+            yield from self.css(selector)[is_sure:]
+
     def xpath(self, expression: str) -> list[Any]:
         element = self.element
         if not is_element(element):
@@ -106,17 +119,31 @@ class Page(Scope):
         return (self.envelope.content_type or "").partition(";")[0].strip().lower()
 
     @cached_property
+    def _utf8(self) -> bytes:
+        """The text in UTF-8. Most bodies are just that, and decoding one costs a fifth as much as parsing it."""
+        page = self.envelope
+        stated = (
+            page.encoding
+            or http_content_type_encoding(page.content_type)
+            or html_body_declared_encoding(page.body)
+        )
+        if stated == "utf-8" and not read_bom(page.body)[0]:
+            return page.body
+        return self.text.encode(errors="replace")
+
+    @cached_property
     def kind(self) -> Literal["html", "xml", "json"]:
         """What the body is. Servers send JSON and XML as HTML, and the reverse."""
-        root = xml.root_name(self.text)
+        opening = self._utf8[:4096].decode(errors="replace")
+        root = xml.root_name(opening)
         if root == "html" or "xhtml" in self._media_type:
             return "html"
-        if self._media_type.endswith("xml") and not _starts_like_json(self.text):
+        if self._media_type.endswith("xml") and not _starts_like_json(opening):
             return "xml"
         with suppress(Unreadable):
             if root and not xml.is_html_tag(root) and "-" not in root and self._xml is not None:
                 return "xml"
-            if _starts_like_json(self.text) and self.data is not None:
+            if _starts_like_json(opening) and self.data is not None:
                 return "json"
         return "html"
 
@@ -130,7 +157,7 @@ class Page(Scope):
 
     @cached_property
     def element(self) -> Any:
-        return self._xml if self.is_xml else html.parse(self.text)
+        return self._xml if self.is_xml else html.parse(self._utf8)
 
     @cached_property
     def data(self) -> Any:
@@ -138,7 +165,7 @@ class Page(Scope):
 
     @cached_property
     def _blocks(self) -> Any:
-        return self.data if self.kind == "json" else jsonld.blocks_in(self.text)
+        return self.data if self.kind == "json" else jsonld.blocks_in(self._utf8)
 
     @cached_property
     def graph(self) -> Graph:
@@ -146,7 +173,7 @@ class Page(Scope):
 
     @cached_property
     def schema(self) -> Graph:
-        if self.kind != "html" or not re.search("item(?:scope|type|Scope|Type)|ITEMSCOPE", self.text):
+        if self.kind != "html" or not _has_microdata(self._utf8):
             return self.graph
         return Graph(self._blocks, microdata.items_in(self.element), subject=lambda: self.subject)
 
@@ -165,7 +192,7 @@ class Page(Scope):
     @cached_property
     def base_url(self) -> str:
         url = self.envelope.final_url or self.envelope.url
-        base = self.element.css_first("base[href]") if self.kind == "html" and _has_base(self.text) else None
+        base = self.element.css_first("base[href]") if self.kind == "html" and _has_base(self._utf8) else None
         return (base and normalise(base.attributes["href"] or "", url)) or url
 
     @cached_property
@@ -194,6 +221,10 @@ class Embedded(Page):
     @property
     def _media_type(self) -> str:
         return ""
+
+    @cached_property
+    def _utf8(self) -> bytes:
+        return self.text.encode(errors="replace")
 
     @cached_property
     def text(self) -> str:
@@ -249,7 +280,7 @@ class Item(Scope):
 
     @cached_property
     def _blocks(self) -> Any:
-        return jsonld.blocks_in(markup_of(self._match)) if is_element(self._match) else self._match
+        return jsonld.blocks_in(markup_of(self._match).encode()) if is_element(self._match) else self._match
 
     @cached_property
     def graph(self) -> Graph:

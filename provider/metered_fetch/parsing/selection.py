@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from metered_fetch.job.fields import SCHEMA_ENGINES, Items, Query, Selector
@@ -31,6 +31,14 @@ class Finder:
     def __init__(self, query: Query, *, several: bool) -> None:
         self.engine, self.expression, self._several = query.engine, query.expression, several
         self.within = _Within(query.within) if query.within else None
+
+    def matches(self, scope: Scope) -> Iterable[Any]:
+        """As `find`, for a caller that may stop at the first."""
+        return (
+            scope.css_lazily(self.expression)
+            if self.engine == "css" and not self._several
+            else self.find(scope)
+        )
 
     def find(self, scope: Scope) -> list[Any]:
         """Return the matching elements or values. A JMESPath result is one value, even a list."""
