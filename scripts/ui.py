@@ -21,12 +21,11 @@ from pathlib import Path
 import httpx
 import psutil
 
-from metered_fetch.actions.run import run_all
+from metered_fetch.actions.run import Pipeline
 from metered_fetch.airflow.deployment import current_deployment
 from metered_fetch.errors import ChecksFailed
 from metered_fetch.job.loader import load_folder
 from metered_fetch.job.schedule import Schedule
-from metered_fetch.runs.run import Run
 from metered_fetch.sandbox import Sandbox
 from scripts.demo import ROOT, airflow, heading, prepare
 
@@ -98,17 +97,17 @@ def make_history(box: Sandbox, env: dict[str, str]) -> None:
         reversed(list(Schedule.of(archive).between(now - timedelta(ARCHIVE_DAYS), now)))
     ):
         if age and age not in MISSED_DAYS:
-            run_all(Run(archive, moment, deployment, kind="backfill"))
+            Pipeline(deployment.run(archive, moment, kind="backfill"), deployment).run_all()
     box.set(latency=0.03, latency_per_request=0.01)
     # At their latest scheduled times, so that the scheduler finds them done.
     for job in jobs.values():
         print(job.id, flush=True)
-        run_all(Run(job, Schedule.of(job).previous(now), deployment))
+        Pipeline(deployment.run(job, Schedule.of(job).previous(now)), deployment).run_all()
     box.set(rate_limit=35, failure_share=0.03)
     for number in range(200, 240):
         box.fail(f"/product/{number}", 403)
     with suppress(ChecksFailed):
-        run_all(Run(prices, datetime.now(timezone.utc), deployment))
+        Pipeline(deployment.run(prices, datetime.now(timezone.utc)), deployment).run_all()
     box.set(rate_limit=None, failure_share=0)
 
 

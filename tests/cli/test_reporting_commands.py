@@ -9,6 +9,7 @@ import pytest
 from metered_fetch.cli.status import backfill_command
 from metered_fetch.job.account import Account
 from metered_fetch.store.files import attempts
+from metered_fetch.store.files.layout import stamp_of
 from tests.support.airflow import Airflow
 from tests.support.postgres import Postgres
 from tests.support.project import NOW, later
@@ -144,7 +145,7 @@ def test_status_sees_through_a_killed_run(cli, project):
     summary = project.run(job)
     project.published(job)[0].unlink()
     summary.state, summary.updated_at = "running", summary.updated_at - 3600
-    summary.save(project.a_run(job).files)
+    summary.save(project.pipeline(job).run.files)
 
     status = cli("status", job, "--json").json
 
@@ -175,7 +176,7 @@ def test_usage_equals_the_bill_over_every_output_and_splits_it(cli, project, box
 def test_usage_counts_debits_without_a_row_as_in_doubt(cli, project):
     job = project.job()
     project.run(job)
-    project.a_run(job, later(hours=1)).ledger(Account(conn_id="api")).debit(
+    project.deployment.ledger(job, stamp_of(later(hours=1)), Account(conn_id="api")).debit(
         0, needed=4, wanted=4, planned=False
     )
 

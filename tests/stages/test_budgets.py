@@ -4,10 +4,7 @@ import random
 
 import pytest
 
-from metered_fetch.actions.plan import preview
 from metered_fetch.errors import BudgetExceeded, PlanRefused, SetupError
-from metered_fetch.stages.discover.stage import discover
-from metered_fetch.stages.extract.stage import extract
 from metered_fetch.store.files.spend import Tally
 from metered_fetch.store.governance import adopt
 from metered_fetch.store.state import ledger
@@ -60,14 +57,14 @@ def test_a_run_that_can_spare_its_unaffordable_retries_is_published(project, box
 def test_a_reservation_holds_until_it_ages_out(project, box, monkeypatch):
     box.set(pages=100)
     project.connect("api", budget={"per_month": 150})
-    abandoned = project.a_run(project.job("abandoned"))
-    discover(abandoned)
-    extract(abandoned)
+    abandoned = project.pipeline(project.job("abandoned"))
+    abandoned.discover()
+    abandoned.extract()
     with pytest.raises(BudgetExceeded, match="100 reserved"):
         project.run(project.job())
 
     monkeypatch.setattr(ledger, "RESERVATION_LIFE", -1)
-    extract(abandoned)
+    abandoned.extract()
     monkeypatch.undo()
     assert project.run(project.job()).good == 100
     with pytest.raises(BudgetExceeded):
@@ -134,9 +131,9 @@ def test_a_job_with_no_budget_stops_at_a_sudden_growth_until_accepted(project, b
 
 def test_plan_pays_for_a_fresh_discovery_and_stores_no_run(project, box):
     job = project.job(budget={"per_day": 301})
-    assert preview(project.a_run(job)).draft.plan.planned == 300
+    assert project.plan(job).draft.plan.planned == 300
     box.set(pages=10)
-    second = preview(project.a_run(job))
+    second = project.plan(job)
     assert (second.draft.plan.planned, second.found.units, second.objection) == (10, 2, None)
     assert box.bill().total == debited(project) == 4
     assert project.deployment.files(job).run_stamps() == []

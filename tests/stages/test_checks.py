@@ -9,9 +9,6 @@ import pytest
 
 from metered_fetch.errors import ChecksFailed, JobError, MeteredFetchError, PlanRefused
 from metered_fetch.sandbox.messages import Page
-from metered_fetch.stages.discover.stage import discover
-from metered_fetch.stages.parse.stage import parse
-from metered_fetch.stages.publish.stage import publish
 from tests.support.project import later
 
 FIELDS = {"name": {"css": "h1"}, "price": {"css": ".price", "type": "decimal"}}
@@ -55,7 +52,7 @@ def test_a_failed_check_is_named_with_examples_and_nothing_is_published(
 ):
     box.set(pages=30)
     job = project.job(**settings)
-    discover(project.a_run(job))
+    project.pipeline(job).discover()
     box.set(**trouble)
     with pytest.raises(ChecksFailed, match=message) as failure:
         project.run(job)
@@ -133,10 +130,10 @@ def test_a_failed_reparse_leaves_the_records_and_publish_takes_only_what_passed(
     job = project.job(fields=FIELDS)
     project.run(job)
     before = project.records(job)
-    broken = project.a_run(project.job(fields=FIELDS, expect={"contains": "nothing like it"}))
-    parse(broken)
+    broken = project.pipeline(project.job(fields=FIELDS, expect={"contains": "nothing like it"}))
+    broken.parse()
     with pytest.raises(MeteredFetchError, match="has not passed verify"):
-        publish(broken)
+        broken.publish()
     with pytest.raises(ChecksFailed):
         project.run(broken.job)
     assert project.records(job) == before

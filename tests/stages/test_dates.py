@@ -9,8 +9,6 @@ import pytest
 from metered_fetch.errors import ChecksFailed, FetchStopped, PlanRefused, Skip, Wait
 from metered_fetch.runs import lifecycle
 from metered_fetch.runs import run as run_module
-from metered_fetch.stages.discover.stage import discover
-from metered_fetch.stages.extract.stage import extract
 from metered_fetch.traffic.runner import Runner
 from tests.support.project import NOW, later
 
@@ -198,11 +196,11 @@ def test_an_events_urls_are_fetched_only_on_the_jobs_sites_and_never_rendered(pr
 
 def test_a_start_is_jittered_the_same_way_each_time(project, box):
     def wait_of(job_id):
-        run = project.a_run(
+        run = project.pipeline(
             project.job(job_id, fetch={"jitter": "10h"}), PAST[0], runner=Runner(longest_wait=0)
         )
         with pytest.raises(Wait) as wait:
-            discover(run)
+            run.discover()
         return wait.value.seconds
 
     assert wait_of("a") == pytest.approx(wait_of("a"), abs=10)
@@ -235,12 +233,12 @@ def test_a_run_by_hand_stays_live_when_the_next_falls_due_before_it_is_planned_o
     job = project.job(schedule="@hourly")
     project.run(job, later(hours=1))
     box.set(pages=30)
-    run = project.a_run(job, later(hours=2))
-    discover(run)
+    run = project.pipeline(job, later(hours=2))
+    run.discover()
     for module in (run_module, lifecycle):
         monkeypatch.setattr(module, "now", lambda: later(hours=4))
     with pytest.raises(PlanRefused, match="url_count"):
-        extract(run)
+        run.extract()
     assert project.run(job, later(hours=2), accept=True).coverage == "full"
     assert project.run(job, later(hours=4)).good == 30
 

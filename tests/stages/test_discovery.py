@@ -9,7 +9,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from metered_fetch.actions.plan import preview
 from metered_fetch.errors import ChecksFailed, DiscoveryError
 from metered_fetch.job.account import Account
 from metered_fetch.policy.scope import Scope
@@ -34,7 +33,7 @@ def direct(project, **settings):
 
 
 def planned(project, job):
-    return sorted(row.url for row in preview(project.a_run(job)).urls())
+    return sorted(row.url for row in project.plan(job).urls())
 
 
 def test_every_url_is_published_or_has_a_reason(project, box):
@@ -177,7 +176,7 @@ def test_a_listing_is_followed_to_its_end_its_bound_or_its_loop(project, box):
     box.set(pages=95)
     listing = {"url": f"{box.site_url}/listing", "links": "a.product", "next": "a.next"}
     assert len(planned(project, direct(project, discover={"listing": listing}))) == 95
-    bounded = preview(project.a_run(direct(project, discover={"listing": listing | {"max_pages": 2}})))
+    bounded = project.plan(direct(project, discover={"listing": listing | {"max_pages": 2}}))
     assert (bounded.draft.plan.planned, "beyond max_pages" in bounded.found.notes[0]) == (40, True)
     box.set(listing_size=1, pages=101)
     with pytest.raises(DiscoveryError, match="max_pages"):
@@ -231,7 +230,7 @@ def test_a_sitemap_cannot_draw_a_secret_header_to_another_subdomain_or_plain_htt
 ):
     job = direct(project, fetch={"headers": {"X-Token": "s3cret", "Accept-Language": "de"}})
     config = session_config(
-        project.a_run(job), Account(), Scope(["shop.example"], []), occasion="", https_only=True
+        project.pipeline(job), Account(), Scope(["shop.example"], []), occasion="", https_only=True
     )
     headers = headers_for(config, config.profiles[None], Work(url, hop=hop))
     assert ("X-Token" in headers, headers["Accept-Language"]) == (gets_secret, "de")

@@ -6,12 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from metered_fetch.actions.plan import preview
 from metered_fetch.errors import ChecksFailed, DiscoveryError, FetchStopped, Wait
 from metered_fetch.sandbox.messages import Page
-from metered_fetch.stages.discover.stage import discover
-from metered_fetch.stages.extract.stage import extract
-from metered_fetch.stages.fetch.stage import fetch
 from metered_fetch.store.files.layout import stamp_of
 from metered_fetch.store.files.tables import read_dead_letters
 from metered_fetch.traffic.runner import Runner
@@ -90,15 +86,15 @@ def test_a_single_dated_page_waits_for_its_site(project, box):
 def test_a_long_outage_gives_the_worker_back_and_keeps_its_attempts(project, box):
     box.set(pages=50)
     job = project.job(retry={"attempts": 2}, expect={"min_success": "100%"})
-    run = project.a_run(job, runner=Runner(longest_wait=0.3))
-    discover(run)
-    extract(run)
+    run = project.pipeline(job, runner=Runner(longest_wait=0.3))
+    run.discover()
+    run.extract()
     box.set(outage="503")
     for _ in range(3):
         reason = ""
         while "has been down" not in reason:
             with pytest.raises(Wait) as wait:
-                fetch(run)
+                run.fetch()
             reason = str(wait.value)
         assert project.summary(job).state == "waiting"
     box.set(outage=None)
@@ -109,7 +105,7 @@ def test_a_long_outage_gives_the_worker_back_and_keeps_its_attempts(project, box
 def test_give_up_after_ends_the_wait_resumably(project, box):
     box.set(pages=50)
     job = project.job(retry={"give_up_after": "2s"})
-    discover(project.a_run(job))
+    project.pipeline(job).discover()
     box.set(outage="503")
     with pytest.raises(FetchStopped, match=r"has been down.*give_up_after is 2s"):
         project.run(job)
@@ -121,7 +117,7 @@ def test_give_up_after_ends_the_wait_resumably(project, box):
 def test_plan_waits_out_no_outage(project, box):
     box.set(outage="503")
     with pytest.raises((FetchStopped, DiscoveryError), match=r"robots\.txt"):
-        preview(project.a_run(project.job()))
+        project.plan(project.job())
     assert len(box.log()) <= 5
 
 
@@ -197,7 +193,7 @@ def test_a_dead_site_that_the_vendor_reports_as_its_own_failure_is_an_outage_of_
     box.set(aliases=["flaky.example"], dead_site_status=503)
     urls = [f"http://flaky.example/product/{number}" for number in range(1, 101)]
     job = project.job(discover={"urls": urls}, expect={"min_success": "100%"})
-    discover(project.a_run(job))
+    project.pipeline(job).discover()
     box.set(aliases=[])
     with ThreadPoolExecutor() as pool:
         stranded = pool.submit(project.run, job)
@@ -227,7 +223,7 @@ def test_redirects_that_keep_coming_do_not_hide_an_outage_behind_them(project, b
 def test_two_broken_pages_that_come_last_are_no_outage(project, box):
     box.set(pages=10)
     job = project.job(fetch={"concurrency": 1})
-    for row in list(preview(project.a_run(job)).urls())[-2:]:
+    for row in list(project.plan(job).urls())[-2:]:
         box.fail(row.url.removeprefix(box.site_url), 503, times=None)
     with pytest.raises(ChecksFailed, match="status on 2 URLs"):
         project.run(job)
@@ -241,11 +237,11 @@ def test_a_site_that_answers_500_at_discovery_is_waited_for(project, box):
 
 def lose_every_page(project, job):
     """Leave a run as a crash does that took all its paid pages with it."""
-    run = project.a_run(job)
-    discover(run)
-    extract(run)
+    run = project.pipeline(job)
+    run.discover()
+    run.extract()
     before = set(project.output.rglob("*.parquet"))
-    fetch(run)
+    run.fetch()
     for segment in set(project.output.rglob("*.parquet")) - before:
         segment.unlink()
 
@@ -278,7 +274,7 @@ def test_a_vendors_replay_of_its_own_error_uses_no_attempt(project, box):
     box.set(aliases=["flaky.example"], dead_site_status=503)
     urls = [f"{box.site_url}/product/1", "http://flaky.example/product/2"]
     job = project.job(discover={"urls": urls}, retry={"attempts": 3})
-    discover(project.a_run(job))
+    project.pipeline(job).discover()
     box.set(aliases=[])
     assert project.run(job).good == 1
     sent = [row for row in project.attempts(job) if row.url == urls[1] and row.sent_at]

@@ -11,9 +11,6 @@ import sqlalchemy
 
 from metered_fetch.errors import PlanRefused, Skip, Wait
 from metered_fetch.sandbox.messages import Page
-from metered_fetch.stages.discover.stage import discover
-from metered_fetch.stages.extract.stage import extract
-from metered_fetch.stages.fetch.stage import fetch
 from metered_fetch.store.state.gates import recent_gates
 from metered_fetch.traffic.runner import Runner
 from tests.support.project import later, wait_for
@@ -160,12 +157,12 @@ def test_spread_trickles_a_run_over_its_window(project, box):
 
 def test_a_long_spread_gives_the_worker_back_between_pages(project, box):
     box.set(pages=10)
-    run = project.a_run(project.job(fetch={"spread": "1h"}), runner=Runner(longest_wait=30))
-    discover(run)
-    extract(run)
+    run = project.pipeline(project.job(fetch={"spread": "1h"}), runner=Runner(longest_wait=30))
+    run.discover()
+    run.extract()
     for _ in range(2):
         with pytest.raises(Wait) as wait:
-            fetch(run)
+            run.fetch()
         assert 280 < wait.value.seconds < 420
     assert box.bill().pages == 1
 
@@ -176,9 +173,9 @@ def test_a_plan_longer_than_the_interval_is_refused_unless_overrun_is_stated(pro
     with pytest.raises(PlanRefused, match=r"fetch.rate of 30/s.*every 5m.*overrun: queue"):
         project.run(project.job(**settings), later(hours=1))
     assert box.bill().pages == 0
-    run = project.a_run(project.job(overrun="queue", **settings), later(hours=1))
-    discover(run)
-    assert extract(run) == {"planned": 10_000}
+    run = project.pipeline(project.job(overrun="queue", **settings), later(hours=1))
+    run.discover()
+    assert run.extract() == {"planned": 10_000}
 
 
 @pytest.mark.parametrize("overrun", ["queue", "skip"])
@@ -201,8 +198,8 @@ def test_live_runs_of_one_job_do_not_overlap(project, box, overrun):
 def test_a_backfill_neither_waits_for_a_live_run_nor_delays_one(project, box):
     job = project.job(overrun="skip", discover={"urls": f"{box.site_url}/archive/{{{{ ds }}}}"})
     airflow = Runner(longest_wait=30)
-    discover(project.a_run(job, later(days=-3), kind="backfill", runner=airflow))
-    discover(project.a_run(job, runner=airflow))
+    project.pipeline(job, later(days=-3), kind="backfill", runner=airflow).discover()
+    project.pipeline(job, runner=airflow).discover()
     assert project.run(job, later(days=-2), kind="backfill").good == 1
     assert project.run(job).good == 1
 

@@ -7,9 +7,6 @@ import pytest
 from metered_fetch.actions.run import interrupted_run
 from metered_fetch.errors import AccountError, ChecksFailed, FetchStopped, Interrupted, Wait
 from metered_fetch.runs.turns import turn_of
-from metered_fetch.stages.discover.stage import discover
-from metered_fetch.stages.extract.stage import extract
-from metered_fetch.stages.fetch.stage import fetch
 from metered_fetch.traffic.runner import Runner
 from tests.support.project import later, wait_for
 
@@ -73,8 +70,8 @@ def test_nine_kills_cost_nothing_and_show_nothing_early(project, box):
 def test_a_lost_answer_is_asked_for_again_with_the_same_key(project, box, fault):
     box.set(pages=30)
     job = project.job()
-    run = project.a_run(job)
-    discover(run)
+    run = project.pipeline(job)
+    run.discover()
     box.fail_api(fault, times=3)
     summary = project.run(job)
     assert (summary.good, box.bill().pages, box.bill().replays) == (30, 30, 3)
@@ -90,7 +87,7 @@ def test_a_vendor_error_stored_under_the_key_is_not_replayed_for_ever(project, b
 @pytest.mark.parametrize("trouble", [{"key": "another"}, {"suspended": True}])
 def test_a_refused_account_stops_at_once_and_resumes(project, box, trouble):
     job = project.job()
-    discover(project.a_run(job))
+    project.pipeline(job).discover()
     box.set(**trouble)
     box.reset_books()
     with pytest.raises(AccountError, match="'api'"):
@@ -143,13 +140,13 @@ def test_a_stop_stores_what_was_fetched(project, box):
 
 def test_fetch_gives_the_pool_back_in_slices(project, box):
     box.set(latency=0.02)
-    run = project.a_run(project.job(connection="direct"), runner=Runner(longest_wait=30, slice=0.2))
-    discover(run)
-    extract(run)
+    run = project.pipeline(project.job(connection="direct"), runner=Runner(longest_wait=30, slice=0.2))
+    run.discover()
+    run.extract()
     slices = 1
     while True:
         try:
-            fetch(run)
+            run.fetch()
             break
         except Wait:
             slices += 1
@@ -159,10 +156,10 @@ def test_fetch_gives_the_pool_back_in_slices(project, box):
 
 def test_lanes_share_the_plan_and_may_change_in_number(project, box):
     box.set(latency=0.01)
-    run = project.a_run(project.job(connection="direct", fetch={"workers": 4}))
-    discover(run)
-    extract(run)
-    fetch(run, 1)
+    run = project.pipeline(project.job(connection="direct", fetch={"workers": 4}))
+    run.discover()
+    run.extract()
+    run.fetch(1)
     assert len(project.page_visits()) == 75
     assert project.run(project.job(connection="direct", fetch={"workers": 3})).good == 300
     assert len(project.page_visits()) == 300
@@ -171,10 +168,12 @@ def test_lanes_share_the_plan_and_may_change_in_number(project, box):
 
 def test_the_plan_and_its_options_are_frozen_once_fetching_has_begun(project, box):
     box.set(pages=40)
-    run = project.a_run(project.job(fetch={"workers": 2, "region": "europe", "params": {"currency": "EUR"}}))
-    discover(run)
-    extract(run)
-    fetch(run, 0)
+    run = project.pipeline(
+        project.job(fetch={"workers": 2, "region": "europe", "params": {"currency": "EUR"}})
+    )
+    run.discover()
+    run.extract()
+    run.fetch(0)
     box.set(pages=80)
     job = project.job(fetch={"workers": 2, "region": "asia", "params": {"currency": "USD"}})
     assert project.run(job).good == 40
@@ -194,7 +193,7 @@ def test_the_key_is_in_no_file_and_never_reaches_the_site(project, box):
     assert not any("s3cret" in text for text in seen)
 
 
-def test_a_required_field_that_no_page_has_stops_a_run(project, box):
+def test_a_required_field_that_no_page_has_stops_pipeline(project, box):
     box.set(pages=600)
     with pytest.raises(FetchStopped, match="price on 200 URLs"):
         project.run(project.job(fields={"price": {"css": ".cost", "required": True}}))
@@ -215,10 +214,10 @@ def test_a_replay_of_a_run_with_no_good_page_takes_the_mended_requests(project, 
 def test_an_interrupted_run_is_not_taken_up_for_a_job_that_asks_for_something_else(project, box):
     box.set(pages=20)
     job = project.job(fetch={"workers": 2, "params": {"currency": "USD"}})
-    run = project.a_run(job, runner=Runner(longest_wait=30))
-    discover(run)
-    extract(run)
-    fetch(run, 0)
+    run = project.pipeline(job, runner=Runner(longest_wait=30))
+    run.discover()
+    run.extract()
+    run.fetch(0)
     turn_of(project.deployment.database, job.id, run.stamp).release()
     assert interrupted_run(job, project.deployment) is not None
     assert interrupted_run(project.job(fetch={"params": {"currency": "EUR"}}), project.deployment) is None

@@ -10,21 +10,24 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from metered_fetch.actions.run import run_all
+from metered_fetch.actions.accept import accept as accept_refusal
+from metered_fetch.actions.plan import preview
+from metered_fetch.actions.replay import replay as replay_dead_letters
+from metered_fetch.actions.run import Pipeline
 from metered_fetch.job.account import Account
 from metered_fetch.job.loader import load_job
 from metered_fetch.runs.deployment import Deployment
-from metered_fetch.runs.run import Run
 from metered_fetch.store.files.documents import Summary
 from metered_fetch.store.files.folder import Folder
 from metered_fetch.store.files.layout import stamp_of
+from metered_fetch.traffic.runner import Runner
 
 ROOT = Path(__file__).parents[2]
 NOW = datetime.now(timezone.utc).replace(microsecond=0)
 
 
 def later(**delta):
-    """A logical date from now on, which is never a past run."""
+    """A logical date from now on, which is never a past run. The command and the DAG refuse such dates."""
     return NOW + timedelta(**delta)
 
 
@@ -86,11 +89,19 @@ class Project:
         path.write_text(json.dumps(data, indent=1))
         return load_job(path)
 
-    def a_run(self, job, date=NOW, **how):
-        return Run(job, date, self.deployment, **how)
+    def pipeline(self, job, date=NOW, runner=None, **how):
+        return Pipeline(self.deployment.run(job, date, **how), self.deployment, runner or Runner())
 
-    def run(self, job, date=NOW, **how):
-        summary = run_all(self.a_run(job, date, **how))
+    def plan(self, job, date=NOW):
+        return preview(self.deployment.run(job, date), self.deployment, Runner())
+
+    def run(self, job, date=NOW, *, accept=False, replay=None, **how):
+        pipeline = self.pipeline(job, date, **how)
+        if accept:
+            accept_refusal(pipeline)
+        if replay:
+            replay_dead_letters(pipeline, replay)
+        summary = pipeline.run_all()
         assert summary.discovered == summary.good + sum(summary.unpublished.values())
         return summary
 

@@ -9,16 +9,20 @@ from metered_fetch.actions.plan import side_occasion
 from metered_fetch.errors import JobError
 from metered_fetch.policy.scope import Scope
 from metered_fetch.policy.urls import hostname_of, normalise, origin_of
+from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.run import Run
 from metered_fetch.runs.session_config import check_job, session_config
 from metered_fetch.traffic.outcomes import Settled
 from metered_fetch.traffic.robots_cache import RobotsCache
+from metered_fetch.traffic.runner import Runner
 from metered_fetch.traffic.session import LaneLog, open_session
 from metered_fetch.traffic.work import Work
 
 
 def fetch_urls(
     run: Run,
+    deployment: Deployment,
+    runner: Runner,
     urls: Sequence[str],
     *,
     purpose: str,
@@ -37,10 +41,11 @@ def fetch_urls(
     scope = Scope(
         map(hostname_of, distinct) if named_hosts is None else named_hosts, run.job.extract.allow_hosts
     )
-    name, account = side_occasion(purpose), run.deployment.account(run.job.connection)
+    name, account = side_occasion(purpose), deployment.account(run.job.connection)
     occasion = occasion or name
     config = session_config(
         run,
+        deployment,
         account,
         scope,
         occasion=occasion,
@@ -48,10 +53,12 @@ def fetch_urls(
         waits_out_outages=waits_out_outages,
     )
     check_job(run.job, config.vendor)
-    lane_log = LaneLog(run.job_files.side_log(name), run.ledger(account, name), lane=0, keep_bodies=False)
+    lane_log = LaneLog(
+        run.job_files.side_log(name), deployment.ledger(run.job, name, account), lane=0, keep_bodies=False
+    )
     results: dict[str, Settled] = {}
     try:
-        with open_session(config, lane_log, run.runner, robots or RobotsCache(config.user_agent)) as session:
+        with open_session(config, lane_log, runner, robots or RobotsCache(config.user_agent)) as session:
             session.on_page = lambda settled: results.__setitem__(settled.work.url, settled)
             # Unless outages are waited out, every URL may fail, and is reported rather than raised.
             session.expect_pages(

@@ -9,17 +9,19 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from metered_fetch.errors import MeteredFetchError, Skip
+from metered_fetch.job.account import Account
 from metered_fetch.policy.budget import CapUsage, shortfall
 from metered_fetch.policy.urls import origin_of
+from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.run import Run, now
-from metered_fetch.runs.session_config import check_job, discovery_account, vendor_for
+from metered_fetch.runs.session_config import check_job
 from metered_fetch.stages.discover.stage import collect, new_discovery, nothing_found
-from metered_fetch.stages.extract.selection import Selection
 from metered_fetch.stages.extract.stage import Draft, draft_plan, judge_plan, over_budget
 from metered_fetch.store.files.documents import Discovery
 from metered_fetch.store.files.folder import Folder
 from metered_fetch.store.files.layout import stamp_of
 from metered_fetch.store.files.tables import Planned, read_robots
+from metered_fetch.traffic.runner import Runner
 from metered_fetch.traffic.session import LaneLog
 
 
@@ -31,6 +33,9 @@ class Preview:
     """What would stop the run before its first page."""
     unreadable_robots: list[str]
     """The origins whose robots.txt could not be had."""
+    caps: list[CapUsage]
+    """As a run that has spent nothing yet would meet them."""
+    discovery_account: Account
 
     def urls(self) -> Iterator[Planned]:
         """Yield what would be fetched, leaving out hosts whose robots.txt could not be read."""
@@ -49,41 +54,38 @@ def side_occasion(purpose: str) -> str:
     return f"{stamp_of(now())}-{purpose}-{uuid.uuid4().hex[:8]}"
 
 
-def preview(run: Run, purpose: str = "plan") -> Preview:
+def preview(run: Run, deployment: Deployment, runner: Runner, purpose: str = "plan") -> Preview:
     """Discover and select, with keys of its own. Only its attempt rows are stored, as they were paid for."""
-    with discovering(run, purpose) as (folder, found):
-        seen = judged(run, folder, found)
-    if seen.objection is None and (
-        reason := shortfall(caps_of(run, seen.draft), seen.draft.plan.units + found.units)
-    ):
+    with discovering(run, deployment, runner, purpose) as (folder, found):
+        seen = judged(run, deployment, runner, folder, found)
+    if seen.objection is None and (reason := shortfall(seen.caps, seen.draft.plan.units + found.units)):
         seen.objection = over_budget(seen.draft, reason)
     return seen
 
 
 @contextmanager
-def discovering(run: Run, purpose: str = "plan") -> Iterator[tuple[Folder, Discovery]]:
+def discovering(
+    run: Run, deployment: Deployment, runner: Runner, purpose: str = "plan"
+) -> Iterator[tuple[Folder, Discovery]]:
     """Yield a discovery, and the scratch folder that holds its entries."""
-    check_job(run.job, vendor_for(run.deployment, run.deployment.account(run.job.connection)))
+    check_job(run.job, deployment.vendor(deployment.account(run.job.connection)))
     occasion, found = side_occasion(purpose), new_discovery(run)
-    lane_log = LaneLog(
-        run.job_files.side_log(occasion), run.ledger(discovery_account(run), occasion), keep_bodies=False
-    )
+    ledger = deployment.ledger(run.job, occasion, deployment.discovery_account(run.job))
+    lane_log = LaneLog(run.job_files.side_log(occasion), ledger, keep_bodies=False)
     with tempfile.TemporaryDirectory(prefix="metered-fetch-") as scratch:
         folder = Folder.local(scratch)
-        collect(run, found, folder, lane_log, occasion, waits_out_outages=False)
+        collect(run, deployment, runner, found, folder, lane_log, occasion, waits_out_outages=False)
         yield folder, found
 
 
-def judged(run: Run, folder: Folder, found: Discovery) -> Preview:
+def judged(run: Run, deployment: Deployment, runner: Runner, folder: Folder, found: Discovery) -> Preview:
     """Select from a discovery, and judge the plan by everything but the budgets."""
-    draft = draft_plan(run, Selection(run, folder, found), found)
+    draft = draft_plan(run, folder, found, deployment.vendor(deployment.account(run.job.connection)), runner)
     unreadable = [row.origin for row in read_robots(folder) if row.text is None]
-    return Preview(found, draft, _objection(run, found, draft), unreadable)
-
-
-def caps_of(run: Run, draft: Draft) -> list[CapUsage]:
-    """Return the caps as a run that has spent nothing yet would meet them."""
-    return run.ledger(draft.account, side_occasion("estimate")).caps()
+    caps = deployment.ledger(run.job, side_occasion("estimate"), draft.account).caps()
+    return Preview(
+        found, draft, _objection(run, found, draft), unreadable, caps, deployment.discovery_account(run.job)
+    )
 
 
 def _objection(run: Run, found: Discovery, draft: Draft) -> MeteredFetchError | Skip | None:

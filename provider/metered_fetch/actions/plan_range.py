@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
-from metered_fetch.actions.plan import Preview, caps_of, discovering, judged
+from metered_fetch.actions.plan import Preview, discovering, judged
 from metered_fetch.errors import BudgetExceeded
 from metered_fetch.job.templates import carries_date
 from metered_fetch.policy.budget import shortfall
+from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.run import Run
-from metered_fetch.stages.extract.selection import Selection
 from metered_fetch.stages.extract.stage import Draft, draft_plan
-from metered_fetch.store.files.documents import Discovery
-from metered_fetch.store.files.folder import Folder
+from metered_fetch.traffic.runner import Runner
 
 
 class Dated(NamedTuple):
@@ -41,18 +42,25 @@ class Forecast:
         return sum(each.units for each in self.runs) + self.discoveries * self.preview.found.units
 
 
-def forecast(run: Run, dates: list[datetime]) -> Forecast:
+def forecast(run: Run, deployment: Deployment, runner: Runner, dates: list[datetime]) -> Forecast:
     """Sources that carry the date are read for one date, and the others taken to be of the same size."""
     runs = [replace(run, logical_date=moment) for moment in dates]
     fresh = [each for each in runs if not each.is_frozen]
     past = [each for each in fresh if each.is_past]
     whole = _spanning(past[0].window_start, past[-1]) if past else (fresh or runs)[-1]
-    with discovering(whole) as (folder, found):
-        seen = judged(whole, folder, found)
-        priced = _past_runs(past, seen.draft, folder, found) if past else {}
+    with discovering(whole, deployment, runner) as (folder, found):
+        seen = judged(whole, deployment, runner, folder, found)
+        drafted = partial(
+            draft_plan,
+            folder=folder,
+            found=found,
+            vendor=deployment.vendor(seen.draft.account),
+            runner=runner,
+        )
+        priced = _past_runs(past, seen.draft, drafted) if past else {}
         for each in fresh:
             if each.logical_date not in priced:
-                own = draft_plan(each, Selection(each, folder, found), found)
+                own = drafted(each)
                 priced[each.logical_date] = _share(each, own, own.plan.planned)
     sources = [*run.job.discover.sitemaps, *(listing.url for listing in run.job.discover.listing)]
     result = Forecast(
@@ -60,7 +68,7 @@ def forecast(run: Run, dates: list[datetime]) -> Forecast:
         [priced.get(moment, Dated(moment, 0, 0, 0.0, started=True)) for moment in dates],
         len(fresh) - (0 if any(map(carries_date, sources)) else max(0, len(past) - 1)),
     )
-    seen.objection = seen.objection or _over_budget(run, result)
+    seen.objection = seen.objection or _over_budget(result)
     return result
 
 
@@ -72,9 +80,9 @@ def _spanning(start: datetime, last: Run) -> Run:
     return run
 
 
-def _past_runs(past: list[Run], whole: Draft, folder: Folder, found: Discovery) -> dict[datetime, Dated]:
+def _past_runs(past: list[Run], whole: Draft, drafted: Callable[[Run], Draft]) -> dict[datetime, Dated]:
     """Two selections serve any number of dates: what an empty window gets, every run gets."""
-    always = {row.url for row in Selection(_spanning(past[-1].logical_date, past[-1]), folder, found)}
+    always = {row.url for row in drafted(_spanning(past[-1].logical_date, past[-1])).selection}
     lastmods = sorted(row.lastmod or 0 for row in whole.selection if row.url not in always)
 
     def pages(run: Run) -> int:
@@ -93,8 +101,8 @@ def _share(run: Run, draft: Draft, pages: int) -> Dated:
     return Dated(run.logical_date, pages, math.ceil(draft.plan.units * pages / planned), seconds)
 
 
-def _over_budget(run: Run, result: Forecast) -> BudgetExceeded | None:
-    caps = caps_of(run, result.preview.draft)
+def _over_budget(result: Forecast) -> BudgetExceeded | None:
+    caps = result.preview.caps
     largest = max(each.units for each in result.runs) + result.preview.found.units
     if reason := shortfall([each for each in caps if each.period == "per_run"], largest):
         return BudgetExceeded(f"The largest run of the range would be refused. {reason}")

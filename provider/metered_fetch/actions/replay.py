@@ -2,40 +2,59 @@
 
 from __future__ import annotations
 
+import uuid
+
 import pyarrow as pa
 
+from metered_fetch.actions.run import PAGES_DELETED, Pipeline
 from metered_fetch.errors import MeteredFetchError
 from metered_fetch.job.sections import DIRECT
+from metered_fetch.policy.reasons import Remedy
+from metered_fetch.policy.run_states import Stage
 from metered_fetch.runs.results import Results, parsed_lanes
-from metered_fetch.runs.run import Run
-from metered_fetch.runs.session_config import check_job, request_options, vendor_for
-from metered_fetch.stages.parse.stage import parse_lane
+from metered_fetch.runs.retention import has_lost_pages
+from metered_fetch.runs.session_config import check_job, request_options
+from metered_fetch.stages.parse.stage import parse
 from metered_fetch.store.files.documents import Plan, Replay
 from metered_fetch.store.files.tables import replay_name
 
 
-def begin_replay(run: Run, token: str) -> int:
-    """Mark the dead letters for fetching, and return how many there are."""
+def replay(pipeline: Pipeline, token: str | None = None) -> int:
+    """Mark the dead letters for fetching, and return how many there are. Running the run then fetches them.
+
+    Asking twice with one `token` replays once.
+    """
+    run = pipeline.run
+    summary, current = run.require_summary(), Replay.load(run.files)
     if not run.is_frozen:
         raise MeteredFetchError(
-            f"Run {run.stamp} of {run.job.id} has fetched nothing, so it has no dead letters. Run it instead."
+            f"Run {run.stamp} has fetched nothing, so it has no dead letters. {Remedy.RESUME.advice(run.date_option)}"
         )
-    replay = Replay.load(run.files)
-    if replay is None or replay.token != token:
-        if (parsed := parsed_lanes(run)) is None or not run.files.is_published or run.job.keep_pages:
-            # Judged by the job as it now is, so that nothing is bought again that has become good.
-            for lane in range(run.job.fetch.workers):
-                parse_lane(run, lane)
-            parsed = parsed_lanes(run) or []
-        positions = [result.position for result in Results(run, parsed).dead_letters()]
-        if len(positions) == (plan := Plan.require(run.files)).planned:
-            # With no good page to mix with, the requests may be mended.
-            plan.options, plan.connection = request_options(run), run.job.connection or DIRECT
-            check_job(run.job, vendor_for(run.deployment, run.deployment.account(plan.connection)))
-            plan.save(run.files)
-        replay = Replay(round=replay.round + 1 if replay else 1, token=token)
-        run.files.folder.write_table(
-            replay_name(replay.round), pa.table({"position": pa.array(positions, pa.int64())})
-        )
-        replay.save(run.files)
-    return int(run.files.folder.parquet(replay_name(replay.round)).metadata.num_rows)
+    if has_lost_pages(run.files):
+        raise MeteredFetchError(f"Run {run.stamp} cannot be replayed. {PAGES_DELETED}")
+    # One that was cut short goes on in its own round, or its pages in flight would be bought twice.
+    was_cut_short = not summary.state.has_ended and summary.stage.sends
+    goes_on = current is not None and (token == current.token or was_cut_short)
+    with pipeline.lifecycle.stage(Stage.DISCOVER):
+        if current is None or not goes_on:
+            current = Replay(round=current.round + 1 if current else 1, token=token or uuid.uuid4().hex)
+            positions = pa.array(_dead_letters(pipeline), pa.int64())
+            run.files.folder.write_table(replay_name(current.round), pa.table({"position": positions}))
+            current.save(run.files)
+        return int(run.files.folder.parquet(replay_name(current.round)).metadata.num_rows)
+
+
+def _dead_letters(pipeline: Pipeline) -> list[int]:
+    run, deployment = pipeline.run, pipeline.deployment
+    if (parsed := parsed_lanes(run)) is None or not run.files.is_published:
+        # Judged by the job as it now is, so that nothing is bought again that has become good.
+        for lane in range(run.job.fetch.workers):
+            parse(run, lane, pipeline.runner)
+        parsed = parsed_lanes(run) or []
+    positions = [result.position for result in Results(run, parsed).dead_letters()]
+    if len(positions) == (plan := Plan.require(run.files)).planned:
+        # With no good page to mix with, the requests may be corrected.
+        plan.options, plan.connection = request_options(run.job, run.variables), run.job.connection or DIRECT
+        check_job(run.job, deployment.vendor(deployment.account(plan.connection)))
+        plan.save(run.files)
+    return positions

@@ -1,12 +1,22 @@
-"""The six stages in order, in this process."""
+"""Runs a job: one stage at a time for Airflow's tasks, or all six in this process."""
 
 from __future__ import annotations
 
+import logging
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from datetime import timedelta
 
+from metered_fetch.errors import MeteredFetchError, Skip
 from metered_fetch.job.model import Job
 from metered_fetch.job.schedule import Schedule
+from metered_fetch.policy.run_states import Event, RunState, Stage
+from metered_fetch.runs import incidents
+from metered_fetch.runs.dates import spelled
 from metered_fetch.runs.deployment import Deployment
+from metered_fetch.runs.index import index_hosts
+from metered_fetch.runs.lifecycle import Lifecycle
+from metered_fetch.runs.retention import has_lost_pages, prune_pages
 from metered_fetch.runs.run import Run, now
 from metered_fetch.runs.turns import turn_of
 from metered_fetch.stages.discover.stage import discover
@@ -15,38 +25,134 @@ from metered_fetch.stages.fetch.stage import fetch
 from metered_fetch.stages.parse.stage import parse
 from metered_fetch.stages.publish.stage import publish
 from metered_fetch.stages.verify.stage import verify
-from metered_fetch.store.files.documents import Plan, Summary
+from metered_fetch.store.files.documents import Discovery, Plan, Summary
 from metered_fetch.store.files.layout import moment_of
+from metered_fetch.store.state.leases import Lease
+from metered_fetch.traffic.runner import Runner
+
+log = logging.getLogger(__name__)
+
+PAGES_DELETED = "Its pages have been deleted (see keep_pages). Its records stay as they are."
+# A scheduler's clock may be this far ahead of a worker's.
+CLOCK_SKEW = timedelta(minutes=5)
 
 
-def run_all(run: Run) -> Summary:
-    """Start or resume a run, and publish it. Raises Skip if it has nothing to do."""
-    discover(run)
-    extract(run)
-    lanes = range(run.job.fetch.workers)
+@dataclass
+class Pipeline:
+    """The stages of one run. Each is given what it uses, inside the run's lifecycle."""
 
-    def fetch_lanes() -> None:
-        with ThreadPoolExecutor(len(lanes), thread_name_prefix="metered-fetch-lane") as pool:
-            list(pool.map(lambda lane: fetch(run, lane), lanes))
+    run: Run
+    deployment: Deployment
+    runner: Runner = field(default_factory=Runner)
 
-    run.runner.shielded(fetch_lanes)
-    for lane in lanes:
-        parse(run, lane)
-    verify(run)
-    return publish(run)
+    @property
+    def lifecycle(self) -> Lifecycle:
+        return Lifecycle(self.run, self.deployment, self.runner)
+
+    def run_all(self) -> Summary:
+        """Start or resume the run, and publish it. Raises Skip if it has nothing to do."""
+        if has_lost_pages(self.run.files) and (summary := self.run.summary()).state is RunState.PUBLISHED:
+            log.warning("Run %s is published already. %s", self.run.stamp, PAGES_DELETED)
+            return summary
+        self.discover()
+        self.extract()
+        lanes = range(self.run.job.fetch.workers)
+
+        def fetch_lanes() -> None:
+            with ThreadPoolExecutor(len(lanes), thread_name_prefix="metered-fetch-lane") as pool:
+                list(pool.map(self.fetch, lanes))
+
+        self.runner.shielded(fetch_lanes)
+        return self.from_stored_pages()
+
+    def from_stored_pages(self) -> Summary:
+        """Parse, verify and publish, none of which can send a request."""
+        for lane in range(self.run.job.fetch.workers):
+            self.parse(lane)
+        self.verify()
+        return self.publish()
+
+    def discover(self) -> dict[str, int]:
+        self._skip_if_pruned()
+        if _lacks_its_urls(self.run):
+            raise Skip("It was started for an event's own URLs. Clear it in Airflow, which still has them.")
+        with self.lifecycle.stage(Stage.DISCOVER):
+            return {"entries": discover(self.run, self.deployment, self.runner).entries}
+
+    def extract(self) -> dict[str, int]:
+        self._skip_if_pruned()
+        run, deployment = self.run, self.deployment
+        with self.lifecycle.stage(Stage.EXTRACT):
+            if not run.is_frozen:
+                account = deployment.account(run.job.connection)
+                ledger = deployment.ledger(run.job, run.stamp, account)
+                draft = extract(run, deployment.vendor(account), ledger, self.runner)
+                index_hosts(deployment.database, run.job.id, draft.origins)
+            return {"planned": Plan.require(run.files).planned}
+
+    def fetch(self, lane: int = 0) -> dict[str, int]:
+        self._skip_if_pruned()
+        with self.lifecycle.stage(Stage.FETCH, lane):
+            return fetch(self.run, lane, self.deployment, self.runner)
+
+    def parse(self, lane: int = 0) -> dict[str, int]:
+        self._skip_if_pruned()
+        with self.lifecycle.stage(Stage.PARSE, lane):
+            return {"records": parse(self.run, lane, self.runner)}
+
+    def verify(self) -> dict[str, int]:
+        with self.lifecycle.stage(Stage.VERIFY):
+            summary = verify(self.run)
+            return {"good": summary.good, "dead_letters": summary.dead_letters}
+
+    def publish(self) -> Summary:
+        run, database, lifecycle = self.run, self.deployment.database, self.lifecycle
+        with lifecycle.stage(Stage.PUBLISH):
+            summary = run.summary()
+            lifecycle.count_spend(summary)
+            history = Lease(database, f"history {run.job.id}")
+            with history.held(self.runner.wait_until, "another run is publishing"):
+                publish(run, summary)
+            lifecycle.release_budget()
+            lifecycle.move(summary, Event.PUBLISH, Stage.PUBLISH)
+            incidents.run_published(database, run.job.id)
+            prune_pages(run.job_files, run.job.keep_pages, sparing=run.stamp)
+            return summary
+
+    def _skip_if_pruned(self) -> None:
+        """Before the run's state moves, as a published run stays published."""
+        if has_lost_pages(self.run.files):
+            raise Skip(PAGES_DELETED)
+
+
+def refuse_future(run: Run) -> None:
+    """Today's pages must not pass for those of a later date."""
+    if run.logical_date > now() + CLOCK_SKEW and not run.is_frozen:
+        raise MeteredFetchError(
+            f"{spelled(run.logical_date)} has not come yet, so the pages as they are now would be filed under a "
+            "false date. Run it when it has come, or with no date."
+        )
 
 
 def interrupted_run(job: Job, deployment: Deployment) -> Summary | None:
     """Return the job's latest run if it was cut short, nobody is working on it, and it is still what is wanted."""
-    files = deployment.governed_files(job)
-    stamp = next((stamp for stamp in reversed(files.run_stamps()) if moment_of(stamp) <= now()), None)
+    job_files = deployment.governed_files(job)
+    stamp = next((stamp for stamp in reversed(job_files.run_stamps()) if moment_of(stamp) <= now()), None)
     if stamp is None or Schedule.of(job).is_past(moment_of(stamp), now()):
         return None
-    summary = Summary.load(files.run(stamp))
+    run = deployment.run(job, moment_of(stamp))
+    summary, plan = Summary.load(run.files), Plan.load(run.files)
     if summary is None or turn_of(deployment.database, job.id).holder() == stamp:
         return None
-    plan = Plan.load(files.run(stamp))
-    if plan and changed_since(Run(job, moment_of(stamp), deployment), plan):
+    if _lacks_its_urls(run) or (plan and changed_since(run, plan)):
         return None
-    unfinished = summary.state in ("running", "waiting", "interrupted")
-    return summary if unfinished or (summary.state == "failed" and summary.stage == "fetch") else None
+    if summary.state is not RunState.FAILED:
+        return None if summary.state.has_ended else summary
+    # Its pages are paid for. Only a refusal of the pages themselves is a reason to buy new ones.
+    was_judged = summary.stage is Stage.VERIFY and bool(summary.failed_checks)
+    return summary if run.is_frozen and not was_judged and not has_lost_pages(run.files) else None
+
+
+def _lacks_its_urls(run: Run) -> bool:
+    found = Discovery.load(run.files)
+    return found is not None and found.from_event and run.urls is None and not run.is_frozen

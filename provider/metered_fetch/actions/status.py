@@ -10,6 +10,7 @@ from itertools import groupby
 
 from metered_fetch.job.model import Job
 from metered_fetch.job.schedule import Schedule
+from metered_fetch.policy.run_states import RunState
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.ranges import stamps_within
 from metered_fetch.runs.run import Run, now
@@ -22,7 +23,7 @@ from metered_fetch.store.state.leases import Lease
 # Unless a range is asked for, so that a start_date long ago on a busy schedule stays quick.
 MOST_TIMES = 10_000
 STALLED = "stalled"
-_FAILED = "failed", "interrupted", STALLED
+_FAILED = RunState.FAILED, RunState.INTERRUPTED, STALLED
 
 
 @dataclass
@@ -41,7 +42,7 @@ class Gaps:
 
 def state_of(job: Job, deployment: Deployment, summary: Summary) -> str:
     """Return a run's state, seeing through the `running` that a killed process leaves behind."""
-    if summary.state != "running" or time.time() - summary.updated_at < BETWEEN_TASKS:
+    if summary.state is not RunState.RUNNING or time.time() - summary.updated_at < BETWEEN_TASKS:
         return summary.state
     database, stamp = deployment.database, stamp_of(summary.logical_date)
     lanes = (
@@ -60,7 +61,7 @@ def find_gaps(job: Job, deployment: Deployment, start: datetime | None, end: dat
         if summary is None or state_of(job, deployment, summary) in _FAILED:
             failed.add(moment_of(stamp))
     times = _scheduled_times(schedule, start, end, moment_of(stamps[0]) if stamps else None)
-    empty = _without_a_run(Run(job, now(), deployment), files, times, {*stamps, *published}, published)
+    empty = _without_a_run(Run(job, now(), files), files, times, {*stamps, *published}, published)
     due = empty.pop() if empty and not schedule.is_past(empty[-1], now()) else None
     series = (list(group) for is_gap, group in groupby(times, failed.union(empty).__contains__) if is_gap)
     return Gaps(

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from metered_fetch.actions.plan import preview
 from metered_fetch.job.model import Job
 from metered_fetch.runs.deployment import Deployment
-from metered_fetch.runs.run import Run, digest, now
+from metered_fetch.runs.run import digest, now
 from metered_fetch.stages.discover.stage import nothing_found
 from metered_fetch.traffic.runner import Runner
 
@@ -32,7 +32,7 @@ class Watch:
 
     def look(self, runner: Runner) -> Poll | None:
         """Poll once, paced and counted. Return what is listed, if that is not what was last remembered."""
-        seen = preview(Run(self._job, now(), self._deployment, runner), "poll")
+        seen = preview(self._deployment.run(self._job, now()), self._deployment, runner, "poll")
         if not seen.found.entries:
             raise nothing_found(seen.found)
         total = count = 0
@@ -46,6 +46,6 @@ class Watch:
         self._folder.write_json(self._name, {"digest": poll.digest, "urls": poll.urls, "by": by})
 
     def remembered_by(self, by: str) -> Poll | None:
-        """Return the last sighting if it was this occasion's, which must not miss it when tried again."""
+        """Return the last poll if it was this occasion's, which must not miss it when tried again."""
         last = self._folder.read_json(self._name)
         return Poll(last["digest"], last["urls"]) if last and last["by"] == by else None

@@ -145,18 +145,18 @@ def run(
 def replay(job: JobName, date: Date, as_json: AsJson = False) -> None:
     """Fetch a run's dead letters again, and republish it."""
     with session(as_json) as console:
-        from metered_fetch.cli import run
+        from metered_fetch.cli import replay
 
-        run.replay(console, job, date)
+        replay.replay_run(console, job, date)
 
 
 @app.command()
 def accept(job: JobName, date: Date, as_json: AsJson = False) -> None:
     """Overrule the drift or growth that a run was refused for."""
     with session(as_json) as console:
-        from metered_fetch.cli import run
+        from metered_fetch.cli import accept
 
-        run.accept(console, job, date)
+        accept.accept_run(console, job, date)
 
 
 @app.command()
@@ -169,9 +169,9 @@ def reparse(
     """
     _check_dates(date, start, end, open_start=True)
     with session(as_json) as console:
-        from metered_fetch.cli import run
+        from metered_fetch.cli import reparse
 
-        run.reparse_runs(console, job, date, start, end)
+        reparse.reparse_runs(console, job, date, start, end)
 
 
 @app.command()
@@ -195,9 +195,9 @@ def status(
 def dead_letters(job: JobName, date: Date, as_json: AsJson = False) -> None:
     """List the URLs that failed in a run."""
     with session(as_json) as console:
-        from metered_fetch.cli import status
+        from metered_fetch.cli import dead_letters
 
-        status.dead_letters(console, job, date)
+        dead_letters.dead_letters(console, job, date)
 
 
 @app.command()
@@ -293,9 +293,9 @@ def pools(
 def adopt(job: JobName, as_json: AsJson = False) -> None:
     """Put a job's output under the shared state in use here."""
     with session(as_json) as console:
-        from metered_fetch.cli import pools
+        from metered_fetch.cli import adopt
 
-        pools.adopt(console, job)
+        adopt.adopt(console, job)
 
 
 @app.command()

@@ -15,10 +15,12 @@ from metered_fetch.cli.lookup import deployed, jobs_at, make_importable
 from metered_fetch.errors import JobError, MeteredFetchError, SetupError
 from metered_fetch.job.loader import error_at
 from metered_fetch.job.model import Job
+from metered_fetch.job.schedule import Schedule
 from metered_fetch.job.sections import DIRECT
+from metered_fetch.job.templates import date_variables
 from metered_fetch.runs.deployment import Deployment
-from metered_fetch.runs.run import Run, now
-from metered_fetch.runs.session_config import check_job, request_options, vendor_for
+from metered_fetch.runs.run import now
+from metered_fetch.runs.session_config import check_job, request_options
 from metered_fetch.stages.discover.named_urls import listed_entries, start_hosts
 
 
@@ -57,7 +59,6 @@ class _Checks:
 
     def __init__(self, job: Job, deployment: Deployment, live: bool) -> None:
         self._job, self._deployment, self._live = job, deployment, live
-        self._run = Run(job, now(), deployment)
 
     def verdict(self) -> _Verdict:
         make_importable(self._job)
@@ -80,17 +81,19 @@ class _Checks:
 
                 check_notifiers(self._job)
         if self._live or conn_id == DIRECT or f"AIRFLOW_CONN_{conn_id.upper()}" in os.environ:
-            check_job(self._job, vendor_for(self._deployment, self._deployment.account(conn_id)))
+            check_job(self._job, self._deployment.vendor(self._deployment.account(conn_id)))
         else:
             yield f"The options were not checked against the vendor of connection {conn_id!r}; --live does that."
 
     def _sources(self) -> Iterator[str]:
-        start_hosts(self._run)
-        request_options(self._run)
+        job, deployment = self._job, self._deployment
+        variables = date_variables(now(), Schedule.of(job).previous(now()), job.timezone, deployment.macros)
+        start_hosts(job, variables)
+        request_options(job, variables)
         file = self._job.discover.file
         if file and "://" in file.path and not file.path.startswith(("http", "file:")) and not self._live:
             yield f"{file.path} was not read; --live does that."
-        elif (count := sum(1 for _ in listed_entries(self._run))) and file:
+        elif (count := sum(1 for _ in listed_entries(job, variables, deployment.open_folder))) and file:
             yield f"{file.path} lists {counted(count - len(self._job.discover.urls), 'URL')}."
 
     def _pool(self) -> Iterator[str]:

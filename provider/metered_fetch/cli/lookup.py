@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from metered_fetch.airflow.settings import airflow_home, airflow_setting
-from metered_fetch.cli.console import iso
 from metered_fetch.errors import JobError, MeteredFetchError
 from metered_fetch.job.loader import load_folder, load_job
 from metered_fetch.job.model import Job
@@ -93,17 +92,11 @@ def logical_date(job: Job, deployment: Deployment, text: str | None) -> datetime
 
 
 def existing_run(job: Job, deployment: Deployment, date: str) -> tuple[Run, Summary]:
+    """For reading, which needs no shared state and so works on a copy of an output too."""
     from metered_fetch.runs.run import Run
-    from metered_fetch.store.files.documents import Summary
 
-    run = Run(job, logical_date(job, deployment, date), deployment)
-    # Reading needs no shared state, so it works on a copy of an output too. Whatever writes checks for itself.
-    run.job_files = deployment.files(job)
-    if (summary := Summary.load(run.files)) is None:
-        raise MeteredFetchError(
-            f"{job.id} has no run of {iso(run.logical_date)}. To list its runs: metered-fetch status {run.job_option}"
-        )
-    return run, summary
+    run = Run(job, logical_date(job, deployment, date), deployment.files(job))
+    return run, run.require_summary()
 
 
 def typed_url(text: str) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from metered_fetch.actions.plan import Preview, caps_of, preview
+from metered_fetch.actions.plan import Preview, preview
 from metered_fetch.actions.plan_range import Forecast, forecast
 from metered_fetch.cli.console import Console, counted, facts, indented, iso, priced, table, warn
 from metered_fetch.cli.lookup import deployed, logical_date, open_job
@@ -16,7 +16,6 @@ from metered_fetch.errors import DiscoveryError, MeteredFetchError, Skip
 from metered_fetch.job.values import format_duration, format_rate
 from metered_fetch.runs.ranges import range_dates
 from metered_fetch.runs.run import Run
-from metered_fetch.runs.session_config import discovery_account
 from metered_fetch.traffic.robots_cache import robots_url
 from metered_fetch.traffic.runner import Runner
 
@@ -28,8 +27,8 @@ def plan(console: Console, name: str, date: str | None, *, only_urls: bool) -> N
     job = open_job(name)
     with deployed() as deployment:
         with watching() as watcher:
-            run = Run(job, logical_date(job, deployment, date), deployment, Runner(observer=watcher))
-            seen = preview(run)
+            run = deployment.run(job, logical_date(job, deployment, date))
+            seen = preview(run, deployment, Runner(observer=watcher))
         warn_of_gaps(seen)
         if only_urls:
             _list_urls(console, seen)
@@ -44,10 +43,10 @@ def plan_range(console: Console, name: str, start: str, end: str | None) -> None
     with deployed() as deployment:
         dates = range_dates(job, deployment.files(job), start, end)
         with watching() as watcher:
-            run = Run(job, dates[-1], deployment, Runner(observer=watcher))
-            result = forecast(run, dates)
+            run = deployment.run(job, dates[-1])
+            result = forecast(run, deployment, Runner(observer=watcher), dates)
         warn_of_gaps(result.preview)
-        data = _figures(run, result.preview) | _range(run, result)
+        data = _figures(run, result.preview) | _range(result)
         console.report(data, _range_lines(data))
     _raise_objection(result.preview)
 
@@ -85,22 +84,22 @@ def _figures(run: Run, seen: Preview) -> dict[str, Any]:
         "discovery": {
             "requests": found.requests,
             "units": found.units,
-            "cost": discovery_account(run).money(found.units),
+            "cost": seen.discovery_account.money(found.units),
             "skipped_sitemaps": found.skipped,
         },
         "rate": pacing.rate or None,
         "concurrency": pacing.concurrency,
         "limited_by": pacing.limit if pacing.seconds else None,
-        "budgets": [asdict(each) | {"left": each.left} for each in caps_of(run, seen.draft)],
+        "budgets": [asdict(each) | {"left": each.left} for each in seen.caps],
         "objection": str(seen.objection) if isinstance(seen.objection, MeteredFetchError) else None,
         "notes": [f"Skipped: {seen.objection}"] if isinstance(seen.objection, Skip) else [],
     }
 
 
-def _spend(run: Run, seen: Preview, *, pages: float, units: float, discoveries: float) -> dict[str, Any]:
+def _spend(seen: Preview, *, pages: float, units: float, discoveries: float) -> dict[str, Any]:
     """Discovery through another account has another price, and is stated apart."""
     account, found = seen.draft.account, seen.found
-    units = math.ceil(units + discoveries * found.units * (discovery_account(run).name == account.name))
+    units = math.ceil(units + discoveries * found.units * (seen.discovery_account.name == account.name))
     requests = math.ceil(pages + discoveries * found.requests)
     return {"pages": math.ceil(pages), "requests": requests, "units": units, "cost": account.money(units)}
 
@@ -109,7 +108,7 @@ def _one_run(run: Run, seen: Preview) -> dict[str, Any]:
     plan, daily = seen.draft.plan, run.schedule.runs_per_day(run.logical_date)
 
     def times(runs: float) -> dict[str, Any]:
-        return _spend(run, seen, pages=runs * plan.planned, units=runs * plan.units, discoveries=runs)
+        return _spend(seen, pages=runs * plan.planned, units=runs * plan.units, discoveries=runs)
 
     return {
         "logical_date": run.logical_date,
@@ -123,13 +122,13 @@ def _one_run(run: Run, seen: Preview) -> dict[str, Any]:
     }
 
 
-def _range(run: Run, result: Forecast) -> dict[str, Any]:
+def _range(result: Forecast) -> dict[str, Any]:
     pages, units = (sum(getattr(each, name) for each in result.runs) for name in ("pages", "units"))
     return {
         "runs": [each._asdict() for each in result.runs],
         "seconds": sum(each.seconds for each in result.runs),
         "discoveries": result.discoveries,
-        "total": _spend(run, result.preview, pages=pages, units=units, discoveries=result.discoveries),
+        "total": _spend(result.preview, pages=pages, units=units, discoveries=result.discoveries),
     }
 
 

@@ -1,4 +1,4 @@
-"""`status` and `dead-letters`: a job's runs, its gaps, and the commands that fill them."""
+"""`status`: a job's runs, its gaps, and the commands that fill them."""
 
 from __future__ import annotations
 
@@ -10,12 +10,11 @@ from typing import Any
 
 from metered_fetch.actions.status import Gaps, find_gaps, state_of
 from metered_fetch.cli.console import Console, counted, indented, iso, table
-from metered_fetch.cli.lookup import deployed, existing_run, open_job
-from metered_fetch.dataset import Dataset
+from metered_fetch.cli.lookup import deployed, open_job
 from metered_fetch.job.model import Job
+from metered_fetch.policy.run_states import RunState
 from metered_fetch.runs.ranges import read_range, stamps_within
 from metered_fetch.store.files.documents import Summary
-from metered_fetch.store.files.tables import DEAD_LETTERS_FILE
 
 _MOST_DATES_SHOWN = 20
 _FIGURES = {
@@ -48,23 +47,6 @@ def status(console: Console, name: str, start: str | None, end: str | None, last
         "run_commands": list(_run_commands(job, gaps)),
     }
     console.report(data, _lines(data))
-
-
-def dead_letters(console: Console, name: str, date: str) -> None:
-    job = open_job(name)
-    with deployed() as deployment:
-        run, summary = existing_run(job, deployment, date)
-        letters = Dataset(run.files.job.output, job.id).dead_letters(run.logical_date).to_pylist()
-        is_judged = run.files.folder.exists(DEAD_LETTERS_FILE)
-    columns = "url", "check", "attempts", "expected", "actual"
-    lines = [
-        *table(
-            ([letter[name] for name in columns] for letter in letters), ("URL", *map(str.title, columns[1:]))
-        ),
-        f"\nTo fetch them again: metered-fetch replay {run.date_option}",
-    ]
-    unjudged = f"That run has not been verified, so it has no dead letters yet. It is {summary.state} at {summary.stage}."
-    console.report(letters, lines if letters else ["No dead letters." if is_judged else unjudged])
 
 
 def backfill_command(dag_id: str, first: datetime, last: datetime) -> str:
@@ -115,6 +97,6 @@ def _lines(data: dict[str, Any]) -> Iterator[str]:
 
 
 def _state(run: dict[str, Any]) -> str:
-    if run["state"] in ("published", "skipped"):
+    if run["state"] in (RunState.PUBLISHED, RunState.SKIPPED):
         return str(run["state"])
     return f"{run['state']} at {run['stage']}" + " (earlier records stand)" * bool(run["is_published"])

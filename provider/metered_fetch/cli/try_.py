@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from decimal import Decimal
-from itertools import islice
 from typing import Any
 
-from metered_fetch.actions.fetch_urls import fetch_urls
-from metered_fetch.actions.plan import preview
+from metered_fetch.actions.try_pages import fetch_sample
 from metered_fetch.cli.console import Console, counted, facts, indented, priced, table
 from metered_fetch.cli.lookup import deployed, logical_date, open_job, typed_url
 from metered_fetch.cli.plan import warn_of_gaps
 from metered_fetch.cli.progress import watching
 from metered_fetch.dataset.text import plain
-from metered_fetch.errors import DiscoveryError, MeteredFetchError
+from metered_fetch.errors import MeteredFetchError
 from metered_fetch.parsing.reader import PageReader, Reading
-from metered_fetch.policy.urls import host_of, hostname_of
-from metered_fetch.runs.run import Run
+from metered_fetch.policy.urls import host_of
 from metered_fetch.runs.session_config import check_job
-from metered_fetch.stages.discover.named_urls import start_hosts
 from metered_fetch.traffic.outcomes import Settled
 from metered_fetch.traffic.runner import Runner
 
@@ -34,12 +29,8 @@ def try_pages(console: Console, name: str, urls: list[str], count: int, date: st
     check_job(job, None)
     reader = PageReader(job)
     with deployed() as deployment, watching() as watcher:
-        run = Run(job, logical_date(job, deployment, date), deployment, Runner(observer=watcher))
-        if urls:
-            hosts = [*start_hosts(run), *map(hostname_of, urls)]
-            results = fetch_urls(run, urls, purpose="try", named_hosts=hosts)
-        else:
-            results = _fetch_sample(run, count)
+        run = deployment.run(job, logical_date(job, deployment, date))
+        results = fetch_sample(run, deployment, Runner(observer=watcher), urls or count, warn_of_gaps)
         cost = deployment.account(job.connection).money(units := watcher.units)
     pages = [_described(each, reader, job.host_key(host_of(each.work.url))) for each in results]
     data = {"job": job.id, "pages": pages, "requests": watcher.requests, "units": units, "cost": cost}
@@ -49,19 +40,6 @@ def try_pages(console: Console, name: str, urls: list[str], count: int, date: st
             f"{len(failed):,} of {counted(len(pages), 'page')} failed ({', '.join(dict.fromkeys(failed))}). "
             "A run would not publish them. See whether the site or the job's `expect` and `fields` are at fault."
         )
-
-
-def _fetch_sample(run: Run, count: int) -> list[Settled]:
-    """Take the plan's first URLs, whether or not they are due or have changed."""
-    extract = run.job.extract.model_copy(update={"select": "all", "tiers": [], "limit": None})
-    job = run.job.model_copy(update={"extract": extract, "backfill": "live"})
-    seen = preview(replace(run, job=job), "try")
-    warn_of_gaps(seen)
-    if not (urls := [row.url for row in islice(seen.urls(), count)]):
-        raise seen.objection or DiscoveryError("The job has no URL that may be fetched. Give one to try.")
-    return fetch_urls(
-        run, urls, purpose="try", named_hosts=seen.found.named_hosts, robots=seen.draft.selection.robots
-    )
 
 
 def _described(settled: Settled, reader: PageReader, host_key: str | None) -> dict[str, Any]:

@@ -20,7 +20,6 @@ from metered_fetch.policy.budget import month_projection, spend_jumped
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.ranges import read_range
 from metered_fetch.runs.run import now
-from metered_fetch.runs.session_config import vendor_for
 from metered_fetch.store.files.layout import JobFiles
 from metered_fetch.store.governance import jobs_in
 from metered_fetch.store.state.job_entries import JobEntry
@@ -147,7 +146,7 @@ def _outlook(deployment: Deployment, account: Account | None, days: Counter[date
 
 def _vendor_usage(deployment: Deployment, account: Account) -> str | None:
     try:
-        if vendor_for(deployment, account).usage_call() is None:
+        if deployment.vendor(account).usage_call() is None:
             return None
         with using_airflow():
             from metered_fetch.hooks.fetch import MeteredFetchHook

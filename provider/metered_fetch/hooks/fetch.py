@@ -110,21 +110,21 @@ class MeteredFetchHook(HttpHook):
 
     def _settle(self, urls: list[str], settings: Mapping[str, Any], fresh: bool) -> list[Settled]:
         from metered_fetch.actions.fetch_urls import fetch_urls
-        from metered_fetch.runs.run import Run
         from metered_fetch.traffic.runner import Runner
 
         context = _task_context()
         job_id = self.job_id or (identity.task_job_id(context) if context else "hook")
-        run = Run(
+        run = self._deployment.run(
             job_for_urls(job_id, self.conn_id, urls, settings),
             identity.logical_date(context) if context else datetime.now(timezone.utc),
-            self._deployment,
-            Runner(task=identity.task_name(context) if context else "hook"),
         )
-        occasion = f"{run.runner.task} {run.stamp}" if context and not fresh else None
+        runner = Runner(task=identity.task_name(context) if context else "hook")
+        occasion = f"{runner.task} {run.stamp}" if context and not fresh else None
         # What was down at the last call may be up now.
         self._robots.unreachable.clear()
-        return fetch_urls(run, urls, purpose="hook", occasion=occasion, robots=self._robots)
+        return fetch_urls(
+            run, self._deployment, runner, urls, purpose="hook", occasion=occasion, robots=self._robots
+        )
 
     def test_connection(self) -> tuple[bool, str]:
         """Check the connection's settings and, where the vendor has a free call for it, its key."""
@@ -185,9 +185,7 @@ class MeteredFetchHook(HttpHook):
         raise SetupError(f"The call to {where} failed ({cause}). Check the connection's base URL.")
 
     def _vendor(self) -> Vendor:
-        from metered_fetch.runs.session_config import vendor_for
-
-        return vendor_for(self._deployment, self._deployment.account(self.conn_id))
+        return self._deployment.vendor(self._deployment.account(self.conn_id))
 
     @cached_property
     def _deployment(self) -> Deployment:

@@ -24,6 +24,8 @@ from metered_fetch.job.values import format_duration
 from metered_fetch.operators.identity import is_last_try, task_name
 
 if TYPE_CHECKING:
+    from metered_fetch.actions.run import Pipeline
+    from metered_fetch.runs.deployment import Deployment
     from metered_fetch.runs.run import Run
     from metered_fetch.store.files.documents import Summary
     from metered_fetch.traffic.runner import Runner
@@ -94,14 +96,16 @@ class RunOperator(BaseOperator):
     def load_job(self, context: Any) -> Job:
         raise NotImplementedError
 
-    def make_run(self, job: Job, runner: Runner, context: Any) -> Run:
+    def make_run(self, job: Job, deployment: Deployment, runner: Runner, context: Any) -> Run:
         raise NotImplementedError
 
-    def work(self, run: Run, context: Any) -> dict[str, Any]:
+    def work(self, pipeline: Pipeline, context: Any) -> dict[str, Any]:
         raise NotImplementedError
 
     def execute(self, context: Any) -> dict[str, Any]:
         # Imported here, as parsing a DAG must not pay for pyarrow, lxml and the HTTP client.
+        from metered_fetch.actions.run import Pipeline, refuse_future
+        from metered_fetch.airflow.deployment import current_deployment
         from metered_fetch.operators.observer import TaskObserver
         from metered_fetch.traffic.runner import Runner
 
@@ -115,7 +119,10 @@ class RunOperator(BaseOperator):
                     slice=seconds("fetch_slice"),
                     last_try=is_last_try(context),
                 )
-                return self.work(observer.follow(self.make_run(job, self._runner, context)), context)
+                deployment = current_deployment()
+                run = observer.follow(self.make_run(job, deployment, self._runner, context))
+                refuse_future(run)
+                return self.work(Pipeline(run, deployment, self._runner), context)
 
     def on_kill(self) -> None:
         if self._runner is not None:

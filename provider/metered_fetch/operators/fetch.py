@@ -19,6 +19,8 @@ from metered_fetch.operators.parameters import url_list
 from metered_fetch.operators.source import job_for_urls
 
 if TYPE_CHECKING:
+    from metered_fetch.actions.run import Pipeline
+    from metered_fetch.runs.deployment import Deployment
     from metered_fetch.runs.run import Run
     from metered_fetch.traffic.runner import Runner
 
@@ -91,15 +93,10 @@ class MeteredFetchOperator(RunOperator):
         job = job_for_urls(job_id if index is None else f"{job_id}.{index}", self.conn_id, urls, settings)
         return within_slots(job, self.pool_slots)
 
-    def make_run(self, job: Job, runner: Runner, context: Any) -> Run:
-        from metered_fetch.airflow.deployment import current_deployment
-        from metered_fetch.runs.run import Run
-
-        return Run(
+    def make_run(self, job: Job, deployment: Deployment, runner: Runner, context: Any) -> Run:
+        return deployment.run(
             job,
-            identity.logical_date(context),
-            current_deployment(),
-            runner,
+            identity.run_date(context, deployment.files(job)),
             # Whether the DAG's runs overlap is the DAG's affair, so they take no turns and none is overtaken.
             kind="backfill",
             urls=sorted(set(self._urls())),
@@ -107,12 +104,12 @@ class MeteredFetchOperator(RunOperator):
             next_due=_next_due(job, context),
         )
 
-    def work(self, run: Run, context: Any) -> dict[str, Any]:
-        from metered_fetch.actions.run import run_all
+    def work(self, pipeline: Pipeline, context: Any) -> dict[str, Any]:
         from metered_fetch.runs.claims import require_same_urls
 
+        run = pipeline.run
         require_same_urls(run, way_out=f"Use another logical date or `job_id`, or delete {run.files.folder}.")
-        return {**publication(run, run_all(run)), "run_folder": str(run.files.folder)}
+        return {**publication(run, pipeline.run_all()), "run_folder": str(run.files.folder)}
 
     def _urls(self) -> list[str]:
         return url_list(self.urls, "`urls`") or []

@@ -5,9 +5,12 @@ from __future__ import annotations
 import hashlib
 import re
 from datetime import datetime
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from metered_fetch.job.cron import as_utc
+
+if TYPE_CHECKING:
+    from metered_fetch.store.files.layout import JobFiles
 
 
 def run_type(context: Any) -> str:
@@ -23,6 +26,19 @@ def run_kind(context: Any) -> Literal["scheduled", "manual", "backfill"]:
 def logical_date(context: Any) -> datetime:
     """On Airflow 3 a manual or asset-triggered run may have no logical date."""
     return as_utc(context["dag_run"].logical_date or context["dag_run"].run_after)
+
+
+def run_date(context: Any, files: JobFiles) -> datetime:
+    """Return the time that the DAG run fires. Under an interval timetable that is the end of its interval."""
+    from metered_fetch.store.files.documents import Opening
+    from metered_fetch.store.files.layout import stamp_of
+
+    start, end = logical_date(context), context["dag_run"].data_interval_end
+    if run_kind(context) == "manual" or end is None or as_utc(end) <= start:
+        return start
+    # A stored run goes on where it is, or its pages would be bought again.
+    stored = Opening.load(files.run(stamp_of(start)))
+    return start if stored and not stored.dated_by_fire_time else as_utc(end)
 
 
 def map_index(context: Any) -> int | None:

@@ -21,14 +21,12 @@ def dag_params() -> dict[str, Any]:
         "date": Param(
             None,
             type=["null", "string"],
-            description="Work on the run of this day or ISO time, instead of starting a new one.",
+            description="Work on the run of this day or time, instead of starting a new one.",
         ),
         "replay": Param(
             False, type="boolean", description="Fetch that run's dead letters again, and republish."
         ),
-        "accept": Param(
-            False, type="boolean", description="Overrule the drift that the run was refused for."
-        ),
+        "accept": Param(False, type="boolean", description="Overrule what that run was refused for."),
         "urls": Param(
             None,
             type=["null", "array"],
@@ -59,6 +57,11 @@ class Parameters:
             if name not in declared and (hint := did_you_mean(name, _NAMES)):
                 raise MeteredFetchError(f"This run has the unknown parameter {name!r}{hint}")
         given = {**context["params"], **conf}
+        for name in ("replay", "accept"):
+            if given[name] is True and not (given["date"] or "").strip():
+                raise MeteredFetchError(
+                    f"`{name}` is for an earlier run. Name that with the parameter `date`."
+                )
         return cls(
             date=(given["date"] or "").strip() or None,
             replay=given["replay"] is True,

@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any
 from airflow.providers.common.compat.sdk import AirflowSkipException, Asset
 
 from metered_fetch.airflow.version_compat import AIRFLOW_V_3_0_PLUS
-from metered_fetch.errors import MeteredFetchError, Skip
+from metered_fetch.errors import Skip
 from metered_fetch.job.model import Job
 from metered_fetch.operators.base import RunOperator, counts_of, publication, within_slots
-from metered_fetch.operators.identity import logical_date, run_kind
+from metered_fetch.operators.identity import logical_date, run_date, run_kind
 from metered_fetch.operators.parameters import Parameters
 from metered_fetch.operators.source import JobLike, JobSource
 
 if TYPE_CHECKING:
+    from metered_fetch.actions.run import Pipeline
     from metered_fetch.runs.deployment import Deployment
     from metered_fetch.runs.run import Run
     from metered_fetch.traffic.runner import Runner
@@ -42,28 +43,16 @@ class StageOperator(RunOperator):
     def load_job(self, context: Any) -> Job:
         return self.job.beside(context["dag"].fileloc).load()
 
-    def make_run(self, job: Job, runner: Runner, context: Any) -> Run:
-        from metered_fetch.airflow.deployment import current_deployment
-        from metered_fetch.runs.run import Run
-
-        asked, deployment = Parameters.of(context), current_deployment()
+    def make_run(self, job: Job, deployment: Deployment, runner: Runner, context: Any) -> Run:
+        asked = Parameters.of(context)
         if asked.urls == []:
             raise Skip("The list of URLs that started this run is empty.")
-        run = Run(
+        return deployment.run(
             within_slots(job, self.pool_slots) if self.pool == job.fetch.pool else job,
             _date_of_run(job, deployment, runner, asked, context),
-            deployment,
-            runner,
             kind=run_kind(context),
             urls=asked.urls,
-            accept=asked.accept,
-            replay=context["dag_run"].run_id if asked.replay else None,
         )
-        if asked.replay and not run.is_frozen:
-            raise MeteredFetchError(
-                f"Run {run.stamp} has fetched nothing to replay. Name an earlier run with the parameter `date`."
-            )
-        return run
 
 
 def _skip_what_follows(task: Any, dag_run: Any) -> None:
@@ -86,7 +75,7 @@ def _date_of_run(
         return resolve_date(job, deployment.files(job), asked.date)
     if asked.by_event or asked.urls:
         return claim_second(job, deployment, runner, logical_date(context), context["dag_run"].run_id)
-    return logical_date(context)
+    return run_date(context, deployment.files(job))
 
 
 class LaneOperator(StageOperator):
@@ -99,72 +88,73 @@ class LaneOperator(StageOperator):
         super().__init__(job=job, **kwargs)
         self.lane = lane
 
-    def work(self, run: Run, context: Any) -> dict[str, Any]:
+    def work(self, pipeline: Pipeline, context: Any) -> dict[str, Any]:
         # `fetch.workers` may have been lowered since the run began. The other lanes then take everything.
-        return self.work_on_lane(run) if self.lane < run.job.fetch.workers else {}
+        return self.work_on_lane(pipeline) if self.lane < pipeline.run.job.fetch.workers else {}
 
-    def work_on_lane(self, run: Run) -> dict[str, Any]:
+    def work_on_lane(self, pipeline: Pipeline) -> dict[str, Any]:
         raise NotImplementedError
 
 
 class DiscoverOperator(StageOperator):
     """Reads the job's sitemaps, feeds, listings and lists."""
 
-    def work(self, run: Run, context: Any) -> dict[str, Any]:
+    def work(self, pipeline: Pipeline, context: Any) -> dict[str, Any]:
+        from metered_fetch.actions.accept import accept
+        from metered_fetch.actions.replay import replay
         from metered_fetch.runs.claims import require_same_urls
-        from metered_fetch.stages.discover.stage import discover
 
+        run, asked, dag_run_id = pipeline.run, Parameters.of(context), context["dag_run"].run_id
+        if asked.accept:
+            accept(pipeline, dag_run_id)
+        if asked.replay:
+            return {"dead_letters": replay(pipeline, dag_run_id)}
         if run.urls:
             require_same_urls(
                 run, way_out="Leave out the parameter `date`, so that they get a run of their own."
             )
-        return discover(run)
+        return pipeline.discover()
 
 
 class ExtractOperator(StageOperator):
     """Makes and prices the plan."""
 
-    def work(self, run: Run, context: Any) -> dict[str, Any]:
-        from metered_fetch.stages.extract.stage import extract
+    def work(self, pipeline: Pipeline, context: Any) -> dict[str, Any]:
 
-        return extract(run)
+        return pipeline.extract()
 
 
 class FetchOperator(LaneOperator):
     """Gets the lane's pages that the run does not have yet."""
 
-    def work_on_lane(self, run: Run) -> dict[str, Any]:
-        from metered_fetch.stages.fetch.stage import fetch
+    def work_on_lane(self, pipeline: Pipeline) -> dict[str, Any]:
 
-        return fetch(run, self.lane)
+        return pipeline.fetch(self.lane)
 
 
 class ParseOperator(LaneOperator):
     """Reads the fields from the lane's stored pages. Sends no request."""
 
-    def work_on_lane(self, run: Run) -> dict[str, Any]:
-        from metered_fetch.stages.parse.stage import parse
+    def work_on_lane(self, pipeline: Pipeline) -> dict[str, Any]:
 
-        return parse(run, self.lane)
+        return pipeline.parse(self.lane)
 
 
 class VerifyOperator(StageOperator):
     """Fails unless the run is good enough to publish."""
 
-    def work(self, run: Run, context: Any) -> dict[str, Any]:
-        from metered_fetch.stages.verify.stage import verify
+    def work(self, pipeline: Pipeline, context: Any) -> dict[str, Any]:
 
-        return verify(run)
+        return pipeline.verify()
 
 
 class PublishOperator(StageOperator):
     """Puts the records in place, and describes them in the events of its outlets."""
 
-    def work(self, run: Run, context: Any) -> dict[str, Any]:
-        from metered_fetch.stages.publish.stage import publish
+    def work(self, pipeline: Pipeline, context: Any) -> dict[str, Any]:
 
-        summary = publish(run)
+        summary = pipeline.publish()
         for outlet in self.outlets:
             if isinstance(outlet, Asset):
-                context["outlet_events"][outlet].extra = publication(run, summary)
+                context["outlet_events"][outlet].extra = publication(pipeline.run, summary)
         return counts_of(summary)

@@ -14,9 +14,10 @@ from urllib.parse import unquote
 
 from metered_fetch.job.sections import Expect, PageExpect
 from metered_fetch.policy.envelope import Envelope
+from metered_fetch.policy.reasons import Check
 from metered_fetch.policy.urls import hostname_of, origin_of, path_of
 
-GONE = "gone"
+GONE = Check.GONE
 RUN_CHECKS_FROM = 20
 EARLY_STOP_SAMPLE = 200
 EARLY_STOP_SHARE = 0.95
@@ -31,6 +32,7 @@ class Miss(NamedTuple):
     """A check that did not hold."""
 
     check: str
+    """A `Check`, or a field's."""
     expected: str
     actual: str
 
@@ -43,16 +45,16 @@ def check_page(
         return miss
     if not (page.status in expect.status if expect.status else 200 <= page.status < 300):
         wanted = " or ".join(map(str, expect.status)) or "2xx"
-        return Miss(GONE if page.status in (404, 410) else "status", wanted, str(page.status))
+        return Miss(Check.GONE if page.status in (404, 410) else Check.STATUS, wanted, str(page.status))
     regions = [name.lower() for name in expect.region or ([region] if region else [])]
     if regions and "any" not in regions and (page.region_used or "").lower() not in regions:
-        return Miss("region_used", " or ".join(regions), page.region_used or "none reported")
+        return Miss(Check.REGION_USED, " or ".join(regions), page.region_used or "none reported")
     if expect.content_type:
         actual = _media_type(page.content_type or "")
         if not any(fnmatchcase(actual, _media_type(wanted)) for wanted in expect.content_type):
-            return Miss("content_type", " or ".join(expect.content_type), actual or "none reported")
+            return Miss(Check.CONTENT_TYPE, " or ".join(expect.content_type), actual or "none reported")
     if page.bytes < expect.min_bytes:
-        return Miss("bytes", f"at least {expect.min_bytes}", str(page.bytes))
+        return Miss(Check.BYTES, f"at least {expect.min_bytes}", str(page.bytes))
     return _check_text(page.text, expect) if expect.contains or expect.not_contains else None
 
 
@@ -64,9 +66,9 @@ def _check_final_url(page: Envelope, expect: PageExpect, owns: Callable[[str], b
     final_url = page.final_url or page.url
     if expect.final_url is not None:
         matches = re.search(expect.final_url, final_url)
-        return None if matches else Miss("final_url", f"a match for {expect.final_url}", final_url)
+        return None if matches else Miss(Check.FINAL_URL, f"a match for {expect.final_url}", final_url)
     if final_url != page.url and not owns(hostname_of(final_url)):
-        return Miss("final_url", "a page on the job's sites (see extract.allow_hosts)", final_url)
+        return Miss(Check.FINAL_URL, "a page on the job's sites (see extract.allow_hosts)", final_url)
     return None
 
 
@@ -77,10 +79,10 @@ def _check_text(text: str, expect: PageExpect) -> Miss | None:
 
     for phrase in expect.contains:
         if not holds(phrase):
-            return Miss("contains", f"the text {phrase!r}", "not found")
+            return Miss(Check.CONTAINS, f"the text {phrase!r}", "not found")
     for phrase in expect.not_contains:
         if holds(phrase):
-            return Miss("contains", f"no text {phrase!r}", "found")
+            return Miss(Check.CONTAINS, f"no text {phrase!r}", "found")
     return None
 
 
@@ -104,7 +106,7 @@ def lost_date(asked: str, final_url: str | None, day: date) -> Miss | None:
 
     if final_url is None or has_date(_path_and_query(final_url)) or not has_date(_path_and_query(asked)):
         return None
-    return Miss("final_url", f"a page of {day} (state expect.final_url if this is one)", final_url)
+    return Miss(Check.FINAL_URL, f"a page of {day} (state expect.final_url if this is one)", final_url)
 
 
 def _path_and_query(url: str) -> str:
@@ -131,12 +133,12 @@ def tolerated_gone(expect: Expect, urls: int, good: int) -> int:
 
 def crowded_landing(count: int, landed: str | None) -> Miss:
     expected = "a page of its own, not a wall in front of the site"
-    return Miss("final_url", expected, f"{count:,} URLs landing on {landed}")
+    return Miss(Check.FINAL_URL, expected, f"{count:,} URLs landing on {landed}")
 
 
 def crowded_body(count: int) -> Miss:
     expected = "a body of its own, not a challenge or error page"
-    return Miss("identical_bodies", expected, f"{count:,} URLs with one body")
+    return Miss(Check.IDENTICAL_BODIES, expected, f"{count:,} URLs with one body")
 
 
 class Sampled(NamedTuple):
@@ -164,7 +166,7 @@ class FailureSample:
         if len(self.pages) != self.sample:
             return None
         failures = list(self._failures())
-        gone = sum(miss.check == GONE for _, miss in failures)
+        gone = sum(miss.check == Check.GONE for _, miss in failures)
         too_many_gone = gone > self.expect.max_gone * self.sample
         hopeless = too_many_gone or len(failures) - gone > tolerated_failures(self.expect, self.sample - gone)
         return failures if hopeless and len(failures) >= EARLY_STOP_SHARE * self.sample else None

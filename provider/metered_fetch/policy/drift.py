@@ -9,6 +9,7 @@ from statistics import median
 from metered_fetch.job.sections import Expect
 from metered_fetch.policy.checks import RUN_CHECKS_FROM
 from metered_fetch.policy.findings import Finding
+from metered_fetch.policy.reasons import Check, field_check
 
 BASELINE_RUNS = 5
 
@@ -27,7 +28,7 @@ def url_count_drift(found: int, recent: Sequence[int], expect: Expect) -> Findin
     usual = median(recent) if recent else 0
     if usual < RUN_CHECKS_FROM or found >= usual * (1 - expect.max_drop):
         return None
-    return Finding("url_count", f"about {usual:,.0f} URLs, as in recent runs", f"{found:,}")
+    return Finding(Check.URL_COUNT, f"about {usual:,.0f} URLs, as in recent runs", f"{found:,}")
 
 
 def profile_drift(now: Profile, recent: Sequence[Profile], expect: Expect) -> Iterator[Finding]:
@@ -36,15 +37,17 @@ def profile_drift(now: Profile, recent: Sequence[Profile], expect: Expect) -> It
         return
     usual = median(profile.median_bytes for profile in recent)
     if now.median_bytes < usual * (1 - expect.max_drop):
-        yield Finding("bytes", f"a median of about {usual:,.0f}, as before", f"{now.median_bytes:,.0f}")
+        yield Finding(Check.BYTES, f"a median of about {usual:,.0f}, as before", f"{now.median_bytes:,.0f}")
     for name, rate in now.fill_rates.items():
         rates = [profile.fill_rates[name] for profile in recent if name in profile.fill_rates]
         if rates and _fill_dropped(rate, median(rates), now.pages, expect.max_drop):
-            yield Finding(name, f"a fill rate of about {median(rates):.0%}, as before", f"{rate:.0%}")
+            yield Finding(
+                field_check(name), f"a fill rate of about {median(rates):.0%}, as before", f"{rate:.0%}"
+            )
     for name, value in now.medians.items():
         values = [profile.medians[name] for profile in recent if name in profile.medians]
         if values and abs(value - median(values)) > abs(median(values)) * expect.max_shift[name]:
-            yield Finding(name, f"a median of about {median(values):g}, as before", f"{value:g}")
+            yield Finding(field_check(name), f"a median of about {median(values):g}, as before", f"{value:g}")
 
 
 def _fill_dropped(rate: float, usual: float, pages: int, max_drop: float) -> bool:
@@ -61,4 +64,4 @@ def vanished_fields(now: Profile, recent: Sequence[Profile]) -> Iterator[Finding
         if rate == 0 and min(pages, now.pages) >= RUN_CHECKS_FROM:
             usual = sum(share * count for share, count in weighed) / pages
             if usual >= 0.9:
-                yield Finding(name, f"a fill rate of about {usual:.0%}, as before", "0%")
+                yield Finding(field_check(name), f"a fill rate of about {usual:.0%}, as before", "0%")

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from metered_fetch.policy.checks import Miss
+from metered_fetch.policy.reasons import Remedy
 
 EXAMPLES = 3
 MOST_FINDINGS = 50
@@ -54,5 +55,7 @@ class Findings:
         return sorted(self._findings.values(), key=lambda finding: -finding.count)[:MOST_FINDINGS]
 
 
-def listed(findings: Iterable[Finding]) -> str:
-    return "".join(f"\n  - {finding}" for finding in findings)
+def refusal_text(cause: str, findings: Iterable[Finding], remedies: Iterable[Remedy], run_option: str) -> str:
+    """Word a refusal: why, what was found, and the ways out. `run_option` names the run on the command line."""
+    found = (f"  - {finding}" for finding in findings)
+    return "\n".join([f"{cause}:", *found, *(remedy.advice(run_option) for remedy in remedies)])

@@ -7,6 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from metered_fetch.policy.findings import Finding
+from metered_fetch.policy.run_states import RunState
 from metered_fetch.report.charts import Timeline
 from metered_fetch.report.rendering import environment
 from metered_fetch.report.traffic import Traffic
@@ -47,7 +48,7 @@ class RunReport:
             traffic,
             Timeline(traffic) if traffic.buckets else None,
             list(islice(read_dead_letters(files), min(summary.dead_letters, DEAD_LETTERS_SHOWN))),
-            published_earlier=summary.state != "published" and files.is_published,
+            published_earlier=summary.state is not RunState.PUBLISHED and files.is_published,
         )
 
     @property
@@ -67,13 +68,13 @@ class RunReport:
         steps = [Step("Discovered", summary.discovered, {}), Step("Planned", summary.planned, left_out)]
         if self.is_judged:
             steps.append(Step("Good", summary.good, {why: count for why, count in failed.items() if count}))
-        return [*steps, Step("Published", summary.good if summary.state == "published" else 0, {})]
+        return [*steps, Step("Published", summary.good if summary.state is RunState.PUBLISHED else 0, {})]
 
     @property
     def checks(self) -> list[tuple[str, Finding]]:
         """Return each finding once, with what came of it."""
         summary = self.summary
-        failed = summary.failed_checks if summary.state != "published" else []
+        failed = summary.failed_checks if summary.state is not RunState.PUBLISHED else []
         return [
             *(("failed", each) for each in failed),
             *(("tolerated", each) for each in summary.page_failures if each not in failed),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from datetime import date, datetime, time, timedelta
 from itertools import islice
 
@@ -33,10 +34,10 @@ def resolve_date(job: Job, files: JobFiles, text: str) -> datetime:
     if not times:
         raise MeteredFetchError(
             f"{job.id} has no run and no scheduled time on {when}. Give a time, such as the next scheduled "
-            f"one: {_spelled(next(schedule.between(start, start + timedelta(days=3700))))}."
+            f"one: {spelled(next(schedule.between(start, start + timedelta(days=3700))))}."
         )
     if len(times) > 1:
-        listed = ", ".join(map(_spelled, times[:_MOST_LISTED])) + (", ..." if times[_MOST_LISTED:] else "")
+        listed = ", ".join(map(spelled, times[:_MOST_LISTED])) + (", ..." if times[_MOST_LISTED:] else "")
         what = "runs" if runs else "scheduled times"
         raise MeteredFetchError(f"{job.id} has several {what} on {when}. Give one of them: {listed}")
     return times[0]
@@ -44,7 +45,8 @@ def resolve_date(job: Job, files: JobFiles, text: str) -> datetime:
 
 def read_date(text: str, timezone: str) -> date:
     """Return a day, or a moment in UTC to the second."""
-    text = text.strip()
+    # The dashboard prints a time as "2026-12-01 02:00 UTC".
+    text = re.sub(r"(?i)(?<=\d)\s*(UTC|GMT)$", "Z", " ".join(text.split()))
     try:
         # Pendulum would also take "now", a bare year, and a month as its first day.
         when = pendulum.parse(text, exact=True, tz=timezone) if len(text) >= 8 else None
@@ -59,5 +61,5 @@ def read_date(text: str, timezone: str) -> date:
     return date(when.year, when.month, when.day)
 
 
-def _spelled(moment: datetime) -> str:
+def spelled(moment: datetime) -> str:
     return f"{moment:%Y-%m-%dT%H:%M:%SZ}"

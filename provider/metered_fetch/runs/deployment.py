@@ -1,20 +1,28 @@
-"""What the stages need from their surroundings. The Airflow surface supplies it."""
+"""What the stages need from the installation that they run in. The Airflow surface supplies it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from metered_fetch import __version__
 from metered_fetch.job.account import Account
 from metered_fetch.job.model import Job
 from metered_fetch.job.sections import DIRECT
+from metered_fetch.policy.scope import Scope
+from metered_fetch.runs.run import Run
 from metered_fetch.store.files.folder import Folder
 from metered_fetch.store.files.layout import JobFiles
 from metered_fetch.store.governance import require_governed
 from metered_fetch.store.outages import OUTAGE_TIMEOUT
 from metered_fetch.store.state.database import Database
+from metered_fetch.store.state.ledger import Ledger
+
+if TYPE_CHECKING:
+    from metered_fetch.vendors.base import Vendor
 
 DEFAULT_USER_AGENT = f"metered-fetch/{__version__}"
 
@@ -41,6 +49,23 @@ class Deployment:
 
     def account(self, conn_id: str | None) -> Account:
         return Account() if conn_id in (None, DIRECT) else self.find_account(str(conn_id))
+
+    def vendor(self, account: Account, scope: Scope | None = None) -> Vendor:
+        # Imported here, as reading a job's files needs no HTTP client.
+        from metered_fetch.vendors.registry import make_vendor
+
+        return make_vendor(account, user_agent=self.user_agent, trusts=(scope or Scope((), ())).trusts)
+
+    def discovery_account(self, job: Job) -> Account:
+        return self.account(job.discover.connection or job.connection)
+
+    def ledger(self, job: Job, name: str, account: Account) -> Ledger:
+        """Return the budgets of a run, by its stamp, or of requests outside any run."""
+        return Ledger(self.database, job.id, name, job.budget, account)
+
+    def run(self, job: Job, logical_date: datetime, **how: Any) -> Run:
+        """Return a run to work on. `how` are its optional fields."""
+        return Run(job, logical_date, self.governed_files(job), self.macros, **how)
 
     def files(self, job: Job) -> JobFiles:
         """Return a job's files, for reading."""

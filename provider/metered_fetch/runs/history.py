@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from metered_fetch.policy.drift import BASELINE_RUNS
+from metered_fetch.policy.run_states import RunState, Stage
 from metered_fetch.policy.selection import Known
 from metered_fetch.runs.run import Run
 from metered_fetch.store.files.documents import Published, Summary
@@ -41,7 +42,7 @@ def failures_of_refused_run(run: Run) -> frozenset[str]:
     if (
         stamp is None
         or summary is None
-        or (summary.state, summary.stage) != ("failed", "verify")
+        or (summary.state, summary.stage) != (RunState.FAILED, Stage.VERIFY)
         or not summary.good
     ):
         return frozenset()

@@ -15,8 +15,9 @@ from metered_fetch.job.values import format_duration
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.run import Run, now
 from metered_fetch.store.files.documents import Summary
-from metered_fetch.store.files.layout import moment_of, stamp_at
+from metered_fetch.store.files.layout import moment_of, stamp_at, stamp_of
 from metered_fetch.store.state import run_index
+from metered_fetch.store.state.database import Database
 from metered_fetch.store.state.ledger import Ledger
 from metered_fetch.traffic.runner import Incident, Observer
 from metered_fetch.traffic.session import Session
@@ -25,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 def announce(
-    deployment: Deployment,
+    database: Database,
     observer: Observer,
     name: str,
     incident: Incident,
@@ -33,30 +34,30 @@ def announce(
     filed_under: str | None = None,
 ) -> None:
     holder = filed_under or incident.job
-    if not observer.takes_incidents or not run_index.open_incident(deployment.database, holder, name):
+    if not observer.takes_incidents or not run_index.open_incident(database, holder, name):
         return
     try:
         observer.incident(incident)
     except Exception:
         # A broken notifier must not fail the run, and the next occasion tries again.
         log.exception("Could not send the alert %r.", incident.subject)
-        run_index.close_incidents(deployment.database, holder, name)
+        run_index.close_incidents(database, holder, name)
 
 
-def run_failed(run: Run, summary: Summary, error: BaseException) -> None:
+def run_failed(database: Database, observer: Observer, summary: Summary, error: BaseException) -> None:
     """Runs that fail the same way one after another are one incident, which a published run ends."""
-    checks = sorted({finding.check for finding in summary.failed_checks})
-    subject = f"{run.job.id} failed in {summary.stage}" + (f": {', '.join(checks)}" if checks else "")
-    incident = Incident("failed", run.job.id, run.stamp, subject, summary.reason or "")
-    announce(run.deployment, run.runner.observer, f"trouble {type(error).__name__} {checks}", incident)
+    checks = sorted({str(finding.check) for finding in summary.failed_checks})
+    subject = f"{summary.job} failed in {summary.stage}" + (f": {', '.join(checks)}" if checks else "")
+    incident = Incident("failed", summary.job, stamp_of(summary.logical_date), subject, summary.reason or "")
+    announce(database, observer, f"trouble {type(error).__name__} {checks}", incident)
 
 
-def run_published(run: Run) -> None:
-    run_index.close_incidents(run.deployment.database, run.job.id, "trouble ")
+def run_published(database: Database, job_id: str) -> None:
+    run_index.close_incidents(database, job_id, "trouble ")
 
 
 @contextmanager
-def watching_outages(run: Run, session: Session) -> Iterator[None]:
+def watching_outages(run: Run, database: Database, observer: Observer, session: Session) -> Iterator[None]:
     told: set[str] = set()
 
     def look() -> None:
@@ -69,9 +70,7 @@ def watching_outages(run: Run, session: Session) -> Iterator[None]:
                     f"The last request ended in: {health.last_failure}. The run waits, and goes on by itself."
                 )
                 incident = Incident("outage", run.job.id, run.stamp, subject, text)
-                sender.submit(
-                    announce, run.deployment, run.runner.observer, f"trouble outage {health.name}", incident
-                )
+                sender.submit(announce, database, observer, f"trouble outage {health.name}", incident)
 
     # A notifier may be slow, and other hosts' requests must not wait for it.
     with ThreadPoolExecutor(1, thread_name_prefix="metered-fetch-alert") as sender:
@@ -82,7 +81,7 @@ def watching_outages(run: Run, session: Session) -> Iterator[None]:
             look()
 
 
-def check_budgets(run: Run, ledger: Ledger) -> None:
+def check_budgets(run: Run, observer: Observer, ledger: Ledger) -> None:
     for usage in ledger.caps():
         if usage.period == "per_run" or usage.spent < run.job.alerts.budget_at * usage.cap:
             continue
@@ -94,7 +93,7 @@ def check_budgets(run: Run, ledger: Ledger) -> None:
         # Filed under its holder, so that ten jobs on one account send one message.
         name, holder = f"budget {usage.period} {period} {usage.cap}", usage.holder
         incident = Incident("budget", run.job.id, run.stamp, subject, text)
-        announce(run.deployment, run.runner.observer, name, incident, filed_under=holder)
+        announce(ledger.database, observer, name, incident, filed_under=holder)
 
 
 def stale_from(job: Job, last_published: datetime) -> datetime | None:
@@ -125,6 +124,9 @@ def check_freshness(job: Job, deployment: Deployment, observer: Observer) -> boo
     text = f"Its newest published run is {published}." if published else "It has never been published."
     text += f" Check that the DAG is not paused, then see `metered-fetch status {job.path or job.id}`."
     announce(
-        deployment, observer, "trouble stale", Incident("stale", job.id, None, f"{job.id} is {age} old", text)
+        deployment.database,
+        observer,
+        "trouble stale",
+        Incident("stale", job.id, None, f"{job.id} is {age} old", text),
     )
     return True

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from metered_fetch.runs.run import Run
 from metered_fetch.store.files.documents import Replay
+from metered_fetch.store.files.layout import RunFiles
 from metered_fetch.store.files.tables import replay_name
 
 
-def current_round(run: Run) -> int:
-    replay = Replay.load(run.files)
+def current_round(files: RunFiles) -> int:
+    replay = Replay.load(files)
     return replay.round if replay else 0
 
 
-def replayed_positions(run: Run) -> tuple[int, frozenset[int]]:
+def replayed_positions(files: RunFiles) -> tuple[int, frozenset[int]]:
     """Return the current round, and the positions in the plan that it fetches again."""
-    if not (round_number := current_round(run)):
+    if not (round_number := current_round(files)):
         return 0, frozenset()
-    return round_number, frozenset(
-        run.files.folder.read_table(replay_name(round_number))["position"].to_pylist()
-    )
+    return round_number, frozenset(files.folder.read_table(replay_name(round_number))["position"].to_pylist())

@@ -7,22 +7,27 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from metered_fetch.job.model import Job
 from metered_fetch.policy.checks import crowded_body, crowded_landing, most_alike
 from metered_fetch.policy.findings import Finding
+from metered_fetch.policy.reasons import Check
 from metered_fetch.runs.replays import current_round
-from metered_fetch.runs.run import Run
-from metered_fetch.stages.parse.stage import parse_settings
+from metered_fetch.runs.run import Run, digest
 from metered_fetch.store.files.documents import Parsed, Plan
 from metered_fetch.store.files.folder import BATCH_ROWS, to_rows
 from metered_fetch.store.files.tables import Planned, Result, read_planned
-from metered_fetch.traffic.work import DISALLOWED
 
 _SLIM = ["position", "check", "bytes", "content", "filled", "records", "landing", "body_hash"]
 
 
+def parse_settings(job: Job) -> str:
+    stated = job.model_dump(mode="json", include={"expect", "fields", "items", "parser", "hosts"})
+    return digest(stated, job.extract.allow_hosts, job.fetch.workers)
+
+
 def parsed_lanes(run: Run) -> list[Parsed] | None:
     """Return every lane's parsed output, or None if any was made with other settings or before a replay."""
-    wanted = parse_settings(run.job), current_round(run)
+    wanted = parse_settings(run.job), current_round(run.files)
     lanes = [Parsed.load(run.files, str(lane)) for lane in range(run.job.fetch.workers)]
     current = [lane for lane in lanes if lane is not None and (lane.settings, lane.round) == wanted]
     return current if len(current) == len(lanes) else None
@@ -34,8 +39,13 @@ class Results:
         self._run, self._parsed, self._plan = run, parsed, Plan.require(run.files)
         lanes = (run.files.folder.read_table(lane.results, _SLIM) for lane in parsed)
         self._table = pa.concat_tables(lanes).combine_chunks()
-        self._landings = self._crowds("landing", "final_url")
-        self._bodies = self._crowds("body_hash", "identical_bodies")
+        self._landings = self._crowds("landing", Check.FINAL_URL)
+        self._bodies = self._crowds("body_hash", Check.IDENTICAL_BODIES)
+
+    @property
+    def has_crowds(self) -> bool:
+        """Many URLs land on one page or share one body, which the user may accept."""
+        return bool(self._landings or self._bodies)
 
     def in_plan_order(self) -> Iterator[tuple[Planned, Result]]:
         """Yield every planned URL with its result, of which only the figures are filled in."""
@@ -60,10 +70,10 @@ class Results:
                 yield from (
                     self._judged(each)
                     for each in map(Result._make, to_rows(failed))
-                    if each.check != DISALLOWED
+                    if each.check != Check.ROBOTS
                 )
 
-    def _crowds(self, column: str, check: str) -> dict[object, int]:
+    def _crowds(self, column: str, check: Check) -> dict[object, int]:
         counts = pc.value_counts(self._table[column].drop_null())
         limit = most_alike(self._run.job.expect, self._plan.planned, self._plan.eligible)
         crowded = counts.filter(pc.greater(counts.field("counts"), limit))

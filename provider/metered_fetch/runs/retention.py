@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import time
 
-from metered_fetch.runs.run import Run
+import pyarrow.compute as pc
+
 from metered_fetch.store.files.attempts import segment_time
 from metered_fetch.store.files.documents import Summary
+from metered_fetch.store.files.layout import JobFiles, RunFiles
 
 _MEMO = "pruned.json"
 
 
-def prune_pages(run: Run) -> None:
-    if run.job.keep_pages is None:
+def prune_pages(files: JobFiles, keep_pages: float | None, *, sparing: str) -> None:
+    if keep_pages is None:
         return
-    files, cutoff = run.job_files, time.time() - run.job.keep_pages
+    cutoff = time.time() - keep_pages
     # Remembered, so that years of emptied runs are not listed again at every publish.
     emptied = set(files.history.read_json(_MEMO) or ())
-    for stamp in set(files.run_stamps()) - emptied - {run.stamp}:
+    for stamp in set(files.run_stamps()) - emptied - {sparing}:
         summary = Summary.load(files.run(stamp))
-        if summary is not None and summary.state in ("running", "waiting", "interrupted"):
+        if summary is not None and not summary.state.has_ended:
             continue
         pages = files.run(stamp).log.pages
         names = pages.names()
@@ -29,3 +31,16 @@ def prune_pages(run: Run) -> None:
         if names and expired == names:
             emptied.add(stamp)
     files.history.write_json(_MEMO, sorted(emptied))
+
+
+def has_lost_pages(files: RunFiles) -> bool:
+    """Say whether a published run lacks any page that it was made from."""
+    if not files.is_published:
+        return False
+    stored = {name.removesuffix(".parquet") for name in files.log.pages.names()}
+    for batch in files.log.batches(["attempt_id", "bytes"]):
+        with_body = batch["attempt_id"].filter(pc.greater(batch["bytes"], 0))
+        segments = pc.unique(pc.list_element(pc.split_pattern(with_body, ":"), 0))
+        if not stored.issuperset(segments.to_pylist()):
+            return True
+    return False

@@ -1,10 +1,11 @@
-"""One run of a job: who it is, and how it was asked for."""
+"""One run of a job: its date, its files, and how it was asked for. It can send nothing, and holds no connection."""
 
 from __future__ import annotations
 
 import hashlib
 import json
 import shlex
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
@@ -13,15 +14,13 @@ from typing import Literal
 
 from pydantic_core import to_jsonable_python
 
-from metered_fetch.job.account import Account
+from metered_fetch.errors import MeteredFetchError
 from metered_fetch.job.model import Job
 from metered_fetch.job.schedule import Schedule
 from metered_fetch.job.templates import carries_date, date_variables
-from metered_fetch.runs.deployment import Deployment
-from metered_fetch.store.files.documents import Acceptance, Fetching
+from metered_fetch.runs.dates import spelled
+from metered_fetch.store.files.documents import Acceptance, Fetching, Summary
 from metered_fetch.store.files.layout import JobFiles, RunFiles, stamp_of
-from metered_fetch.store.state.ledger import Ledger
-from metered_fetch.traffic.runner import Runner
 
 
 def now() -> datetime:
@@ -36,17 +35,13 @@ def digest(*settings: object) -> str:
 class Run:
     job: Job
     logical_date: datetime
-    deployment: Deployment
-    runner: Runner = field(default_factory=Runner)
+    job_files: JobFiles
+    macros: object = None
     kind: Literal["scheduled", "manual", "backfill"] = "manual"
     urls: Sequence[str] | None = None
     """Fetch these instead of discovering. They are never rendered as templates."""
     urls_are_trusted: bool = False
     """The user's own code named them. An event's URLs must be on the job's own sites."""
-    accept: bool = False
-    """Overrule the drift or growth that this run was refused for."""
-    replay: str | None = None
-    """Fetch the dead letters again. Asking twice with one token replays once."""
     next_due: datetime | None = None
     """When its records become `late`, if not at the job's next scheduled time."""
 
@@ -67,15 +62,11 @@ class Run:
     @property
     def date_option(self) -> str:
         """How to name this run on the command line."""
-        return f"{self.job_option} --date {self.logical_date:%Y-%m-%dT%H:%M:%SZ}"
+        return f"{self.job_option} --date {spelled(self.logical_date)}"
 
     @cached_property
     def schedule(self) -> Schedule:
         return Schedule.of(self.job)
-
-    @cached_property
-    def job_files(self) -> JobFiles:
-        return self.deployment.governed_files(self.job)
 
     @cached_property
     def files(self) -> RunFiles:
@@ -87,7 +78,7 @@ class Run:
 
     @cached_property
     def variables(self) -> dict[str, object]:
-        return date_variables(self.logical_date, self.window_start, self.job.timezone, self.deployment.macros)
+        return date_variables(self.logical_date, self.window_start, self.job.timezone, self.macros)
 
     @property
     def is_frozen(self) -> bool:
@@ -122,10 +113,21 @@ class Run:
 
     def accepts(self, check: str) -> bool:
         acceptance = Acceptance.load(self.files)
-        return acceptance is not None and not {check, "*"}.isdisjoint(acceptance.checks)
+        return acceptance is not None and check in acceptance.checks
 
-    def ledger(self, account: Account, name: str | None = None) -> Ledger:
-        return Ledger(self.deployment.database, self.job.id, name or self.stamp, self.job.budget, account)
+    def summary(self) -> Summary:
+        return Summary.load(self.files) or Summary(
+            job=self.job.id, logical_date=self.logical_date, started_at=time.time()
+        )
+
+    def require_summary(self) -> Summary:
+        """Return the summary of a run that the user has named, and which must exist."""
+        if (summary := Summary.load(self.files)) is None:
+            raise MeteredFetchError(
+                f"{self.job.id} has no run of {spelled(self.logical_date)}. "
+                f"To list its runs: metered-fetch status {self.job_option}"
+            )
+        return summary
 
     def _sources_dated(self) -> list[bool]:
         discover = self.job.discover

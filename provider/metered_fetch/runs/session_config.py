@@ -1,4 +1,4 @@
-"""Turns a job's settings and a connection into the terms on which requests are sent."""
+"""Turns a job's settings and a connection into what a session sends its requests with."""
 
 from __future__ import annotations
 
@@ -20,11 +20,6 @@ from metered_fetch.store.files.documents import RequestOptions
 from metered_fetch.traffic.headers import is_harmless
 from metered_fetch.traffic.work import Profile, SessionConfig
 from metered_fetch.vendors.base import Vendor
-from metered_fetch.vendors.registry import make_vendor
-
-
-def vendor_for(deployment: Deployment, account: Account, scope: Scope | None = None) -> Vendor:
-    return make_vendor(account, user_agent=deployment.user_agent, trusts=(scope or Scope((), ())).trusts)
 
 
 def check_job(job: Job, vendor: Vendor | None) -> None:
@@ -38,29 +33,26 @@ def check_job(job: Job, vendor: Vendor | None) -> None:
         raise JobError("\n".join(f"{job.path or job.id}: {problem}" for problem in problems))
 
 
-def request_options(run: Run) -> dict[str, RequestOptions]:
+def request_options(job: Job, variables: Mapping[str, object]) -> dict[str, RequestOptions]:
     """Return what the plan freezes, by entry of `hosts`."""
     return {
         key or "": RequestOptions(
             region=rules.fetch.region,
             render=rules.fetch.render,
-            params={name: render(value, run.variables) for name, value in rules.fetch.params.items()},
+            params={name: render(value, variables) for name, value in rules.fetch.params.items()},
             headers={
                 name: value
                 for name, value in rules.fetch.headers.items()
                 if is_harmless(name) and not is_template(value)
             },
         )
-        for key, rules in run.job.all_rules().items()
+        for key, rules in job.all_rules().items()
     }
-
-
-def discovery_account(run: Run) -> Account:
-    return run.deployment.account(run.job.discover.connection or run.job.connection)
 
 
 def session_config(
     run: Run,
+    deployment: Deployment,
     account: Account,
     scope: Scope,
     *,
@@ -71,13 +63,11 @@ def session_config(
     waits_out_outages: bool = True,
 ) -> SessionConfig:
     job = run.job
-    vendor = vendor_for(run.deployment, account, scope)
-    options = options or request_options(run)
+    vendor = deployment.vendor(account, scope)
+    options = options or request_options(job, run.variables)
     # Discovery may go through another connection than the pages, and then takes only the options it can.
     borrowed = account.conn_id != (job.connection or DIRECT) and document_occasion is None
-    billed = not (
-        borrowed and vendor.name == DIRECT and run.deployment.account(job.connection).vendor != DIRECT
-    )
+    billed = not (borrowed and vendor.name == DIRECT and deployment.account(job.connection).vendor != DIRECT)
     profiles = {}
     for key, rules in job.all_rules().items():
         own = options.get(key or "", options[""])
@@ -90,7 +80,9 @@ def session_config(
             region=own.region,
             render=own.render,
             params=own.params,
-            headers=_headers(run, rules) | own.headers if vendor.forwards_headers else {},
+            headers=_headers(rules, run.variables, deployment) | own.headers
+            if vendor.forwards_headers
+            else {},
             units=billed * vendor.max_units(region=own.region, render=own.render),
             plain_units=billed * vendor.max_units(region=own.region, render=False),
             retry_policy=retry.describe(rules.retry),
@@ -103,7 +95,7 @@ def session_config(
         profiles=profiles,
         occasion=occasion,
         document_occasion=document_occasion or occasion,
-        user_agent=run.deployment.user_agent,
+        user_agent=deployment.user_agent,
         concurrency=job.fetch.lane_concurrency,
         billed=billed,
         https_only=https_only,
@@ -121,17 +113,17 @@ def _with_outage_timeout(run: Run, rules: HostRules, waits_out_outages: bool) ->
     return replace(rules, retry=rules.retry.model_copy(update={"give_up_after": outage_timeout}))
 
 
-def _headers(run: Run, rules: HostRules) -> dict[str, str]:
+def _headers(rules: HostRules, variables: Mapping[str, object], deployment: Deployment) -> dict[str, str]:
     headers = {}
     for name, template in rules.fetch.headers.items():
         value = template
         if is_template(template):
-            value = render(template, {**run.variables, "conn": run.deployment.connections}).strip()
+            value = render(template, {**variables, "conn": deployment.connections}).strip()
         if re.search(r"[\x00-\x08\x0a-\x1f]", value):
             raise JobError(
                 f"fetch.headers: the value of {name} holds a line break or control character. Remove it."
             )
         if not is_harmless(name) and len(value) >= 8:
-            run.deployment.hide(value)
+            deployment.hide(value)
         headers[name] = value
     return headers

@@ -7,15 +7,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from metered_fetch.errors import Skip, Wait
+from metered_fetch.policy.run_states import RunState, Stage
 from metered_fetch.runs.run import Run, now
 from metered_fetch.store.files.documents import Opening, Summary
 from metered_fetch.store.files.layout import moment_of
 from metered_fetch.store.state.database import Database
 from metered_fetch.store.state.leases import Lease
+from metered_fetch.traffic.runner import Runner
 
 # How long a run keeps its turn while Airflow gets round to its next task.
 BETWEEN_TASKS = 600.0
-_SENDING_STAGES = ("discover", "extract", "fetch")
 
 
 def turn_of(database: Database, job_id: str, stamp: str | None = None) -> Lease:
@@ -29,21 +30,23 @@ def skip_if_overtaken(run: Run) -> None:
         if stamp > run.stamp and moment_of(stamp) <= now():
             newer = run.job_files.run(stamp)
             opening, summary = Opening.load(newer), Summary.load(newer)
-            if opening and opening.live and not (summary and summary.state == "skipped"):
+            if opening and opening.live and not (summary and summary.state is RunState.SKIPPED):
                 raise Skip(
                     f"The newer run {stamp} has overtaken this one, which could only fetch the same pages."
                 )
 
 
 @contextmanager
-def taking_turn(run: Run, stage: str, opening: Opening) -> Iterator[None]:
+def taking_turn(
+    run: Run, stage: Stage, opening: Opening, database: Database, runner: Runner
+) -> Iterator[None]:
     """Hold the job's turn through a stage. It is kept until publication, which the next run's selection needs."""
-    if not opening.live or (run.files.is_published and stage != "publish"):
+    if not opening.live or (run.files.is_published and stage is not Stage.PUBLISH):
         yield
         return
-    turn = turn_of(run.deployment.database, run.job.id, run.stamp)
-    if stage in _SENDING_STAGES:
-        _await_turn(run, turn, stage, opening)
+    turn = turn_of(database, run.job.id, run.stamp)
+    if stage.sends:
+        _await_turn(run, turn, stage, opening, runner)
     elif turn.take() is not None:
         yield
         return
@@ -51,27 +54,27 @@ def taking_turn(run: Run, stage: str, opening: Opening) -> Iterator[None]:
     try:
         with turn.kept_alive():
             yield
-        keep_for = None if stage == "publish" else BETWEEN_TASKS
+        keep_for = None if stage is Stage.PUBLISH else BETWEEN_TASKS
     except Wait as wait:
         keep_for = wait.seconds + BETWEEN_TASKS
         raise
     finally:
         if keep_for is None:
             turn.release()
-        elif run.runner.longest_wait is not None:
+        elif runner.longest_wait is not None:
             turn.take(keep_for=keep_for)
 
 
-def _await_turn(run: Run, turn: Lease, stage: str, opening: Opening) -> None:
+def _await_turn(run: Run, turn: Lease, stage: Stage, opening: Opening, runner: Runner) -> None:
     def reason_to_wait() -> str | None:
         if (holder := turn.take()) is None:
             return None
-        if run.job.overrun == "skip" and stage == "discover" and not run.is_frozen:
+        if run.job.overrun == "skip" and stage is Stage.DISCOVER and not run.is_frozen:
             raise Skip(f"Run {holder} is still going, and the job says `overrun: skip`.")
         reason = f"run {holder} is still going"
-        if run.runner.longest_wait is not None:
+        if runner.longest_wait is not None:
             # Ask less often the longer it lasts, as an outage can queue up days of runs.
             raise Wait(min((time.time() - opening.started_at) / 8, 900), reason)
         return reason
 
-    run.runner.wait_until(reason_to_wait)
+    runner.wait_until(reason_to_wait)

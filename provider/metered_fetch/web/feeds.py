@@ -1,4 +1,4 @@
-"""How each job is doing, from the board alone."""
+"""How each job is doing, from the run index alone."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from metered_fetch.actions.status import STALLED, state_of
 from metered_fetch.policy.budget import month_projection
+from metered_fetch.policy.run_states import RunState, Stage
 from metered_fetch.report.rendering import ago
 from metered_fetch.report.verdict import Explanation, explain
 from metered_fetch.runs.deployment import Deployment
@@ -98,7 +99,7 @@ class Feed:
     def success(self) -> tuple[int, int]:
         """Return how many recent runs were published, and how many were judged."""
         states = Counter(run.state for run in self.recent)
-        return states["published"], states["published"] + states["failed"]
+        return states[RunState.PUBLISHED], states[RunState.PUBLISHED] + states[RunState.FAILED]
 
     def _failure(self) -> Iterator[Trouble]:
         if self.dag == "broken":
@@ -214,12 +215,12 @@ def _feed(transaction: Transaction, job: str, dag: DagState, progress: list[Prog
         dag,
         recent,
         published,
-        failed=judged if judged and judged.state == "failed" else None,
+        failed=judged if judged and judged.state is RunState.FAILED else None,
         first=None if published else run_queries.first_stamp(transaction, job),
         active=[
-            Activity(run, fetching.get(run.run) if run.stage == "fetch" else None)
+            Activity(run, fetching.get(run.run) if run.stage is Stage.FETCH else None)
             for run in runs
-            if run.state in ("running", "waiting")
+            if run.state.is_active
         ],
     )
 
@@ -231,7 +232,7 @@ def _see_through_dead_runs(feed: Feed, deployment: Deployment) -> None:
 
     feed.active = [each for each in feed.active if each.progress or state(each.run) != STALLED]
     newest = next(iter(feed.recent), None)
-    if newest and not feed.active and (kind := state(newest)) in (STALLED, "interrupted"):
+    if newest and not feed.active and (kind := state(newest)) in (STALLED, RunState.INTERRUPTED):
         cause = f"Its newest run stopped in {newest.stage}, and nothing is working on it."
         way_out = "Clear that task in Airflow. The run resumes, and pays for no page twice."
         feed.halted = Trouble(kind, Explanation(cause, ways_out=[way_out]), newest)
@@ -247,7 +248,7 @@ def _add_spend(feeds: dict[str, Feed], deployment: Deployment) -> list[AccountRo
             by_account[account].by_day[day] += units
         else:
             shared_with_others.add(account)
-    cards = {feed.entry.account.name: feed.entry.account for feed in feeds.values()}
+    entries = {feed.entry.account.name: feed.entry.account for feed in feeds.values()}
     # An account's total would give away what the jobs that this viewer may not read have spent.
-    shown = sorted(cards.keys() & by_account.keys() - shared_with_others)
-    return [AccountRow(cards[name], by_account[name]) for name in shown]
+    shown = sorted(entries.keys() & by_account.keys() - shared_with_others)
+    return [AccountRow(entries[name], by_account[name]) for name in shown]

@@ -11,6 +11,7 @@ from typing import Any
 
 from metered_fetch.errors import MeteredFetchError
 from metered_fetch.job.schedule import Schedule
+from metered_fetch.policy.run_states import RunState, Stage
 from metered_fetch.report.rendering import environment
 from metered_fetch.report.run_report import RunReport
 from metered_fetch.report.verdict import explain
@@ -151,8 +152,8 @@ class _RunPages:
 
     @property
     def _is_replayable(self) -> bool:
-        return self._run.state in ("published", "failed") and (
-            self._run.dead_letters > 0 or self._run.stage == "fetch"
+        return self._run.state in (RunState.PUBLISHED, RunState.FAILED) and (
+            self._run.dead_letters > 0 or self._run.stage is Stage.FETCH
         )
 
     @property

@@ -47,9 +47,14 @@ class Crawl:
 
     def sitemaps(self) -> None:
         for template in self._discover.sitemaps:
-            self._enqueue(_Sitemap(rendered_url(self._run, template), carries_date(template)))
+            self._enqueue(
+                _Sitemap(rendered_url(self._run.job, self._run.variables, template), carries_date(template))
+            )
         origins = list(
-            dict.fromkeys(origin_of(rendered_url(self._run, site)) for site in self._discover.site)
+            dict.fromkeys(
+                origin_of(rendered_url(self._run.job, self._run.variables, site))
+                for site in self._discover.site
+            )
         )
         self._session.documents(self._work(robots_url(origin), ROBOTS) for origin in origins)
         for origin in origins:
@@ -63,7 +68,7 @@ class Crawl:
                 self._take(sitemap, answer)
 
     def listing(self, spec: Listing) -> None:
-        url: str | None = rendered_url(self._run, spec.url)
+        url: str | None = rendered_url(self._run.job, self._run.variables, spec.url)
         first, dated = url, carries_date(spec.url)
         pages: set[str] = set()
         links: set[Entry | Invalid] = set()

@@ -7,27 +7,29 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from metered_fetch.actions.replay import begin_replay
 from metered_fetch.errors import DiscoveryError, Wait
+from metered_fetch.job.sections import Expect
 from metered_fetch.job.values import HOUR
 from metered_fetch.policy.checks import tolerated_failures
 from metered_fetch.policy.keys import fingerprint, fraction
 from metered_fetch.policy.scope import Scope
 from metered_fetch.policy.urls import hostname_of, normalise, origin_of
 from metered_fetch.runs import incidents
-from metered_fetch.runs.lifecycle import stage
+from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.run import Run, digest
-from metered_fetch.runs.session_config import check_job, discovery_account, session_config, vendor_for
+from metered_fetch.runs.session_config import check_job, session_config
 from metered_fetch.sources.entry import Entry, Invalid
-from metered_fetch.stages.discover.named_urls import listed_entries, start_urls
+from metered_fetch.stages.discover.named_urls import OpenFolder, listed_entries, start_urls
 from metered_fetch.stages.discover.sitemaps import Crawl, TooManyUrls
 from metered_fetch.store.files.attempts import AttemptLog
 from metered_fetch.store.files.documents import Discovery, Opening
 from metered_fetch.store.files.folder import Folder, RowWriter
 from metered_fetch.store.files.tables import ENTRIES_FILE, FOUND, ROBOTS_FILE, Found
 from metered_fetch.store.files.tables import ROBOTS as ROBOTS_SCHEMA
+from metered_fetch.store.state.database import Database
 from metered_fetch.store.state.leases import Lease
 from metered_fetch.traffic.robots_cache import RobotsCache, robots_url
+from metered_fetch.traffic.runner import Runner
 from metered_fetch.traffic.session import LaneLog, Session, open_session
 from metered_fetch.traffic.work import ROBOTS, Work
 
@@ -36,31 +38,23 @@ RECENT = HOUR
 _LATEST = "discovery.json"
 
 
-def discover(run: Run) -> dict[str, int]:
-    with stage(run, "discover"):
-        if run.replay is not None:
-            return {"dead_letters": begin_replay(run, run.replay)}
-        if run.is_frozen:
-            return {"entries": Discovery.require(run.files).entries}
-        check_job(run.job, vendor_for(run.deployment, run.deployment.account(run.job.connection)))
-        found = _take_up(run)
-        if found.state != "complete":
-            _jitter(run)
+def discover(run: Run, deployment: Deployment, runner: Runner) -> Discovery:
+    if run.is_frozen:
+        return Discovery.require(run.files)
+    check_job(run.job, deployment.vendor(deployment.account(run.job.connection)))
+    found = _take_up(run)
+    if found.state != "complete":
+        _jitter(run, runner)
+        found.save(run.files)
+        ledger = deployment.ledger(run.job, run.stamp, deployment.discovery_account(run.job))
+        lane_log = LaneLog(run.files.log, ledger, round=found.round)
+        occasion = f"{run.stamp} discovery {found.started_at}"
+        with _lender(run, found, deployment.database, runner) as lender:
+            collect(run, deployment, runner, found, run.files.folder, lane_log, occasion, lender=lender)
             found.save(run.files)
-            lane_log = LaneLog(run.files.log, run.ledger(discovery_account(run)), round=found.round)
-            with _lender(run, found) as lender:
-                collect(
-                    run,
-                    found,
-                    run.files.folder,
-                    lane_log,
-                    f"{run.stamp} discovery {found.started_at}",
-                    lender=lender,
-                )
-                found.save(run.files)
-        if not found.entries:
-            raise nothing_found(found)
-        return {"entries": found.entries}
+    if not found.entries:
+        raise nothing_found(found)
+    return found
 
 
 def new_discovery(run: Run, round_number: int = 0) -> Discovery:
@@ -86,31 +80,33 @@ def _take_up(run: Run) -> Discovery:
         return fresh
     if earlier.state == "started":
         return earlier
-    if earlier.state == "refused" and run.accept:
+    if earlier.state == "accepted":
         return earlier.model_copy(update={"state": "complete"})
     return earlier if earlier.state == "complete" and time.time() - earlier.started_at < RECENT else fresh
 
 
-def _jitter(run: Run) -> None:
+def _jitter(run: Run, runner: Runner) -> None:
     if run.kind != "scheduled" and "jitter" not in run.job.fetch.model_fields_set:
         return
     # Drawn from the run's identity, so that a rescheduled task comes to the same answer.
     delay = run.job.fetch.jitter * fraction(fingerprint(f"{run.job.id} {run.stamp}".encode()))
     left = Opening.require(run.files).started_at + delay - time.time()
-    if run.runner.longest_wait is not None and left > run.runner.longest_wait:
+    if runner.longest_wait is not None and left > runner.longest_wait:
         raise Wait(left, "the start is jittered")
-    run.runner.sleep(max(left, 0))
+    runner.sleep(max(left, 0))
 
 
 @contextmanager
-def _lender(run: Run, found: Discovery) -> Iterator[tuple[AttemptLog, int] | None]:
+def _lender(
+    run: Run, found: Discovery, database: Database, runner: Runner
+) -> Iterator[tuple[AttemptLog, int] | None]:
     """Yield another past run's recent discovery to borrow from. They take turns, so that only one pays."""
     if not run.is_past:
         yield None
         return
     history = run.job_files.history
-    lease = Lease(run.deployment.database, f"discovery {run.job.id}")
-    with lease.held(run.runner.wait_until, "another past run is discovering"):
+    lease = Lease(database, f"discovery {run.job.id}")
+    with lease.held(runner.wait_until, "another past run is discovering"):
         latest = history.read_json(_LATEST)
         # One made before the run's window closed would miss part of it, and a run's second try wants news.
         usable = latest and latest["started_at"] > max(time.time() - RECENT, run.logical_date.timestamp())
@@ -125,9 +121,9 @@ def _lender(run: Run, found: Discovery) -> Iterator[tuple[AttemptLog, int] | Non
 class _Entries:
     """Writes entries as they are found, and keeps the counts."""
 
-    def __init__(self, run: Run, found: Discovery, writer: RowWriter) -> None:
+    def __init__(self, found: Discovery, writer: RowWriter, max_urls: int, runner: Runner) -> None:
         self.origins: Counter[str] = Counter()
-        self._run, self._found, self._writer = run, found, writer
+        self._found, self._writer, self._max_urls, self._runner = found, writer, max_urls, runner
 
     def add(self, entry: Entry | Invalid, dated: bool) -> None:
         if isinstance(entry, Invalid):
@@ -140,15 +136,17 @@ class _Entries:
             Found(entry.url, entry.lastmod.timestamp() if entry.lastmod else None, dated, carried)
         )
         self.origins[origin_of(entry.url)] += 1
-        if self._writer.count > (limit := self._run.job.discover.max_urls):
+        if self._writer.count > (limit := self._max_urls):
             raise TooManyUrls(f"Discovery found over {limit:,} URLs. Narrow it, or raise discover.max_urls.")
         if not self._writer.count % 4096:
-            self._run.runner.check_stop()
-            self._run.runner.observer.progress("discover", self._writer.count, None)
+            self._runner.check_stop()
+            self._runner.observer.progress("discover", self._writer.count, None)
 
 
 def collect(
     run: Run,
+    deployment: Deployment,
+    runner: Runner,
     found: Discovery,
     folder: Folder,
     lane_log: LaneLog,
@@ -158,15 +156,16 @@ def collect(
     waits_out_outages: bool = True,
 ) -> None:
     """Read the job's sources into `folder`, and complete `found`."""
-    robots = RobotsCache(run.deployment.user_agent)
+    robots = RobotsCache(deployment.user_agent)
     with folder.row_writer(ENTRIES_FILE, FOUND) as writer:
-        entries = _Entries(run, found, writer)
-        named = _read_named(run, entries)
+        entries = _Entries(found, writer, run.job.discover.max_urls, runner)
+        named = _read_named(run, deployment.open_folder, entries)
         found.named_hosts = sorted(set(map(hostname_of, named)))
         found.https_only = all(origin.startswith("https:") for origin in named)
         scope = Scope(found.named_hosts, run.job.extract.allow_hosts)
         config = session_config(
             run,
+            deployment,
             lane_log.ledger.account,
             scope,
             occasion=occasion,
@@ -174,8 +173,8 @@ def collect(
             waits_out_outages=waits_out_outages,
         )
         with (
-            open_session(config, lane_log, run.runner, robots) as session,
-            incidents.watching_outages(run, session),
+            open_session(config, lane_log, runner, robots) as session,
+            incidents.watching_outages(run, deployment.database, runner.observer, session),
         ):
             if lender:
                 session.borrow(*lender)
@@ -184,7 +183,7 @@ def collect(
                 crawl.sitemaps()
                 for listing in run.job.discover.listing:
                     crawl.listing(listing)
-            _read_robots(run, session, entries.origins)
+            _read_robots(run.job.expect, session, entries.origins)
     with folder.row_writer(ROBOTS_FILE, ROBOTS_SCHEMA) as robots_writer:
         for row in robots.rows():
             robots_writer.add(row)
@@ -193,10 +192,10 @@ def collect(
     found.units, found.requests, found.latency = tally.units, tally.requests, tally.mean_latency
 
 
-def _read_named(run: Run, entries: _Entries) -> set[str]:
+def _read_named(run: Run, open_folder: OpenFolder, entries: _Entries) -> set[str]:
     """Add the URLs that need no request, and return the origins that the user named."""
-    origins = set(map(origin_of, start_urls(run)))
-    for entry, dated in listed_entries(run):
+    origins = set(map(origin_of, start_urls(run.job, run.variables)))
+    for entry, dated in listed_entries(run.job, run.variables, open_folder):
         origins.add(origin_of(entry.url))
         if run.urls is None:
             entries.add(entry, dated)
@@ -210,7 +209,7 @@ def _read_named(run: Run, entries: _Entries) -> set[str]:
     return origins
 
 
-def _read_robots(run: Run, session: Session, origins: Counter[str]) -> None:
+def _read_robots(expect: Expect, session: Session, origins: Counter[str]) -> None:
     ours = {
         origin: count for origin, count in origins.items() if session.config.scope.owns(hostname_of(origin))
     }
@@ -221,7 +220,7 @@ def _read_robots(run: Run, session: Session, origins: Counter[str]) -> None:
             for origin, count in ours.items()
             if robots.needs_fetching(origin)
         ),
-        tolerated=tolerated_failures(run.job.expect, sum(ours.values())),
+        tolerated=tolerated_failures(expect, sum(ours.values())),
     )
     if ours and all(origin in robots.unreachable for origin in ours):
         origin = next(iter(ours))

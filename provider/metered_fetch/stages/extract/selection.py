@@ -7,7 +7,7 @@ import math
 import re
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from metered_fetch.policy import selection
 from metered_fetch.policy.findings import EXAMPLES
 from metered_fetch.policy.keys import fingerprint
+from metered_fetch.policy.reasons import LeftOut
 from metered_fetch.policy.scope import Scope
 from metered_fetch.policy.selection import Known
 from metered_fetch.policy.urls import host_of, hostname_of, origin_of, param_dropper, with_params
@@ -51,11 +52,13 @@ class _Merged(NamedTuple):
 class Selection:
     """The URLs stay in Arrow memory, and the choices in arrays, as there may be millions."""
 
-    def __init__(self, run: Run, folder: Folder, found: Discovery) -> None:
+    def __init__(
+        self, run: Run, folder: Folder, found: Discovery, user_agent: str, check_stop: Callable[[], None]
+    ) -> None:
         self.past = run.is_past
-        self.options = request_options(run)
-        self.robots = RobotsCache(run.deployment.user_agent, read_robots(folder))
-        self.left_out: Counter[str] = Counter({"invalid": found.invalid} if found.invalid else {})
+        self.options = request_options(run.job, run.variables)
+        self.robots = RobotsCache(user_agent, read_robots(folder))
+        self.left_out: Counter[str] = Counter({LeftOut.INVALID: found.invalid} if found.invalid else {})
         self.examples: dict[str, list[str]] = defaultdict(list)
         self.off_site_hosts: Counter[str] = Counter()
         self.eligible = 0
@@ -70,7 +73,7 @@ class Selection:
             array("d"),
             bytearray(),
         )
-        self._kept = pa.Table.from_batches(self._filter(folder), _KEPT).combine_chunks()
+        self._kept = pa.Table.from_batches(self._filter(folder, check_stop), _KEPT).combine_chunks()
         self._choose()
 
     def __len__(self) -> int:
@@ -94,18 +97,18 @@ class Selection:
             return "dated"
         if (
             (self._run.urls is not None and not self._run.urls_are_trusted)
-            or self.left_out["limit"]
-            or self.left_out["not_due"]
+            or self.left_out[LeftOut.LIMIT]
+            or self.left_out[LeftOut.NOT_DUE]
         ):
             return "partial"
         return "changed" if self._is_live and self._extract.select == "changed" else "full"
 
-    def _leave_out(self, reason: str, url: str) -> None:
+    def _leave_out(self, reason: LeftOut, url: str) -> None:
         self.left_out[reason] += 1
         if self.left_out[reason] <= EXAMPLES:
             self.examples[reason].append(url)
 
-    def _filter(self, folder: Folder) -> Iterator[pa.RecordBatch]:
+    def _filter(self, folder: Folder, check_stop: Callable[[], None]) -> Iterator[pa.RecordBatch]:
         job = self._run.job
         scope = Scope(self._found.named_hosts, self._extract.allow_hosts)
         drop_params = param_dropper(self._extract.drop_params)
@@ -117,20 +120,20 @@ class Selection:
         host_key = lru_cache(maxsize=4096)(lambda origin: job.host_key(host_of(origin)) or "")
         owns = lru_cache(maxsize=4096)(lambda origin: scope.owns(hostname_of(origin)))
         for batch in folder.batches(ENTRIES_FILE):
-            self._run.runner.check_stop()
+            check_stop()
             kept = []
             for listed, lastmod, dated, carried in to_rows(batch):
                 url, origin = drop_params(listed), origin_of(listed)
                 key, rules = host_key(origin), self.robots.rules(origin)
                 if not owns(origin):
                     self.off_site_hosts[hostname_of(origin)] += 1
-                    self._leave_out("off_site", url)
+                    self._leave_out(LeftOut.OFF_SITE, url)
                 elif (include and not any(finds(url) for finds in include)) or any(
                     finds(url) for finds in exclude
                 ):
-                    self._leave_out("excluded", url)
+                    self._leave_out(LeftOut.EXCLUDED, url)
                 elif rules and not rules.allows(with_params(url, self.options[key].params)):
-                    self._leave_out("robots", url)
+                    self._leave_out(LeftOut.ROBOTS, url)
                 else:
                     kept.append(
                         (fingerprint(url.encode()), url, lastmod, dated or key in dated_params, carried)
@@ -148,7 +151,7 @@ class Selection:
         held: _Merged | None = None
         for entry in map(_Merged._make, sorted_rows):
             if held is not None and held.url == entry.url:
-                self._leave_out("duplicate", entry.url)
+                self._leave_out(LeftOut.DUPLICATE, entry.url)
                 lastmods = [each for each in (held.lastmod, entry.lastmod) if each is not None]
                 held = held._replace(lastmod=max(lastmods, default=None), dated=held.dated or entry.dated)
                 continue
@@ -193,17 +196,17 @@ class Selection:
             if limit is not None:
                 self._worths.append(self._worth(known, interval, turn))
         if limit is not None and len(self) > limit:
-            self.left_out["limit"] = len(self) - limit
+            self.left_out[LeftOut.LIMIT] = len(self) - limit
             best = sorted(selection.best(self._worths, limit))
             self._rows = array("q", map(self._rows.__getitem__, best))
             self._lastmods = array("d", map(self._lastmods.__getitem__, best))
             self._failed_before = bytearray(map(self._failed_before.__getitem__, best))
 
-    def _why_not(self, entry: _Merged, known: Known | None) -> str | None:
+    def _why_not(self, entry: _Merged, known: Known | None) -> LeftOut | None:
         if self._is_dated and not entry.dated:
             if entry.lastmod is None:
-                return "no_date"
-            return None if self._since < entry.lastmod <= self._now else "outside_window"
+                return LeftOut.NO_DATE
+            return None if self._since < entry.lastmod <= self._now else LeftOut.OUTSIDE_WINDOW
         if not self._is_live:
             return None
         tier = next(
@@ -215,13 +218,13 @@ class Selection:
             # A run by hand may have a window of minutes, and still owes the new URLs of the hot set.
             window = max(self._now - self._since, 0 if known else self._interval)
             if not selection.is_due(entry.order, tier.every, last=last, now=self._now, window=window):
-                return "not_due"
+                return LeftOut.NOT_DUE
         if (
             self._extract.select == "changed"
             and not entry.dated
             and not selection.has_changed(entry.lastmod, known)
         ):
-            return "unchanged"
+            return LeftOut.UNCHANGED
         return None
 
     def _worth(self, known: Known | None, interval: float, turn: float) -> float:

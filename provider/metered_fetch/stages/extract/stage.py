@@ -12,21 +12,26 @@ import pyarrow as pa
 
 from metered_fetch.errors import BudgetExceeded, DiscoveryError, PlanRefused, Skip
 from metered_fetch.job.account import Account
+from metered_fetch.job.model import Job
 from metered_fetch.job.sections import DIRECT, Budget
 from metered_fetch.job.values import format_duration
 from metered_fetch.policy.budget import has_jumped
 from metered_fetch.policy.drift import url_count_drift
 from metered_fetch.policy.estimate import HostLoad, Pacing, pacing
-from metered_fetch.policy.findings import Finding, listed
+from metered_fetch.policy.findings import Finding, refusal_text
+from metered_fetch.policy.reasons import Check, LeftOut, Remedy
 from metered_fetch.policy.urls import host_of, origin_of
 from metered_fetch.runs.history import baseline
-from metered_fetch.runs.index import index_hosts
-from metered_fetch.runs.lifecycle import post, stage, summary_of
 from metered_fetch.runs.run import Run, digest
-from metered_fetch.runs.session_config import request_options, vendor_for
+from metered_fetch.runs.session_config import request_options
 from metered_fetch.stages.extract.selection import Selection
 from metered_fetch.store.files.documents import Discovery, Plan, Summary
+from metered_fetch.store.files.folder import Folder
+from metered_fetch.store.files.layout import RunFiles
 from metered_fetch.store.files.tables import LEFT_FILE, PLANNED, shard_name
+from metered_fetch.store.state.ledger import Ledger
+from metered_fetch.traffic.runner import Runner
+from metered_fetch.vendors.base import Vendor
 
 SHARD_ROWS = 50_000
 
@@ -43,30 +48,24 @@ class Draft:
     origins: Counter[str]
 
 
-def extract(run: Run) -> dict[str, int]:
-    with stage(run, "extract"):
-        if run.is_frozen:
-            return {"planned": Plan.require(run.files).planned}
-        Plan.discard(run.files)
-        found = Discovery.require(run.files)
-        draft = draft_plan(run, Selection(run, run.files.folder, found), found)
-        post(run, _summarised(summary_of(run), draft.plan, found), "running", "extract")
-        judge_plan(run, draft)
-        lanes = run.job.fetch.workers
-        try:
-            by_lane = {lane: sum(draft.shard_units[lane::lanes]) for lane in range(lanes)}
-            run.ledger(draft.account).reserve(by_lane, whole_run=True)
-        except BudgetExceeded as error:
-            raise over_budget(draft, error) from None
-        _write(run, draft)
-        index_hosts(run, draft.origins)
-        return {"planned": draft.plan.planned}
+def extract(run: Run, vendor: Vendor, ledger: Ledger, runner: Runner) -> Draft:
+    Plan.discard(run.files)
+    found = Discovery.require(run.files)
+    draft = draft_plan(run, run.files.folder, found, vendor, runner)
+    _summarised(run.summary(), draft.plan, found).save(run.files)
+    judge_plan(run, draft)
+    lanes = run.job.fetch.workers
+    try:
+        ledger.reserve({lane: sum(draft.shard_units[lane::lanes]) for lane in range(lanes)}, whole_run=True)
+    except BudgetExceeded as error:
+        raise over_budget(draft, error) from None
+    _write(run.files, draft)
+    return draft
 
 
-def draft_plan(run: Run, selection: Selection, found: Discovery) -> Draft:
-    job = run.job
-    account = run.deployment.account(job.connection)
-    vendor = vendor_for(run.deployment, account)
+def draft_plan(run: Run, folder: Folder, found: Discovery, vendor: Vendor, runner: Runner) -> Draft:
+    job, account = run.job, vendor.account
+    selection = Selection(run, folder, found, vendor.user_agent, runner.check_stop)
     price = {
         key: vendor.max_units(region=each.region, render=each.render)
         for key, each in selection.options.items()
@@ -97,7 +96,7 @@ def draft_plan(run: Run, selection: Selection, found: Discovery) -> Draft:
         shards=shards,
         units=sum(shard_units),
         is_baseline=not selection.past and run.urls is None,
-        scope=_scope(run),
+        scope=_scope(run.job),
         left_sitemap=len(selection.left_sitemap),
         left_sitemap_examples=selection.left_sitemap_examples,
     )
@@ -105,35 +104,35 @@ def draft_plan(run: Run, selection: Selection, found: Discovery) -> Draft:
         plan,
         selection,
         account,
-        pacing(_loads(run, selection, origins), job.fetch, account, found.latency),
+        pacing(_loads(job, selection, origins), job.fetch, account, found.latency),
         shard_units,
         origins,
     )
 
 
-def _scope(run: Run) -> str:
-    filters = run.job.extract.model_dump(include={"include", "exclude", "allow_hosts", "drop_params"})
-    return digest(run.job.discover, filters)
+def _scope(job: Job) -> str:
+    filters = job.extract.model_dump(include={"include", "exclude", "allow_hosts", "drop_params"})
+    return digest(job.discover, filters)
 
 
 def changed_since(run: Run, plan: Plan) -> str:
     """Name the settings frozen in the plan that the job has since changed, if any."""
     differences = {
         "connection": plan.connection != (run.job.connection or DIRECT),
-        "region, render, params or headers": plan.options != request_options(run),
-        "sources or filters": plan.scope != _scope(run),
+        "region, render, params or headers": plan.options != request_options(run.job, run.variables),
+        "sources or filters": plan.scope != _scope(run.job),
     }
     return "; ".join(name for name, differs in differences.items() if differs)
 
 
-def _loads(run: Run, selection: Selection, origins: Counter[str]) -> list[HostLoad]:
-    rules = run.job.all_rules()
+def _loads(job: Job, selection: Selection, origins: Counter[str]) -> list[HostLoad]:
+    rules = job.all_rules()
     loads: dict[str, HostLoad] = {}
     for origin, urls in origins.items():
         host, robots = host_of(origin), selection.robots.rules(origin)
         urls += loads[host].urls if host in loads else 0
         loads[host] = HostLoad(
-            host, urls, rules[run.job.host_key(host)].fetch, robots.crawl_delay if robots else None
+            host, urls, rules[job.host_key(host)].fetch, robots.crawl_delay if robots else None
         )
     return list(loads.values())
 
@@ -143,7 +142,7 @@ def judge_plan(run: Run, draft: Draft) -> None:
     plan = draft.plan
     if not plan.eligible:
         raise nothing_left(draft)
-    if plan.left_out.get("no_date") == plan.eligible:
+    if plan.left_out.get(LeftOut.NO_DATE) == plan.eligible:
         raise Skip(
             f"Run {run.stamp} is in the past, and none of its {plan.eligible:,} URLs has a lastmod or carries the "
             "date, so today's pages would be filed under a false date. Set `backfill: live` to fetch them anyway."
@@ -152,11 +151,8 @@ def judge_plan(run: Run, draft: Draft) -> None:
     findings = _drift(run, draft)
     plan.accepted = [finding for finding in findings if run.accepts(finding.check)]
     if refused := [finding for finding in findings if finding not in plan.accepted]:
-        raise PlanRefused(
-            f"The plan was refused before any page was paid for:{listed(refused)}\n"
-            f"If the change is real: metered-fetch accept {run.date_option}",
-            refused,
-        )
+        cause = "The plan was refused before any page was paid for"
+        raise PlanRefused(refusal_text(cause, refused, [Remedy.ACCEPT], run.date_option), refused)
 
 
 def nothing_left(draft: Draft) -> DiscoveryError:
@@ -164,10 +160,10 @@ def nothing_left(draft: Draft) -> DiscoveryError:
     message = f"None of the {draft.plan.discovered:,} URLs discovered may be fetched ({reasons})."
     if hosts := ", ".join(host for host, _ in draft.selection.off_site_hosts.most_common(10)):
         message += f" To fetch from {hosts}, add them to extract.allow_hosts."
-    if "excluded" in draft.plan.left_out:
-        message += f" Check extract.include and extract.exclude against {draft.plan.left_out_examples['excluded'][0]}."
-    if "robots" in draft.plan.left_out:
-        message += f" The site's robots.txt disallows {draft.plan.left_out_examples['robots'][0]}."
+    if LeftOut.EXCLUDED in draft.plan.left_out:
+        message += f" Check extract.include and extract.exclude against {draft.plan.left_out_examples[LeftOut.EXCLUDED][0]}."
+    if LeftOut.ROBOTS in draft.plan.left_out:
+        message += f" The site's robots.txt disallows {draft.plan.left_out_examples[LeftOut.ROBOTS][0]}."
     return DiscoveryError(message)
 
 
@@ -201,7 +197,7 @@ def _drift(run: Run, draft: Draft) -> list[Finding]:
     unguarded = run.job.budget.model_dump() == draft.account.budget.model_dump() == Budget().model_dump()
     if unguarded and has_jumped(plan.planned, sizes):
         expected = f"about {max(sizes):,} pages, as in recent runs, since no budget caps this job"
-        findings.append(Finding("plan_growth", expected, f"{plan.planned:,}"))
+        findings.append(Finding(Check.PLAN_GROWTH, expected, f"{plan.planned:,}"))
     return findings
 
 
@@ -218,13 +214,13 @@ def _summarised(summary: Summary, plan: Plan, found: Discovery) -> Summary:
     return summary.model_copy(update=figures | stated)
 
 
-def _write(run: Run, draft: Draft) -> None:
+def _write(files: RunFiles, draft: Draft) -> None:
     rows = iter(draft.selection)
     for number, size in enumerate(draft.plan.shards):
-        with run.files.folder.row_writer(shard_name(number), PLANNED) as shard:
+        with files.folder.row_writer(shard_name(number), PLANNED) as shard:
             for row in itertools.islice(rows, size):
                 shard.add(row)
-    run.files.folder.write_table(
+    files.folder.write_table(
         LEFT_FILE, pa.table({"order": pa.array(draft.selection.left_sitemap, pa.int64())})
     )
-    draft.plan.save(run.files)
+    draft.plan.save(files)

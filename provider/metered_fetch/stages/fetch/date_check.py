@@ -11,7 +11,8 @@ from metered_fetch.errors import FetchStopped
 from metered_fetch.parsing.page import visible_text
 from metered_fetch.parsing.reader import PageReader
 from metered_fetch.policy.envelope import Envelope
-from metered_fetch.policy.findings import Finding, listed
+from metered_fetch.policy.findings import Finding, refusal_text
+from metered_fetch.policy.reasons import Check, Remedy
 from metered_fetch.policy.urls import host_of, with_params
 from metered_fetch.runs.run import Run, digest, now
 from metered_fetch.runs.session_config import request_options
@@ -19,8 +20,6 @@ from metered_fetch.store.files.attempts import PageStore
 from metered_fetch.store.files.documents import Plan
 from metered_fetch.traffic.session import Session
 from metered_fetch.traffic.work import CONTROL, Work
-
-CHECK = "date_ignored"
 
 
 class DateCheck:
@@ -37,12 +36,12 @@ class DateCheck:
     def is_needed(self) -> bool:
         if not (self._plan.coverage == "dated" and self._plan.dated_params):
             return False
-        return not (self._run.job_files.history.exists(self._memo) or self._run.accepts(CHECK))
+        return not (self._run.job_files.history.exists(self._memo) or self._run.accepts(Check.DATE_IGNORED))
 
     def require_honoured(self, sample: Sequence[Work]) -> None:
         run = self._run
         self._session.journal.flush()
-        today = request_options(replace(run, logical_date=now()))
+        today = request_options(run.job, replace(run, logical_date=now()).variables)
         wanted = pc.field("position").isin([work.position for work in sample] or [-2])
         pages, same = PageStore(run.files.log), []
         for row in run.files.log.rows(wanted & pc.field("settled") & pc.field("check").is_null()):
@@ -58,13 +57,15 @@ class DateCheck:
             same.append(row.url)
         if same:
             finding = Finding(
-                CHECK, "another page for another date", "the same page as for today", len(same), same
+                Check.DATE_IGNORED,
+                "another page for another date",
+                "the same page as for today",
+                len(same),
+                same,
             )
-            raise FetchStopped(
-                f"The site seems to ignore the date in fetch.params:{listed([finding])}\nRemove it from params, "
-                f"or, if these pages really have not changed: metered-fetch accept {run.date_option}",
-                [finding],
-            )
+            cause = "The site seems to ignore the date in fetch.params"
+            remedies = Remedy.DROP_DATE, Remedy.ACCEPT_UNCHANGED
+            raise FetchStopped(refusal_text(cause, [finding], remedies, run.date_option), [finding])
 
     def _differs(self, past: Envelope, today: Envelope, key: str) -> bool:
         """Compare what the pages say. Their markup differs anyway, by tokens and the like."""

@@ -14,12 +14,13 @@ from metered_fetch.policy.checks import (
     landing,
 )
 from metered_fetch.policy.envelope import Envelope
-from metered_fetch.policy.findings import Findings, listed
+from metered_fetch.policy.findings import Findings, refusal_text
 from metered_fetch.policy.keys import fingerprint
+from metered_fetch.policy.reasons import Check, Remedy
 from metered_fetch.policy.urls import host_of
 from metered_fetch.runs.run import Run
 from metered_fetch.store.files.attempts import Attempt, PageStore
-from metered_fetch.traffic.work import REDIRECT_DISALLOWED, SessionConfig
+from metered_fetch.traffic.work import SessionConfig
 
 
 class EarlyStop:
@@ -29,7 +30,7 @@ class EarlyStop:
         self._watch = FailureSample(
             run.job.expect, max(EARLY_STOP_SAMPLE // run.job.fetch.workers, RUN_CHECKS_FROM)
         )
-        self._accepted = {check for check in ("final_url", "identical_bodies") if run.accepts(check)}
+        self._accepted = {check for check in (Check.FINAL_URL, Check.IDENTICAL_BODIES) if run.accepts(check)}
         self._has_passed = len(earlier) >= self._watch.sample
         pages = PageStore(run.files.log)
         for row in () if self._has_passed else earlier:
@@ -37,23 +38,20 @@ class EarlyStop:
 
     def hear(self, row: Attempt, page: Envelope | None) -> FetchStopped | None:
         # A URL given up without a request of its own says nothing about the pages still to come.
-        untried = row.sent_at is None and row.check not in ("attempts", REDIRECT_DISALLOWED)
+        untried = row.sent_at is None and row.check not in (Check.ATTEMPTS, Check.ROBOTS_ON_REDIRECT)
         if self._has_passed or self._watch.is_decided or untried:
             return None
         if not (failures := self._watch.add(self._sampled(row, page))):
             return None
         findings = Findings(failures).sorted()
-        return FetchStopped(
-            f"Fetching stopped, as {len(failures)} of the first {self._watch.sample} pages failed:{listed(findings)}\n"
-            f"If `expect` or `fields` are wrong, mend them and go on: metered-fetch run {self._run.date_option}\n"
-            f"If the site or the requests were at fault, refetch these too: metered-fetch replay {self._run.date_option}",
-            findings,
-        )
+        cause = f"Fetching stopped, as {len(failures)} of the first {self._watch.sample} pages failed"
+        remedies = Remedy.CORRECT_JOB, Remedy.REPLAY
+        return FetchStopped(refusal_text(cause, findings, remedies, self._run.date_option), findings)
 
     def _sampled(self, row: Attempt, page: Envelope | None) -> Sampled:
         """Judge a page as parse will, by the job as it now is."""
         if page is None:
-            return Sampled(row.url, Miss(row.check or "refused", "a page", row.detail or "none"))
+            return Sampled(row.url, Miss(row.check or Check.REFUSED, "a page", row.detail or "none"))
         host = host_of(row.url)
         profile = self._config.profile(host)
         miss = check_page(page, profile.rules.expect, region=profile.region, owns=self._config.scope.owns)
@@ -62,6 +60,6 @@ class EarlyStop:
         return Sampled(
             row.url,
             miss,
-            None if "final_url" in self._accepted else landing(row.url, row.final_url),
-            None if "identical_bodies" in self._accepted else fingerprint(page.body),
+            None if Check.FINAL_URL in self._accepted else landing(row.url, row.final_url),
+            None if Check.IDENTICAL_BODIES in self._accepted else fingerprint(page.body),
         )

@@ -8,12 +8,11 @@ import time
 from collections import Counter
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from metered_fetch.job.account import Account
 from metered_fetch.policy.checks import tolerated_failures
 from metered_fetch.policy.scope import Scope
 from metered_fetch.policy.urls import origin_of
 from metered_fetch.runs import incidents
-from metered_fetch.runs.lifecycle import stage
+from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.replays import replayed_positions
 from metered_fetch.runs.run import Run, now
 from metered_fetch.runs.session_config import session_config
@@ -21,11 +20,14 @@ from metered_fetch.stages.extract.stage import changed_since
 from metered_fetch.stages.fetch.date_check import DateCheck
 from metered_fetch.stages.fetch.early_stop import EarlyStop
 from metered_fetch.store.files.documents import Discovery, Fetching, Plan
+from metered_fetch.store.files.layout import RunFiles
 from metered_fetch.store.files.tables import lane_shards, read_planned, read_robots
 from metered_fetch.store.state import run_index
+from metered_fetch.store.state.ledger import Ledger
 from metered_fetch.traffic.dispatcher import Spread
 from metered_fetch.traffic.outcomes import Settled
 from metered_fetch.traffic.robots_cache import RobotsCache
+from metered_fetch.traffic.runner import Observer, Runner
 from metered_fetch.traffic.session import LaneLog, Session, open_session
 from metered_fetch.traffic.work import Work
 
@@ -34,61 +36,68 @@ log = logging.getLogger(__name__)
 PROGRESS_EVERY = 3.0
 
 
-def fetch(run: Run, lane: int = 0) -> dict[str, int]:
-    with stage(run, "fetch", lane):
-        plan = Plan.require(run.files)
-        fetching, found = _begin(run), Discovery.require(run.files)
-        if lane == 0 and (changed := changed_since(run, plan)):
-            log.warning(
-                "Run %s keeps the plan that it began with. The new %s will hold from the next run.",
-                run.stamp,
-                changed,
-            )
-        round_number, replayed = replayed_positions(run)
-        account = run.deployment.account(plan.connection)
-        config = session_config(
-            run,
-            account,
-            Scope(found.named_hosts, run.job.extract.allow_hosts),
-            occasion=run.stamp,
-            # A robots.txt is good for a day, and each lane keeps its own books.
-            document_occasion=f"{run.stamp} {lane} {round_number} {now():%F}",
-            options=plan.options,
-            https_only=found.https_only,
+def fetch(run: Run, lane: int, deployment: Deployment, runner: Runner) -> dict[str, int]:
+    plan = Plan.require(run.files)
+    account = deployment.account(plan.connection)
+    ledger = deployment.ledger(run.job, run.stamp, account)
+    fetching, found = _begin(run.files, run.job.fetch.workers, ledger), Discovery.require(run.files)
+    if lane == 0 and (changed := changed_since(run, plan)):
+        log.warning(
+            "Run %s keeps the plan that it began with. The new %s will hold from the next run.",
+            run.stamp,
+            changed,
         )
-        lane_log = LaneLog(
-            run.files.log,
-            run.ledger(account),
-            lane,
-            round_number,
-            plan.positions(lane, run.job.fetch.workers),
-        )
-        robots = RobotsCache(run.deployment.user_agent, read_robots(run.files.folder))
-        with (
-            open_session(config, lane_log, run.runner, robots) as session,
-            incidents.watching_outages(run, session),
-        ):
-            work = _Lane(run, plan, lane_log, session, replayed)
-            work.fetch(fetching.started_at)
-        lane_log.ledger.release(lane)
-        incidents.check_budgets(run, lane_log.ledger)
-        return {"pages": work.total, "fetched": work.done - work.done_before}
+    round_number, replayed = replayed_positions(run.files)
+    config = session_config(
+        run,
+        deployment,
+        account,
+        Scope(found.named_hosts, run.job.extract.allow_hosts),
+        occasion=run.stamp,
+        # A robots.txt is good for a day, and each lane keeps its own log.
+        document_occasion=f"{run.stamp} {lane} {round_number} {now():%F}",
+        options=plan.options,
+        https_only=found.https_only,
+    )
+    lane_log = LaneLog(
+        run.files.log,
+        ledger,
+        lane,
+        round_number,
+        plan.positions(lane, run.job.fetch.workers),
+    )
+    robots = RobotsCache(deployment.user_agent, read_robots(run.files.folder))
+    with (
+        open_session(config, lane_log, runner, robots) as session,
+        incidents.watching_outages(run, deployment.database, runner.observer, session),
+    ):
+        work = _Lane(run, plan, lane_log, session, replayed, runner.observer)
+        work.fetch(fetching.started_at)
+    ledger.release(lane)
+    incidents.check_budgets(run, runner.observer, ledger)
+    return {"pages": work.total, "fetched": work.done - work.done_before}
 
 
-def _begin(run: Run) -> Fetching:
-    earlier, lanes = Fetching.load(run.files), run.job.fetch.workers
+def _begin(files: RunFiles, lanes: int, ledger: Ledger) -> Fetching:
+    earlier = Fetching.load(files)
     fetching = Fetching(started_at=earlier.started_at if earlier else time.time(), lanes=lanes)
     if fetching != earlier:
         if earlier is not None:
             # The lanes' reservations no longer match their shares of the plan.
-            run.ledger(Account()).release()
-        fetching.save(run.files)
+            ledger.release()
+        fetching.save(files)
     return fetching
 
 
 class _Lane:
     def __init__(
-        self, run: Run, plan: Plan, lane_log: LaneLog, session: Session, replayed: frozenset[int]
+        self,
+        run: Run,
+        plan: Plan,
+        lane_log: LaneLog,
+        session: Session,
+        replayed: frozenset[int],
+        observer: Observer,
     ) -> None:
         self._run, self._plan, self._lane_log, self._session, self._replayed = (
             run,
@@ -97,6 +106,7 @@ class _Lane:
             session,
             replayed,
         )
+        self._observer = observer
         self._pending: list[Work] = []
         self._first: list[Work] = []
         lanes, origins = run.job.fetch.workers, Counter[str]()
@@ -134,7 +144,7 @@ class _Lane:
                 session.pages(itertools.islice(rest, len(first)))
                 dates.require_honoured(self._first)
             session.pages(rest, suspect=lambda work: not work.weight or self._was_tried(work))
-        self._run.runner.observer.lane_progress("fetch", self._lane_log.lane, self.done, self.total)
+        self._observer.lane_progress("fetch", self._lane_log.lane, self.done, self.total)
 
     def _was_tried(self, work: Work) -> bool:
         return work.position in self._replayed and self._session.resumed.was_sent(work.position)
@@ -155,12 +165,12 @@ class _Lane:
             self._session.dispatcher.halt(stop)
 
     def _on_tick(self) -> None:
-        self._run.runner.observer.lane_progress("fetch", self._lane_log.lane, self.done, self.total)
+        self._observer.lane_progress("fetch", self._lane_log.lane, self.done, self.total)
         moment = time.monotonic()
         if moment - self._reported > PROGRESS_EVERY and (self._report is None or self._report.done()):
             self._reported, run = moment, self._run
             rate = (self.done - self.done_before) / (moment - self._started)
             self._report = self._reporter.submit(
-                run_index.post_progress, run.deployment.database, run.job.id, run.stamp, self._lane_log.lane,
+                run_index.post_progress, self._lane_log.ledger.database, run.job.id, run.stamp, self._lane_log.lane,
                 done=self.done, total=self.total, rate=rate,
             )  # fmt: skip

@@ -20,18 +20,19 @@ from metered_fetch.policy.checks import Miss, check_page, landing, lost_date
 from metered_fetch.policy.envelope import Envelope, Outcome
 from metered_fetch.policy.findings import Findings
 from metered_fetch.policy.keys import fingerprint
+from metered_fetch.policy.reasons import Check
 from metered_fetch.policy.scope import Scope
 from metered_fetch.policy.urls import host_of, with_params
-from metered_fetch.runs.lifecycle import stage
 from metered_fetch.runs.replays import current_round
-from metered_fetch.runs.run import Run, digest
+from metered_fetch.runs.results import parse_settings
+from metered_fetch.runs.run import Run
 from metered_fetch.runs.session_config import check_job
 from metered_fetch.store.files.attempts import Attempt, PageStore, among
 from metered_fetch.store.files.documents import Discovery, Parsed, Plan
 from metered_fetch.store.files.folder import RowWriter
 from metered_fetch.store.files.tables import RESULT, Result, lane_shards, read_planned
+from metered_fetch.traffic.runner import Runner
 
-NOT_FETCHED = "not_fetched"
 _TIME = pa.timestamp("us", "UTC")
 _FIXED_TYPES = {
     "status": pa.int32(),
@@ -41,16 +42,6 @@ _FIXED_TYPES = {
     "fetched_at": _TIME,
     "late": pa.bool_(),
 }
-
-
-def parse(run: Run, lane: int = 0) -> dict[str, int]:
-    with stage(run, "parse", lane):
-        return {"records": parse_lane(run, lane)}
-
-
-def parse_settings(job: Job) -> str:
-    stated = job.model_dump(mode="json", include={"expect", "fields", "items", "parser", "hosts"})
-    return digest(stated, job.extract.allow_hosts, job.fetch.workers)
 
 
 def record_schema(job: Job, carried: list[str]) -> pa.Schema:
@@ -64,12 +55,13 @@ def record_schema(job: Job, carried: list[str]) -> pa.Schema:
     return pa.schema([*columns.items(), *fields.items()])
 
 
-def parse_lane(run: Run, lane: int) -> int:
+def parse(run: Run, lane: int, runner: Runner) -> int:
+    """Return how many records the lane has."""
     check_job(run.job, None)
     folder, name = run.files.folder, f"parsed/{lane}-{uuid.uuid4().hex[:8]}"
     earlier = Parsed.load(run.files, str(lane))
     parsed = Parsed(
-        settings=parse_settings(run.job), round=current_round(run),
+        settings=parse_settings(run.job), round=current_round(run.files),
         records=f"{name}-records.parquet", results=f"{name}-results.parquet",
     )  # fmt: skip
     found = Discovery.require(run.files)
@@ -81,9 +73,9 @@ def parse_lane(run: Run, lane: int) -> int:
         for result in parser.results():
             results.add(result)
             if not results.count % 256:
-                run.runner.check_stop()
-                run.runner.observer.lane_progress("parse", lane, results.count, parser.total)
-    run.runner.observer.lane_progress("parse", lane, results.count, parser.total)
+                runner.check_stop()
+                runner.observer.lane_progress("parse", lane, results.count, parser.total)
+    runner.observer.lane_progress("parse", lane, results.count, parser.total)
     parsed.problems = parser.problems.sorted()
     parsed.save(run.files, str(lane))
     for stale in (earlier.records, earlier.results) if earlier else ():
@@ -120,7 +112,7 @@ class _LaneParser:
             if planned.carried:
                 carried[planned.position] = planned.carried
             if not chosen[planned.position]:
-                yield Result(planned.position, planned.url, NOT_FETCHED, "a page", "no answer yet")
+                yield Result(planned.position, planned.url, Check.NOT_FETCHED, "a page", "no answer yet")
         for row in self._run.files.log.rows(self._mine & pc.field("settled")):
             if chosen[row.position] != hash(row.attempt_id):
                 continue
@@ -129,8 +121,8 @@ class _LaneParser:
                 result = self._read(row, *known)
             else:
                 last = last_answers.get(row.position, row)
-                check = "status" if row.check == "attempts" and last.status else row.check
-                result = self._result(last, Miss(check or "refused", "a page", row.detail or "none"))
+                check = Check.STATUS if row.check == Check.ATTEMPTS and last.status else row.check
+                result = self._result(last, Miss(check or Check.REFUSED, "a page", row.detail or "none"))
             # A page from before a replay may pass now that `expect` has been mended.
             if result.check and (earlier := rejected.get(row.position)) and earlier.round < row.round:
                 result = min(result, self._read(earlier, *known), key=lambda each: each.check is not None)
@@ -138,7 +130,7 @@ class _LaneParser:
 
     def _rejected_pages(self) -> dict[int, Attempt]:
         """Return the first page of each URL that failed `expect` as it then was, in a run with replays."""
-        if not current_round(self._run):
+        if not current_round(self._run.files):
             return {}
         failed = pc.field("settled") & pc.field("status").is_valid() & pc.field("check").is_valid()
         rows = self._run.files.log.rows(self._mine & failed)

@@ -8,18 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from metered_fetch.errors import MeteredFetchError
-from metered_fetch.job.account import Account
 from metered_fetch.policy import selection
-from metered_fetch.policy.checks import GONE
+from metered_fetch.policy.reasons import Check
 from metered_fetch.policy.selection import Known
-from metered_fetch.runs import incidents
 from metered_fetch.runs.history import with_history
-from metered_fetch.runs.lifecycle import post, stage, summary_of
 from metered_fetch.runs.results import Results, parsed_lanes
-from metered_fetch.runs.retention import prune_pages
 from metered_fetch.runs.run import Run
 from metered_fetch.store.files.documents import Parsed, Plan, Published, Summary
-from metered_fetch.store.files.layout import FORMAT_VERSION, RECORDS
+from metered_fetch.store.files.layout import FORMAT_VERSION, RECORDS, RunFiles
 from metered_fetch.store.files.tables import (
     DEAD_LETTERS_FILE,
     HISTORY_FILE,
@@ -28,29 +24,23 @@ from metered_fetch.store.files.tables import (
     Planned,
     Result,
 )
-from metered_fetch.store.state.leases import Lease
 
 
-def publish(run: Run) -> Summary:
-    with stage(run, "publish"):
-        summary, plan = summary_of(run), Plan.require(run.files)
-        if not summary.verified or summary.verified != parsed_lanes(run):
-            raise MeteredFetchError(
-                "What was last parsed has not passed verify with the job as it now is. Clear `parse`; that is free."
-            )
-        _write_records(run, summary.verified)
-        Published(**dict(summary), is_baseline=plan.is_baseline, scope=plan.scope).save(run.files)
-        if not plan.past:
-            _update_history(run, summary.verified)
-        run.ledger(Account()).release()
-        post(run, summary, "published", "publish")
-        incidents.run_published(run)
-        prune_pages(run)
-        return summary
+def publish(run: Run, summary: Summary) -> None:
+    """The caller sees to it that no other run of the job publishes meanwhile."""
+    plan = Plan.require(run.files)
+    if not summary.verified or summary.verified != parsed_lanes(run):
+        raise MeteredFetchError(
+            "What was last parsed has not passed verify with the job as it now is. Clear `parse`; that is free."
+        )
+    _write_records(run.files, summary.verified)
+    Published(**dict(summary), is_baseline=plan.is_baseline, scope=plan.scope).save(run.files)
+    if not plan.past:
+        _update_history(run, summary.verified)
 
 
-def _write_records(run: Run, parsed: list[Parsed]) -> None:
-    folder = run.files.folder
+def _write_records(files: RunFiles, parsed: list[Parsed]) -> None:
+    folder = files.folder
     schema = folder.parquet(parsed[0].records).schema_arrow.with_metadata(
         {"metered_fetch.format_version": str(FORMAT_VERSION)}
     )
@@ -58,7 +48,7 @@ def _write_records(run: Run, parsed: list[Parsed]) -> None:
     letters = folder.read_table(DEAD_LETTERS_FILE, ["url", "body_hash"])
     rejected = letters.filter(pc.field("body_hash").is_valid())["url"].combine_chunks()
     # The draft stays out of records/, where a reader's glob could find it.
-    with run.job_files.records(run.stamp).row_writer(RECORDS, schema, drafts=folder) as writer:
+    with files.job.records(files.stamp).row_writer(RECORDS, schema, drafts=folder) as writer:
         for lane in parsed:
             for batch in folder.batches(lane.records):
                 kept = batch.filter(pc.invert(pc.is_in(batch["url"], rejected)))
@@ -71,11 +61,7 @@ def _update_history(run: Run, parsed: list[Parsed]) -> None:
     started = time.time()
     left = set(run.files.folder.read_table(LEFT_FILE)["order"].to_pylist())
     pairs = Results(run, parsed).in_plan_order()
-    lease = Lease(run.deployment.database, f"history {run.job.id}")
-    with (
-        lease.held(run.runner.wait_until, "another run is publishing"),
-        run.job_files.history.row_writer(HISTORY_FILE, KNOWN) as writer,
-    ):
+    with run.job_files.history.row_writer(HISTORY_FILE, KNOWN) as writer:
         for pair, known in with_history(run, pairs, lambda pair: (pair[0].order, pair[0].url)):
             if known is not None and moment < known.tried <= started:
                 writer.add(known)
@@ -88,7 +74,7 @@ def _update_history(run: Run, parsed: list[Parsed]) -> None:
 def _learn(known: Known | None, planned: Planned, result: Result, *, moment: float, interval: float) -> Known:
     before = known or Known(planned.order, planned.url, "failed", moment)
     if result.check is not None:
-        if result.check == GONE:
+        if result.check == Check.GONE:
             # Forgetting its record keeps it out of the current view, whatever state it takes next.
             return before._replace(state="gone", tried=moment, lastmod=planned.lastmod, published=None)
         return before._replace(state="failed", tried=moment)

@@ -11,12 +11,12 @@ from pydantic import BaseModel
 from metered_fetch.errors import MeteredFetchError
 from metered_fetch.policy.drift import Profile
 from metered_fetch.policy.findings import Finding
+from metered_fetch.policy.run_states import RunState, Stage
 from metered_fetch.store.files.layout import RunFiles
 
 D = TypeVar("D", bound="Document")
 
 Coverage = Literal["full", "changed", "partial", "dated"]
-RunState = Literal["running", "waiting", "interrupted", "published", "failed", "skipped"]
 
 
 class Document(BaseModel):
@@ -53,6 +53,8 @@ class Opening(Document):
     started_at: float
     live: bool
     """It takes turns with the job's other live runs, which a backfill does not."""
+    dated_by_fire_time: bool = False
+    """Otherwise a hand-written DAG's run is filed under the start of its data interval."""
 
 
 class Discovery(Document):
@@ -63,8 +65,8 @@ class Discovery(Document):
     settings: str
     """A digest of the settings behind it."""
     started_at: float
-    state: Literal["started", "complete", "failed", "refused"] = "started"
-    """`refused` is complete, with a plan that was refused."""
+    state: Literal["started", "complete", "failed", "refused", "accepted"] = "started"
+    """`refused` is complete, with a plan that was refused, and `accepted` once the user has overruled that."""
     entries: int = 0
     invalid: int = 0
     named_hosts: list[str] = []
@@ -129,7 +131,8 @@ class Acceptance(Document):
     name, made_by = "acceptance", "discover"
 
     checks: list[str]
-    """Names of checks, or `*`."""
+    tokens: list[str] = []
+    """Name the requests for it, so that a retried task accepts nothing further."""
 
 
 class Fetching(Document):
@@ -168,8 +171,8 @@ class Summary(Document):
 
     job: str
     logical_date: datetime
-    state: RunState = "running"
-    stage: str = "discover"
+    state: RunState = RunState.RUNNING
+    stage: Stage = Stage.DISCOVER
     lane: int = 0
     reason: str | None = None
     """Why it failed, waits or was skipped, with the way out."""

@@ -6,6 +6,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+from metered_fetch.policy.run_states import RunState
 from metered_fetch.store.files.documents import Summary
 from metered_fetch.store.files.layout import stamp_of
 from metered_fetch.store.state.database import INCIDENTS, JOBS, META, PROGRESS, RUNS, Database, Transaction
@@ -24,13 +25,13 @@ def post_job(database: Database, job: str, entry: Mapping[str, Any]) -> None:
 
 def post_run(database: Database, summary: Summary) -> None:
     key = {"job": summary.job, "run": stamp_of(summary.logical_date)}
-    figures = summary.model_dump(include={column.name for column in RUNS.columns} - set(key))
-    if summary.state == "published":
+    figures = summary.model_dump(mode="json", include={column.name for column in RUNS.columns} - set(key))
+    if summary.state is RunState.PUBLISHED:
         figures["has_records"] = True  # They stay in place through a rerun or a replay, however that ends.
 
     def post(transaction: Transaction) -> None:
         transaction.put(RUNS, **key, **figures, updated=summary.updated_at)
-        if summary.state not in ("running", "waiting"):
+        if not summary.state.is_active:
             transaction.delete(PROGRESS, **key)
 
     database.write([f"board {summary.job}"], post)

@@ -1,4 +1,4 @@
-"""Reads the board. Each query on runs follows the primary key, so years of history cost nothing."""
+"""Reads the run index. Each query on runs follows the primary key, so years of history cost nothing."""
 
 from __future__ import annotations
 
@@ -7,20 +7,20 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from metered_fetch.store.files.documents import RunState
+from metered_fetch.policy.run_states import RunState, Stage
 from metered_fetch.store.files.layout import moment_of
 from metered_fetch.store.state.database import JOBS, PROGRESS, RUNS, Transaction
 from metered_fetch.store.state.job_entries import JobEntry
 
 WITH_RECORDS = RUNS.c.has_records.is_(True)
-JUDGED = RUNS.c.state.in_(["published", "failed"])
+JUDGED = RUNS.c.state.in_([RunState.PUBLISHED.value, RunState.FAILED.value])
 
 
 class RunRow(NamedTuple):
     job: str
     run: str
     state: RunState
-    stage: str
+    stage: Stage
     reason: str | None
     planned: int
     good: int
@@ -61,7 +61,8 @@ def newest_runs(
         query = query.where(where)
     if prefix:
         query = query.where(RUNS.c.run >= prefix, RUNS.c.run.startswith(prefix, autoescape=True))
-    return list(map(RunRow._make, transaction.rows(query.order_by(RUNS.c.run.desc()).limit(limit))))
+    rows = map(RunRow._make, transaction.rows(query.order_by(RUNS.c.run.desc()).limit(limit)))
+    return [row._replace(state=RunState(row.state), stage=Stage(row.stage)) for row in rows]
 
 
 def states_since(transaction: Transaction, job: str, stamp: str) -> list[tuple[str, RunState]]:

@@ -1,0 +1,31 @@
+"""Overrules what a run was refused for."""
+
+from __future__ import annotations
+
+from metered_fetch.actions.run import Pipeline
+from metered_fetch.errors import MeteredFetchError
+from metered_fetch.policy.reasons import Remedy
+from metered_fetch.policy.run_states import Event, RunState
+from metered_fetch.store.files.documents import Acceptance, Discovery
+
+
+def accept(pipeline: Pipeline, token: str | None = None) -> None:
+    """Accept the findings on record, which the user has seen, and no others. Running the run then goes past them.
+
+    Asking twice with one `token` accepts once, so that a retried or cleared task waives nothing unseen.
+    """
+    run = pipeline.run
+    summary, earlier = run.require_summary(), Acceptance.load(run.files) or Acceptance(checks=[])
+    if token in earlier.tokens:
+        return
+    if summary.state is not RunState.FAILED or not summary.failed_checks:
+        raise MeteredFetchError(
+            f"Run {run.stamp} is {summary.state}, and no check has refused it, so there is nothing to accept. "
+            + Remedy.RESUME.advice(run.date_option)
+        )
+    checks = sorted({*earlier.checks, *(finding.check for finding in summary.failed_checks)})
+    Acceptance(checks=checks, tokens=[*earlier.tokens, *filter(None, [token])]).save(run.files)
+    if (found := Discovery.load(run.files)) and found.state == "refused":
+        found.state = "accepted"
+        found.save(run.files)
+    pipeline.lifecycle.move(summary, Event.ACCEPT, summary.stage, "its refusal has been accepted")

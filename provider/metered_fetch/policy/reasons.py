@@ -1,0 +1,92 @@
+"""Why a URL or a run was not published, and what can be done about it. Summaries and dead letters store these names."""
+
+from __future__ import annotations
+
+import enum
+
+
+class Name(str, enum.Enum):
+    """A value that is stored, compared and printed as its text."""
+
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+class LeftOut(Name):
+    """Why a discovered URL is not in the plan."""
+
+    INVALID = "invalid"
+    OFF_SITE = "off_site"
+    EXCLUDED = "excluded"
+    ROBOTS = "robots"
+    DUPLICATE = "duplicate"
+    UNCHANGED = "unchanged"
+    NOT_DUE = "not_due"
+    LIMIT = "limit"
+    OUTSIDE_WINDOW = "outside_window"
+    NO_DATE = "no_date"
+
+
+class Check(Name):
+    """What a page, or a whole run, failed on. A field's own check is named by `field_check`."""
+
+    # No page came.
+    NOT_FETCHED = "not_fetched"
+    ROBOTS = "robots"
+    ROBOTS_ON_REDIRECT = "robots_on_redirect"
+    ROBOTS_UNREACHABLE = "robots_unreachable"
+    REFUSED = "refused"
+    ATTEMPTS = "attempts"
+    OUTAGE = "outage"
+    BUDGET = "budget"
+    # The page is not the one wanted.
+    GONE = "gone"
+    STATUS = "status"
+    FINAL_URL = "final_url"
+    REGION_USED = "region_used"
+    CONTENT_TYPE = "content_type"
+    BYTES = "bytes"
+    CONTAINS = "contains"
+    IDENTICAL_BODIES = "identical_bodies"
+    EMPTY_BODY = "empty_body"
+    META_REFRESH = "meta_refresh"
+    CHALLENGE = "challenge"
+    LOGIN_WALL = "login_wall"
+    ERROR_PAGE = "error_page"
+    UNREADABLE = "unreadable"
+    ITEMS = "items"
+    PARSER = "parser"
+    # The run as a whole.
+    FETCH = "fetch"
+    MIN_SUCCESS = "min_success"
+    MAX_GONE = "max_gone"
+    URL_COUNT = "url_count"
+    PLAN_GROWTH = "plan_growth"
+    DATE_IGNORED = "date_ignored"
+
+
+_TAKEN = frozenset({*LeftOut, *Check})
+
+
+def field_check(field: str) -> str:
+    """Return the name of the check on a field: its own, unless that would pass for one of the above."""
+    return f"fields.{field}" if field in _TAKEN else field
+
+
+class Remedy(enum.Enum):
+    """A way out of a refusal: when it applies, and the command that takes it."""
+
+    REPLAY = "To fetch the failed pages again", "replay"
+    CORRECT_JOB = (
+        "If the job's `expect` or `fields` are wrong, correct them; then no page is bought twice",
+        "run",
+    )
+    ACCEPT = "If the change is real", "accept"
+    ACCEPT_UNCHANGED = "If these pages really have not changed", "accept"
+    DROP_DATE = "If the site has no past, take the date out of the job; then", "run"
+    RESUME = "To go on with it", "run"
+
+    def advice(self, run_option: str) -> str:
+        """`run_option` names the run on the command line."""
+        when, command = self.value
+        return f"{when}: metered-fetch {command} {run_option}"
