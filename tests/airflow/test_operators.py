@@ -98,7 +98,7 @@ def test_two_events_in_one_second_get_a_run_each(project, box, discover, context
     def run_for(run_id):
         events = [{"urls": [f"{box.site_url}/product/1"]}]
         context = context_of(discover, run_type="asset_triggered", run_id=run_id, events=events)
-        return discover.make_run(project.job(), Runner(), context).logical_date
+        return discover.make_run(project.job(), project.deployment, Runner(), context).logical_date
 
     first, second, first_again = map(run_for, ["first", "second", "first"])
     assert first == first_again == second - timedelta(seconds=1)

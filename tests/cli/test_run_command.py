@@ -128,7 +128,7 @@ def test_accept_publishes_a_refused_run_without_a_request(cli, project, box):
     for hours in range(3):
         project.run(job, later(hours=hours))
     box.set(halved=True)
-    refused = cli("run", job, "--date", later(hours=3), code=1)
+    refused = cli.ahead("run", job, "--date", later(hours=3), code=1)
     box.reset_books()
 
     accepted = cli(*refused.suggested("metered-fetch accept")[1:])

@@ -175,7 +175,7 @@ def test_the_calls_to_the_store_do_not_grow_with_earlier_runs(cli, project, s3):
     job, counts = project.job(fields=FIELDS), []
     for hours in range(7):
         s3.relay.requests.clear()
-        cli("run", job, "--date", later(hours=hours))
+        cli.ahead("run", job, "--date", later(hours=hours))
         # The number of segments depends on how long the run took.
         counts.append(
             sum("/attempts/" not in path and "/pages/" not in path for _, path in s3.relay.requests)

@@ -68,7 +68,7 @@ def test_a_reservation_holds_until_it_ages_out(project, box, monkeypatch):
     monkeypatch.undo()
     assert project.run(project.job()).good == 100
     with pytest.raises(BudgetExceeded):
-        project.run(abandoned.job)
+        project.run(abandoned.run.job)
     assert box.bill().total <= 150
 
 

@@ -7,7 +7,7 @@ from decimal import Decimal
 import pyarrow.parquet as pq
 import pytest
 
-from metered_fetch.errors import ChecksFailed, JobError, MeteredFetchError, PlanRefused
+from metered_fetch.errors import ChecksFailed, JobError, MeteredFetchError, PlanRefused, Skip
 from metered_fetch.sandbox.messages import Page
 from tests.support.project import later
 
@@ -135,7 +135,7 @@ def test_a_failed_reparse_leaves_the_records_and_publish_takes_only_what_passed(
     with pytest.raises(MeteredFetchError, match="has not passed verify"):
         broken.publish()
     with pytest.raises(ChecksFailed):
-        project.run(broken.job)
+        project.run(broken.run.job)
     assert project.records(job) == before
 
 
@@ -261,8 +261,13 @@ def test_retention_prunes_old_bodies_and_never_records(project, box):
     project.run(job, later(hours=1))
     assert len({path.parent for path in project.output.glob("shop/runs/*/pages/*")}) == 1
     box.reset_books()
+    assert project.run(job).state == project.summary(job).state == "published"
     with pytest.raises(MeteredFetchError, match="keep_pages"):
-        project.run(job)
+        project.run(job, replay="in vain")
+    for stage in (project.pipeline(job).discover, project.pipeline(job).parse):
+        with pytest.raises(Skip, match="keep_pages"):
+            stage()
+    assert project.summary(job).state == "published"
     assert (len(project.records(job)), box.bill().calls) == (20, 0)
 
 

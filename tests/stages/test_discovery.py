@@ -230,7 +230,12 @@ def test_a_sitemap_cannot_draw_a_secret_header_to_another_subdomain_or_plain_htt
 ):
     job = direct(project, fetch={"headers": {"X-Token": "s3cret", "Accept-Language": "de"}})
     config = session_config(
-        project.pipeline(job), Account(), Scope(["shop.example"], []), occasion="", https_only=True
+        project.pipeline(job).run,
+        project.deployment,
+        Account(),
+        Scope(["shop.example"], []),
+        occasion="",
+        https_only=True,
     )
     headers = headers_for(config, config.profiles[None], Work(url, hop=hop))
     assert ("X-Token" in headers, headers["Accept-Language"]) == (gets_secret, "de")

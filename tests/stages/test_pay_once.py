@@ -218,7 +218,7 @@ def test_an_interrupted_run_is_not_taken_up_for_a_job_that_asks_for_something_el
     run.discover()
     run.extract()
     run.fetch(0)
-    turn_of(project.deployment.database, job.id, run.stamp).release()
+    turn_of(project.deployment.database, job.id, run.run.stamp).release()
     assert interrupted_run(job, project.deployment) is not None
     assert interrupted_run(project.job(fetch={"params": {"currency": "EUR"}}), project.deployment) is None
 

@@ -7,6 +7,7 @@ import shlex
 import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
+from datetime import timedelta
 from typing import NamedTuple
 from unittest import mock
 
@@ -46,6 +47,11 @@ class Command:
         finally:
             os.chdir(before)
         return _checked(done, code)
+
+    def ahead(self, *arguments, code=0):
+        """Run a date that has not come yet, so that a test can play several runs in a row."""
+        with mock.patch("metered_fetch.actions.run.CLOCK_SKEW", timedelta(days=30)):
+            return self(*arguments, code=code)
 
     def spawn(self, *arguments, **how):
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **how}

@@ -47,9 +47,9 @@ def test_daily_prices(cli, project, box):
 
 
 def test_hourly_news(cli, project, box):
-    cli("run", "hourly_news", "--date", later(hours=1))
+    cli.ahead("run", "hourly_news", "--date", later(hours=1))
     box.set(news=6)
-    cli("run", "hourly_news", "--date", later(hours=2))
+    cli.ahead("run", "hourly_news", "--date", later(hours=2))
 
     stories = rows(Dataset(project.output, "hourly_news").current(keep_unlisted=True), "headline")
     assert len(stories) == box.bill().pages == 6
@@ -69,7 +69,7 @@ def test_hot_and_tail(cli, project, box):
     box.set(pages=57)
 
     for hours in (1, 2, 3):
-        cli("run", "hot_and_tail", "--date", later(hours=hours))
+        cli.ahead("run", "hot_and_tail", "--date", later(hours=hours))
 
     by_product = {
         int(url.rpartition("/")[2]): n for url, n in box.bill().by_url.items() if "/product/" in url
