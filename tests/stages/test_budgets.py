@@ -6,7 +6,7 @@ import pytest
 
 from metered_fetch.errors import BudgetExceeded, PlanRefused, SetupError
 from metered_fetch.store.files.spend import Tally
-from metered_fetch.store.governance import adopt
+from metered_fetch.store.ownership import adopt
 from metered_fetch.store.state import ledger
 from metered_fetch.store.state.database import RESERVATIONS
 from tests.support.project import NOW, deployment_from, later, wait_for

@@ -9,7 +9,7 @@ import pytest
 from metered_fetch.errors import SetupError
 from metered_fetch.store.files.folder import Folder
 from metered_fetch.store.files.pages import PageFiles, PageReader, PageWriter, Stored, segment_of
-from metered_fetch.store.files.pruning import delete_segments
+from metered_fetch.store.files.pruning import delete_segments, has_lost_bases
 
 
 class Job:
@@ -121,6 +121,15 @@ def test_a_base_stays_until_no_kept_page_needs_it(job):
     fourth = job.run()
     assert delete_segments(job.files, {first, third}) == {first, third}
     job.assert_readable({fourth})
+
+
+def test_a_segment_that_stays_as_a_base_may_lose_its_own(job):
+    first = job.run()
+    job.edit(0, 60_000)
+    second, third = job.run(), job.run([0])
+    assert delete_segments(job.files, {first, second}) == {first}
+    assert [has_lost_bases(job.files, run) for run in ("run2", "run3")] == [True, False]
+    job.assert_readable({third})
 
 
 @pytest.mark.parametrize("prunes", ["before", "after"])

@@ -8,7 +8,7 @@ from datetime import date, datetime, time, timezone
 from typing import NamedTuple
 
 from metered_fetch.store.files.layout import JobFiles
-from metered_fetch.store.governance import tallies
+from metered_fetch.store.ownership import tallies
 from metered_fetch.store.state.database import Database
 from metered_fetch.store.state.ledger import debits_since
 

@@ -21,7 +21,7 @@ from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.ranges import read_range
 from metered_fetch.runs.run import now
 from metered_fetch.store.files.layout import JobFiles
-from metered_fetch.store.governance import jobs_in
+from metered_fetch.store.ownership import jobs_in
 from metered_fetch.store.state.job_entries import JobEntry
 from metered_fetch.store.state.run_queries import entry_of, job_ids
 

@@ -16,8 +16,8 @@ from metered_fetch.policy.scope import Scope
 from metered_fetch.runs.run import Run
 from metered_fetch.store.files.folder import Folder
 from metered_fetch.store.files.layout import JobFiles
-from metered_fetch.store.governance import require_governed
 from metered_fetch.store.outages import OUTAGE_TIMEOUT
+from metered_fetch.store.ownership import require_owner
 from metered_fetch.store.state.database import Database
 from metered_fetch.store.state.ledger import Ledger
 
@@ -74,5 +74,5 @@ class Deployment:
     def governed_files(self, job: Job) -> JobFiles:
         """Return a job's files, for work that sends requests or writes."""
         files = self.files(job)
-        require_governed(files.output, self.database)
+        require_owner(files.output, self.database)
         return files

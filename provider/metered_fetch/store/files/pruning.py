@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import cache, partial
 
 from metered_fetch.store.files.pages import PageFiles, Stored, begun_at, segment_of
 
@@ -30,6 +31,14 @@ def delete_segments(files: PageFiles, expired: Iterable[str], *, emptied: Iterab
     return expired - needed
 
 
+def has_lost_bases(files: PageFiles, stamp: str) -> bool:
+    """Say whether a run has pages that are left only as part of a segment that later ones build on."""
+    horizon, listed = files.horizon(), cache(lambda run: set(files.segments(run)))
+    expired = [segment for segment in files.segments(stamp) if begun_at(segment) < horizon]
+    bases = {base for some in files.each(partial(_bases, files), expired) for base in some}
+    return any(base not in listed(base.partition("/")[0]) for base in bases)
+
+
 def _announce(files: PageFiles, newest: float) -> None:
     """Keep writers from building on what is about to go. A file for each time, as pruners may race too."""
     files.horizons.write_text(f"{newest + 0.001:.3f}", "")
@@ -38,18 +47,19 @@ def _announce(files: PageFiles, newest: float) -> None:
 
 
 def _bases_of_kept(files: PageFiles, stamp: str, expired: set[str]) -> list[list[str]]:
-    def read(segment: str) -> list[str]:
-        folder, name = files.place(segment)
-        try:
-            bases = folder.row_table(name, Stored, ["bases"])["bases"].to_pylist()
-        except FileNotFoundError:
-            return []
-        return sorted({segment_of(base) for row in bases for base in row or ()})
-
     kept, run = [segment for segment in files.segments(stamp) if segment not in expired], files.runs / stamp
     # A segment never gains a base, so each is read only once.
     known = (run.read_json(_BASES) or {}) if kept else {}
     if new := [segment for segment in kept if segment not in known]:
-        known.update(zip(new, files.each(read, new), strict=True))
+        known.update(zip(new, files.each(partial(_bases, files), new), strict=True))
         run.write_json(_BASES, known)
     return [known[segment] for segment in kept]
+
+
+def _bases(files: PageFiles, segment: str) -> list[str]:
+    folder, name = files.place(segment)
+    try:
+        bases = folder.row_table(name, Stored, ["bases"])["bases"].to_pylist()
+    except FileNotFoundError:
+        return []
+    return sorted({segment_of(base) for row in bases for base in row or ()})

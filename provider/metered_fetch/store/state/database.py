@@ -45,7 +45,7 @@ RUNS = _table("runs", _RUN, state=sa.Text, stage=sa.Text, reason=sa.Text, planne
               good=sa.BigInteger, dead_letters=sa.BigInteger, units=sa.BigInteger, updated=_TIME,
               has_records=sa.Boolean)  # fmt: skip
 PROGRESS = _table("progress", _LANE, done=sa.BigInteger, total=sa.BigInteger, rate=_TIME, updated=_TIME)
-JOBS = _table("jobs", {"job": sa.Text}, card=sa.Text)
+JOBS = _table("jobs", {"job": sa.Text}, entry=sa.Text)
 INCIDENTS = _table("incidents", {"job": sa.Text, "name": sa.Text}, opened=_TIME)
 sa.Index("metered_fetch_debits_by_day", DEBITS.c.day, DEBITS.c.account)
 

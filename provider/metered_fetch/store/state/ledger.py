@@ -75,7 +75,7 @@ class Ledger:
                 self._hold(transaction, lane, max(0, reserved - units))
             ref = f"open {day_of(transaction.now)}"
             so_far = transaction.get(DEBITS, **self._key(lane), ref=ref)
-            self._book(transaction, lane, ref, units + (so_far.units if so_far else 0))
+            self._put_debit(transaction, lane, ref, units + (so_far.units if so_far else 0))
             return units
 
         return self._write(decide)
@@ -86,7 +86,7 @@ class Ledger:
         def decide(transaction: Transaction) -> None:
             if transaction.get(DEBITS, **self._key(lane), ref=f"key {key}") is None:
                 self._require(transaction, units)
-                self._book(transaction, lane, f"key {key}", units)
+                self._put_debit(transaction, lane, f"key {key}", units)
 
         self._write(decide)
 
@@ -120,9 +120,11 @@ class Ledger:
             kept = [row for row in rows if row.ref.startswith("key ") and keep_key(row.ref[4:])]
             transaction.delete(DEBITS, DEBITS.c.ref.not_in([row.ref for row in kept]), **self._key(lane))
             for (account, day), units in spent.items():
-                self._book(transaction, lane, f"settled {day} {account}", units, account=account, day=day)
+                self._put_debit(
+                    transaction, lane, f"settled {day} {account}", units, account=account, day=day
+                )
             if in_doubt:
-                self._book(transaction, lane, "open doubt", in_doubt)
+                self._put_debit(transaction, lane, "open doubt", in_doubt)
             freed = (
                 -in_doubt
                 + sum(row.units for row in rows)
@@ -148,7 +150,7 @@ class Ledger:
             RESERVATIONS, **self._key(lane), account=self.account.name, units=units, expires=expires
         )
 
-    def _book(self, transaction: Transaction, lane: int, ref: str, units: int, **filed: object) -> None:
+    def _put_debit(self, transaction: Transaction, lane: int, ref: str, units: int, **filed: object) -> None:
         filed = {"account": self.account.name, "day": day_of(transaction.now), **filed}
         transaction.put(DEBITS, **self._key(lane), ref=ref, units=units, at=transaction.now, **filed)
 

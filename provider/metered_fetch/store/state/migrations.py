@@ -11,10 +11,15 @@ from collections.abc import Callable
 import sqlalchemy as sa
 from sqlalchemy.engine import Connection
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
+
+
+def _from_1(connection: Connection) -> None:
+    connection.exec_driver_sql("ALTER TABLE metered_fetch_jobs RENAME COLUMN card TO entry")
+
 
 # By the version that they upgrade from. New tables, columns and indexes need no step.
-STEPS: dict[int, Callable[[Connection], None]] = {}
+STEPS: dict[int, Callable[[Connection], None]] = {1: _from_1}
 
 
 def upgrade(connection: Connection, version: int, schema: sa.MetaData) -> None:

@@ -13,14 +13,14 @@ from metered_fetch.store.state.database import INCIDENTS, JOBS, META, PROGRESS, 
 
 
 def post_job(database: Database, job: str, entry: Mapping[str, Any]) -> None:
-    """Set these keys of a job's card."""
+    """Set these keys of a job's entry."""
 
     def post(transaction: Transaction) -> None:
         earlier = transaction.get(JOBS, job=job)
-        merged = {**(json.loads(earlier.card) if earlier else {}), **entry}
-        transaction.put(JOBS, job=job, card=json.dumps(merged))
+        merged = {**(json.loads(earlier.entry) if earlier else {}), **entry}
+        transaction.put(JOBS, job=job, entry=json.dumps(merged))
 
-    database.write([f"board {job}"], post)
+    database.write([f"index {job}"], post)
 
 
 def post_run(database: Database, summary: Summary) -> None:
@@ -34,14 +34,14 @@ def post_run(database: Database, summary: Summary) -> None:
         if not summary.state.is_active:
             transaction.delete(PROGRESS, **key)
 
-    database.write([f"board {summary.job}"], post)
+    database.write([f"index {summary.job}"], post)
 
 
 def post_progress(
     database: Database, job: str, run: str, lane: int, *, done: int, total: int, rate: float
 ) -> None:
     database.write(
-        [f"board {job}"],
+        [f"index {job}"],
         lambda each: each.put(
             PROGRESS, job=job, run=run, lane=lane, done=done, total=total, rate=rate, updated=each.now
         ),
@@ -56,7 +56,7 @@ def watched_since(database: Database, job: str) -> float:
             transaction.put(META, name=f"watched {job}", value=str(transaction.now))
         return float(transaction.get(META, name=f"watched {job}").value)
 
-    return database.write([f"board {job}"], decide)
+    return database.write([f"index {job}"], decide)
 
 
 def open_incident(database: Database, job: str, name: str) -> bool:
@@ -68,9 +68,9 @@ def open_incident(database: Database, job: str, name: str) -> bool:
         transaction.put(INCIDENTS, job=job, name=name, opened=transaction.now)
         return True
 
-    return database.write([f"board {job}"], decide)
+    return database.write([f"index {job}"], decide)
 
 
 def close_incidents(database: Database, job: str, prefix: str) -> None:
     named = INCIDENTS.c.name.startswith(prefix, autoescape=True)
-    database.write([f"board {job}"], lambda transaction: transaction.delete(INCIDENTS, named, job=job))
+    database.write([f"index {job}"], lambda transaction: transaction.delete(INCIDENTS, named, job=job))

@@ -49,7 +49,7 @@ def job_ids(transaction: Transaction) -> set[str]:
 
 def entry_of(transaction: Transaction, job: str) -> JobEntry:
     row = transaction.get(JOBS, job=job)
-    return JobEntry.model_validate_json(row.card) if row else JobEntry()
+    return JobEntry.model_validate_json(row.entry) if row else JobEntry()
 
 
 def newest_runs(

@@ -24,14 +24,14 @@ log = logging.getLogger(__name__)
 MARKER = "_state.json"
 
 
-def require_governed(output: Folder, database: Database) -> None:
-    """Refuse an output that another state governs: two would each allow the whole pace and budget."""
+def require_owner(output: Folder, database: Database) -> None:
+    """Refuse an output that belongs to another state: two would each allow the whole pace and budget."""
     marker = output.read_json(MARKER)
     if marker and marker["id"] == database.id:
         return
     if marker and marker["location"] != database.location:
         raise SetupError(
-            f"{output} is governed by the shared state in {marker['location']}, but this process uses "
+            f"{output} belongs to the shared state in {marker['location']}, but this process uses "
             f"{database.location}. Two states would double every pace and budget. Point [metered_fetch] "
             "state_url at the first, or use another `output`; if the first is gone for good, run "
             "`metered-fetch adopt JOB`."
@@ -42,7 +42,7 @@ def require_governed(output: Folder, database: Database) -> None:
 
 
 def adopt(output: Folder, database: Database) -> int:
-    """Make `database` govern `output`, carrying over its runs and recent spend. Return those units."""
+    """Hand `output` over to `database`, carrying over its runs and recent spend. Return those units."""
     carried = 0
     for files in jobs_in(output):
         for name, tally in tallies(files, since=time.time() - 32 * DAY):
