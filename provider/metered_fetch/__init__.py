@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from metered_fetch.hooks.fetch import MeteredFetchHook, PageFailed
     from metered_fetch.operators.fetch import MeteredFetchOperator
     from metered_fetch.policy.envelope import Envelope
+    from metered_fetch.policy.request import Request
     from metered_fetch.sensors.sitemap import SitemapChangedSensor
 
 __version__ = "0.1.0"
@@ -24,6 +25,7 @@ __all__ = [
     "MeteredFetchHook",
     "MeteredFetchOperator",
     "PageFailed",
+    "Request",
     "SitemapChangedSensor",
     "add_stages",
     "build_dag",
@@ -39,6 +41,7 @@ _MODULES = {
     "MeteredFetchHook": "hooks.fetch",
     "MeteredFetchOperator": "operators.fetch",
     "PageFailed": "hooks.fetch",
+    "Request": "policy.request",
     "SitemapChangedSensor": "sensors.sitemap",
 }
 

@@ -4,26 +4,31 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from metered_fetch.actions.plan import side_occasion
 from metered_fetch.errors import JobError
+from metered_fetch.policy.job_secrets import UrlSecrets
+from metered_fetch.policy.request import Request
 from metered_fetch.policy.scope import Scope
+from metered_fetch.policy.secrets import mask
 from metered_fetch.policy.urls import hostname_of, normalise, origin_of
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.run import Run
-from metered_fetch.runs.session_config import check_job, session_config
+from metered_fetch.runs.session_config import check_job, session_config, url_secrets
 from metered_fetch.traffic.outcomes import Settled
 from metered_fetch.traffic.robots_cache import RobotsCache
 from metered_fetch.traffic.runner import Runner
 from metered_fetch.traffic.session import LaneLog, open_session
 from metered_fetch.traffic.work import Work
+from metered_fetch.transport.cookies import CookieJar
 
 
 def fetch_urls(
     run: Run,
     deployment: Deployment,
     runner: Runner,
-    urls: Sequence[str],
+    urls: Sequence[str | Request],
     *,
     purpose: str,
     occasion: str | None = None,
@@ -36,8 +41,13 @@ def fetch_urls(
     The same `occasion` has the same idempotency keys, so a vendor that takes them answers it again for free.
     `named_hosts` are the hosts that the user named; by default those of `urls`.
     """
-    wanted = [_required(url) for url in urls]
-    distinct = list(dict.fromkeys(wanted))
+    in_urls = url_secrets(run)
+    wanted = [_work_for(url, in_urls) for url in urls]
+    by_request = {_in_full(each): each for each in wanted}
+    work = list(by_request.values())
+    for position, each in enumerate(work):
+        each.position = position
+    distinct = [each.url for each in work]
     scope = Scope(
         map(hostname_of, distinct) if named_hosts is None else named_hosts, run.job.extract.allow_hosts
     )
@@ -56,23 +66,37 @@ def fetch_urls(
     lane_log = LaneLog(
         run.job_files.side_log(name), deployment.ledger(run.job, name, account), lane=0, keep_bodies=False
     )
-    results: dict[str, Settled] = {}
+    results: dict[Work, Settled] = {}
     try:
         with open_session(config, lane_log, runner, robots or RobotsCache(config.user_agent)) as session:
-            session.on_page = lambda settled: results.__setitem__(settled.work.url, settled)
+            session.on_page = lambda settled: results.__setitem__(settled.work, settled)
             # Unless outages are waited out, every URL may fail, and is reported rather than raised.
             session.expect_pages(
                 Counter(map(origin_of, distinct)), tolerated=0 if waits_out_outages else len(distinct)
             )
-            work = [Work(url, position) for position, url in enumerate(distinct)]
             session.reserve(work)
             session.pages(work)
     finally:
         lane_log.ledger.release()
-    return [results[url] for url in wanted]
+    return [results[by_request[_in_full(each)]] for each in wanted]
+
+
+def _work_for(wanted: str | Request, in_urls: UrlSecrets) -> Work:
+    """A `Request` comes from the user's own code, which gets its reply as it came."""
+    if isinstance(wanted, str):
+        return Work(in_urls.conceal(_required(wanted)))
+    request = replace(wanted, url=_required(wanted.url))
+    # A login's redirect needs the cookie that came with it.
+    cookies = None if request.method == "GET" else CookieJar()
+    return Work(request.identity, request=request, cookies=cookies, unmasked=True)
+
+
+def _in_full(work: Work) -> str:
+    """Tell apart two requests that differ only in a secret."""
+    return replace(work.request, secrets=()).identity if work.request else work.url
 
 
 def _required(text: str) -> str:
     if (url := normalise(text)) is None:
-        raise JobError(f"{text!r} is not an http or https URL.")
+        raise JobError(f"{mask(text)!r} is not an http or https URL.")
     return url

@@ -15,6 +15,7 @@ from metered_fetch.cli.app import app
 from metered_fetch.cli.console import note
 from metered_fetch.cli.session import DEBUG_VARIABLE, Stopped, is_debugging
 from metered_fetch.errors import Interrupted, MeteredFetchError
+from metered_fetch.policy.secrets import mask
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -33,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Exception as error:
         if is_debugging():
             raise
-        note(f"Error: {explained(error)}")
+        note(f"Error: {mask(explained(error))}")
         return 1
     finally:
         _drop_unwritable_output()

@@ -18,6 +18,9 @@ from metered_fetch.errors import AccountError, MeteredFetchError, SetupError
 from metered_fetch.job.sections import DIRECT
 from metered_fetch.operators import identity
 from metered_fetch.operators.source import job_for_urls
+from metered_fetch.policy.reasons import Check
+from metered_fetch.policy.request import Request
+from metered_fetch.policy.secrets import mask
 
 if TYPE_CHECKING:
     from metered_fetch.policy.envelope import Envelope
@@ -45,7 +48,9 @@ class PageFailed(MeteredFetchError):
         )
 
     def __str__(self) -> str:
-        return f"{self.url} failed the check `{self.check}`: expected {self.expected}, got {self.actual}."
+        return mask(
+            f"{self.url} failed the check `{self.check}`: expected {self.expected}, got {self.actual}."
+        )
 
 
 class MeteredFetchHook(HttpHook):
@@ -69,18 +74,39 @@ class MeteredFetchHook(HttpHook):
         self.job_id = job_id
         self.settings = settings
 
-    def fetch(self, url: str, *, fresh: bool = False, **settings: Any) -> Envelope:
-        """Return the page, or raise PageFailed.
+    def fetch(
+        self,
+        url: str,
+        *,
+        method: str | None = None,
+        params: Mapping[str, Any] | None = None,
+        headers: Mapping[str, str] | None = None,
+        json: Any = None,
+        form: Mapping[str, Any] | None = None,
+        body: str | bytes | None = None,
+        fresh: bool = False,
+        **settings: Any,
+    ) -> Envelope:
+        """Return the page, or raise PageFailed. A POST is retried as a GET is, so send only what reads.
 
-        :param fresh: Pay for a new answer, even if this task has asked for the URL before.
+        :param method: Default: POST with a body, else GET.
+        :param params: Added to the URL's query.
+        :param headers: Laid over `fetch.headers`. They follow no redirect to another host.
+        :param json: A value to send as JSON.
+        :param form: Fields to send as a form.
+        :param body: The body as it is to be sent.
+        :param fresh: Pay for a new answer, even if this task has made the request before.
         :param settings: Laid over the hook's own, key by key.
         """
-        return self.fetch_many([url], fresh=fresh, return_failures=False, **settings)[0]
+        request = Request.of(
+            url, method=method, params=params, headers=headers, json=json, form=form, body=body
+        )
+        return self.fetch_many([request], fresh=fresh, return_failures=False, **settings)[0]
 
     @overload
     def fetch_many(
         self,
-        urls: Iterable[str],
+        urls: Iterable[str | Request],
         *,
         fresh: bool = ...,
         return_failures: Literal[False] = ...,
@@ -89,33 +115,44 @@ class MeteredFetchHook(HttpHook):
 
     @overload
     def fetch_many(
-        self, urls: Iterable[str], *, fresh: bool = ..., return_failures: Literal[True], **settings: Any
+        self,
+        urls: Iterable[str | Request],
+        *,
+        fresh: bool = ...,
+        return_failures: Literal[True],
+        **settings: Any,
     ) -> list[Envelope | PageFailed]: ...
 
     def fetch_many(
-        self, urls: Iterable[str], *, fresh: bool = False, return_failures: bool = False, **settings: Any
+        self,
+        urls: Iterable[str | Request],
+        *,
+        fresh: bool = False,
+        return_failures: bool = False,
+        **settings: Any,
     ) -> list[Any]:
-        """Fetch the URLs concurrently, and return their pages in order, all in memory.
+        """Fetch the URLs or requests concurrently, and return their pages in order, all in memory.
 
         :param return_failures: Put a PageFailed in a page's place, instead of raising the first.
         """
-        urls = [urls] if isinstance(urls, str) else list(urls)
-        if not urls:
+        urls = [urls] if isinstance(urls, str | Request) else urls
+        wanted = [url if isinstance(url, Request) else Request.of(url) for url in urls]
+        if not wanted:
             return []
-        results = list(map(_result, urls, self._settle(urls, _merged(self.settings, settings), fresh)))
+        results = list(map(_result, wanted, self._settle(wanted, _merged(self.settings, settings), fresh)))
         for result in results:
             if isinstance(result, PageFailed) and not return_failures:
                 raise result
         return results
 
-    def _settle(self, urls: list[str], settings: Mapping[str, Any], fresh: bool) -> list[Settled]:
+    def _settle(self, wanted: list[Request], settings: Mapping[str, Any], fresh: bool) -> list[Settled]:
         from metered_fetch.actions.fetch_urls import fetch_urls
         from metered_fetch.traffic.runner import Runner
 
         context = _task_context()
         job_id = self.job_id or (identity.task_job_id(context) if context else "hook")
         run = self._deployment.run(
-            job_for_urls(job_id, self.conn_id, urls, settings),
+            job_for_urls(job_id, self.conn_id, [wanted[0].url], settings),
             identity.logical_date(context) if context else datetime.now(timezone.utc),
         )
         runner = Runner(task=identity.task_name(context) if context else "hook")
@@ -123,7 +160,7 @@ class MeteredFetchHook(HttpHook):
         # What was down at the last call may be up now.
         self._robots.unreachable.clear()
         return fetch_urls(
-            run, self._deployment, runner, urls, purpose="hook", occasion=occasion, robots=self._robots
+            run, self._deployment, runner, wanted, purpose="hook", occasion=occasion, robots=self._robots
         )
 
     def test_connection(self) -> tuple[bool, str]:
@@ -229,8 +266,10 @@ def _merged(base: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
     return {**base, **own, **{name: _merged(base[name], own[name]) for name in both}}
 
 
-def _result(url: str, settled: Settled) -> Envelope | PageFailed:
+def _result(request: Request, settled: Settled) -> Envelope | PageFailed:
+    if settled.envelope and settled.work.request:
+        settled.envelope.url = settled.work.request.address
     if settled.miss is None and settled.envelope is not None:
         return settled.envelope
-    check, expected, actual = settled.miss or ("status", "a page", settled.why)
-    return PageFailed(url, check, expected, actual, settled.envelope)
+    check, expected, actual = settled.miss or (Check.STATUS, "a page", settled.why)
+    return PageFailed(request.url, check, expected, actual, settled.envelope)

@@ -7,8 +7,9 @@ import json as jsonlib
 from collections.abc import Collection, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import parse_qsl, urlencode
 
+from metered_fetch.policy.job_secrets import is_secret_parameter
 from metered_fetch.policy.secrets import is_secret_name, mask_values
 from metered_fetch.policy.urls import origin_of, with_params
 
@@ -29,6 +30,43 @@ class Request:
     body: bytes | None = None
     secrets: Collection[str] = ()
     """The values, anywhere in it, that are secret."""
+
+    @classmethod
+    def of(
+        cls,
+        url: str,
+        *,
+        method: str | None = None,
+        params: Mapping[str, Any] | None = None,
+        headers: Mapping[str, str] | None = None,
+        json: Any = None,
+        form: Mapping[str, Any] | None = None,
+        body: str | bytes | None = None,
+    ) -> Request:
+        """Make a request of Python values. With a body it is a POST, unless `method` says otherwise.
+
+        A None is left out of `params` and `form`. Values under a secret's usual name are secrets.
+        """
+        content, content_type = encode_body(json=json, form=form, body=body)
+        method = (method or ("GET" if content is None else "POST")).upper()
+        if method not in METHODS:
+            raise ValueError(f"{method!r} is not one of {', '.join(METHODS)}")
+        query = [(name, value) for name, value in (params or {}).items() if value is not None]
+        lists = urlencode([pair for pair in query if isinstance(pair[1], list | tuple)], doseq=True)
+        if lists:
+            url = url.partition("#")[0] + ("&" if "?" in url else "?") + lists
+        single = {name: _as_text(value) for name, value in query if not isinstance(value, list | tuple)}
+        headers = {name: str(value) for name, value in (headers or {}).items()}
+        if content_type and "content-type" not in map(str.lower, headers):
+            headers["Content-Type"] = content_type
+        fields = [*parse_qsl(url.partition("?")[2]), *single.items(), *headers.items(), *(form or {}).items()]
+        fields += json.items() if isinstance(json, Mapping) else ()
+        secrets = [
+            value
+            for name, value in fields
+            if isinstance(value, str) and is_secret_parameter(str(name), value)
+        ]
+        return cls(url, method=method, params=single, headers=headers, body=content, secrets=tuple(secrets))
 
     def __repr__(self) -> str:
         return f"<{self.method} request to {origin_of(self.url)}>"
@@ -77,6 +115,10 @@ class Request:
             is_secret_name(name) or mask_values(value, self.secrets) != value
             for name, value in self.headers_without_cookies.items()
         )
+
+
+def _as_text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def encode_body(

@@ -14,6 +14,7 @@ from metered_fetch.errors import MeteredFetchError, Refusal, Skip, StoreUnavaila
 from metered_fetch.job.account import Account
 from metered_fetch.job.values import HOUR
 from metered_fetch.policy.run_states import MOVES, Event, RunState, Stage
+from metered_fetch.policy.secrets import mask
 from metered_fetch.runs import incidents
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.index import index_job
@@ -56,6 +57,8 @@ class Lifecycle:
         except StoreUnavailable:
             raise
         except BaseException as error:
+            if isinstance(error, MeteredFetchError):
+                error.args = (mask(str(error)),)
             self._end_badly(stage, lane, error)
             raise
 
@@ -64,7 +67,12 @@ class Lifecycle:
     ) -> None:
         if (state := MOVES[summary.state].get(event)) is None:
             return
-        summary.state, summary.stage, summary.lane, summary.reason = state, stage, lane, reason
+        summary.state, summary.stage, summary.lane, summary.reason = (
+            state,
+            stage,
+            lane,
+            reason and mask(reason),
+        )
         summary.updated_at = time.time()
         summary.save(self.run.files)
         run_index.post_run(self.deployment.database, summary)

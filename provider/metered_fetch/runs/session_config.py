@@ -8,12 +8,17 @@ from dataclasses import replace
 
 from metered_fetch.errors import JobError
 from metered_fetch.job.account import Account
+from metered_fetch.job.fields import Query
 from metered_fetch.job.model import HostRules, Job
 from metered_fetch.job.sections import DATED_GIVE_UP_AFTER, DIRECT
-from metered_fetch.job.templates import is_template, render
+from metered_fetch.job.templates import is_template, render, uses_conn
 from metered_fetch.parsing import check_selectors
 from metered_fetch.policy import retry
+from metered_fetch.policy.headers import is_stored
+from metered_fetch.policy.job_secrets import UrlSecrets, is_secret_parameter
 from metered_fetch.policy.scope import Scope
+from metered_fetch.policy.secrets import MASK, SHORTEST_UNMISTAKABLE
+from metered_fetch.policy.urls import normalise
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.run import Run
 from metered_fetch.store.files.documents import RequestOptions
@@ -29,8 +34,20 @@ def check_job(job: Job, vendor: Vendor | None) -> None:
     for rules in job.all_rules().values():
         retry.strategy(rules.retry.backoff)
         problems |= dict.fromkeys(vendor.problems(rules.fetch, rules.expect) if vendor else ())
+        for name, spec in rules.fields.items():
+            problems |= dict.fromkeys(f"fields.{name}.{each}" for each in _header_problems(spec, vendor))
     if problems:
         raise JobError("\n".join(f"{job.path or job.id}: {problem}" for problem in problems))
+
+
+def _header_problems(selector: Query, vendor: Vendor | None) -> list[str]:
+    if selector.within:
+        return _header_problems(selector.within, vendor)
+    if selector.header is None:
+        return []
+    if not is_stored(selector.header):
+        return [f"header: {selector.header} is not stored with a page, so no field can read it."]
+    return vendor.request_problems(reads_headers=True) if vendor else []
 
 
 def request_options(job: Job, variables: Mapping[str, object]) -> dict[str, RequestOptions]:
@@ -39,7 +56,7 @@ def request_options(job: Job, variables: Mapping[str, object]) -> dict[str, Requ
         key or "": RequestOptions(
             region=rules.fetch.region,
             render=rules.fetch.render,
-            params={name: render(value, variables) for name, value in rules.fetch.params.items()},
+            params={name: _frozen(name, value, variables) for name, value in rules.fetch.params.items()},
             headers={
                 name: value
                 for name, value in rules.fetch.headers.items()
@@ -48,6 +65,22 @@ def request_options(job: Job, variables: Mapping[str, object]) -> dict[str, Requ
         )
         for key, rules in job.all_rules().items()
     }
+
+
+def _frozen(name: str, template: str, variables: Mapping[str, object]) -> str:
+    if uses_conn(template):
+        return MASK
+    value = render(template, variables)
+    return MASK if is_secret_parameter(name, value) else value
+
+
+def url_secrets(run: Run) -> UrlSecrets:
+    discover = run.job.discover
+    templates = [*discover.urls, *discover.sitemaps, *(listing.url for listing in discover.listing)]
+    templates += discover.crawl.start if discover.crawl else ()
+    named = [render(template, run.variables) for template in templates if "?" in template]
+    named += (url for url in run.urls or () if run.urls_are_trusted and "?" in url)
+    return UrlSecrets(filter(None, map(normalise, named)))
 
 
 def session_config(
@@ -79,7 +112,7 @@ def session_config(
             rules=rules,
             region=own.region,
             render=own.render,
-            params=own.params,
+            params=_params(own.params, rules, run.variables, deployment),
             headers=_headers(rules, run.variables, deployment) | own.headers
             if vendor.forwards_headers
             else {},
@@ -87,6 +120,12 @@ def session_config(
             plain_units=billed * vendor.max_units(region=own.region, render=False),
             retry_policy=retry.describe(rules.retry),
         )
+    in_urls = url_secrets(run)
+    for secret in {value for _, value, _ in in_urls.named()}.union(
+        *(each.secrets for each in profiles.values())
+    ):
+        if len(secret) >= SHORTEST_UNMISTAKABLE:
+            deployment.hide(secret)
     return SessionConfig(
         job=job,
         account=account,
@@ -97,6 +136,7 @@ def session_config(
         document_occasion=document_occasion or occasion,
         user_agent=deployment.user_agent,
         concurrency=job.fetch.lane_concurrency,
+        url_secrets=in_urls,
         billed=billed,
         https_only=https_only,
         dated=run.carries_date,
@@ -111,6 +151,21 @@ def _with_outage_timeout(run: Run, rules: HostRules, waits_out_outages: bool) ->
     else:
         return rules
     return replace(rules, retry=rules.retry.model_copy(update={"give_up_after": outage_timeout}))
+
+
+def _params(
+    frozen: Mapping[str, str], rules: HostRules, variables: Mapping[str, object], deployment: Deployment
+) -> dict[str, str]:
+    """Return the plan's parameters with the secret ones, which no plan holds, as the job now states them."""
+    stated = rules.fetch.params
+    secret = [name for name in stated if _frozen(name, stated[name], variables) == MASK]
+    params = {}
+    for name, value in {**frozen, **{name: MASK for name in secret if name not in frozen}}.items():
+        if value != MASK:
+            params[name] = value
+        elif name in stated:
+            params[name] = render(stated[name], {**variables, "conn": deployment.connections}).strip()
+    return params
 
 
 def _headers(rules: HostRules, variables: Mapping[str, object], deployment: Deployment) -> dict[str, str]:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from metered_fetch.errors import BudgetExceeded, Wait
 from metered_fetch.policy.envelope import Outcome, PageRequest, Reply
 from metered_fetch.policy.pace import PermitRequest, Permits, host_rate, spread_gap
+from metered_fetch.policy.reasons import Check
 from metered_fetch.policy.validators import NOT_MODIFIED
 from metered_fetch.store.files.attempts import NOT_IN_PLAN
 from metered_fetch.store.state.database import Database
@@ -257,7 +258,7 @@ class Dispatcher:
         profile = host.profile if work.hop is None else self._hosts.of(work.url).profile
         request = prepare(self._config, profile, work)
         if work.request and (why := why_unsendable(self._config, request)):
-            self._replies.give_up(work, "refused", why)
+            self._replies.give_up(work, Check.REFUSED, why)
             return
         units = profile.units if request.render == profile.render else profile.plain_units
         try:

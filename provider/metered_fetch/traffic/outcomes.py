@@ -12,10 +12,11 @@ from typing import Any
 from metered_fetch.errors import AccountError
 from metered_fetch.job.sections import DIRECT
 from metered_fetch.policy.breaker import FailureAllowance
-from metered_fetch.policy.checks import GONE, Miss, check_page
+from metered_fetch.policy.checks import Miss, check_page
 from metered_fetch.policy.envelope import Envelope, Outcome, Reply
 from metered_fetch.policy.headers import to_stored
 from metered_fetch.policy.keys import spends_key
+from metered_fetch.policy.reasons import Check
 from metered_fetch.policy.retry import Fault, backoff, fault_of, retry_after_seconds, why_exhausted
 from metered_fetch.policy.urls import host_of
 from metered_fetch.policy.validators import validator_of
@@ -29,7 +30,6 @@ from metered_fetch.traffic.masking import Masking
 from metered_fetch.traffic.redirects import follow_redirect
 from metered_fetch.traffic.resume import ResumeState
 from metered_fetch.traffic.work import (
-    DISALLOWED,
     PAGE,
     PAGE_LIKE,
     REDIRECT,
@@ -142,7 +142,7 @@ class ReplyHandler:
         """Record a request that was cut off by a stop."""
         self._record(exchange, check="interrupted")
 
-    def give_up(self, work: Work, check: str, detail: str) -> None:
+    def give_up(self, work: Work, check: Check, detail: str) -> None:
         detail = self._masking.text(detail, work) or ""
         attempt = self._journal.add(
             outcome=GAVE_UP, url=work.url, purpose=work.purpose, position=work.position, settled=True,
@@ -213,7 +213,7 @@ class ReplyHandler:
     def give_up_exhausted(self, health: Health) -> None:
         exhausted_work, health.exhausted_work = health.exhausted_work, {}
         for work, why in exhausted_work.items():
-            self.give_up(work, "attempts", why)
+            self.give_up(work, Check.ATTEMPTS, why)
 
     def _follow_redirect(self, exchange: Exchange) -> None:
         work, page = exchange.work, exchange.reply.envelope
@@ -339,11 +339,11 @@ class ReplyHandler:
         elif fault.may_be_outage:
             health.exhausted_work[work] = f"{what} {exhausted}"
         else:
-            self.give_up(work, "attempts", f"{what} {exhausted}")
+            self.give_up(work, Check.ATTEMPTS, f"{what} {exhausted}")
 
     def _check(self, work: Work, reply: Reply) -> Miss | None:
         if reply.envelope is None:
-            return Miss("refused", "a page", reply.detail or "refused")
+            return Miss(Check.REFUSED, "a page", reply.detail or "refused")
         if work.purpose != PAGE:
             return None
         profile = self._hosts.of(work.url).profile
@@ -353,7 +353,7 @@ class ReplyHandler:
 
     def _settle(self, settled: Settled) -> None:
         self._debits.take_back(settled.work)
-        if settled.miss and settled.miss.check not in (GONE, DISALLOWED):
+        if settled.miss and settled.miss.check not in (Check.GONE, Check.ROBOTS):
             self.failures_allowed.failed += settled.work.weight
         self._on_settled(settled)
 

@@ -57,7 +57,7 @@ def prepare(config: SessionConfig, profile: Profile, work: Work) -> PageRequest:
         region=profile.region,
         render=render,
         generation=work.generation,
-        variant=work.request.variant if work.request and not is_step else "",
+        variant=replace(work.request, secrets=()).variant if work.request and not is_step else "",
     )
     request = PageRequest(
         address,

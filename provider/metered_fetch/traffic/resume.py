@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from metered_fetch.policy.checks import EARLY_STOP_SAMPLE
 from metered_fetch.policy.envelope import Outcome
+from metered_fetch.policy.reasons import Check
 from metered_fetch.policy.urls import host_of
 from metered_fetch.store.files.attempts import LOST, NOT_IN_PLAN, OUTAGE, STOPPED, Attempt
 from metered_fetch.store.files.spend import Tally
@@ -119,7 +120,7 @@ class ResumeState:
             self.documents[row.url] = row
 
     def _keep_if_early(self, row: Attempt) -> None:
-        self.failed += row.check not in (None, "gone", "robots")
+        self.failed += row.check not in (None, Check.GONE, Check.ROBOTS)
         # Rows come in about the order they were written, so a stop is seen before the rows after it.
         if self._earliest and self._earliest[0].at <= self.stopped_at:
             self._earliest.clear()

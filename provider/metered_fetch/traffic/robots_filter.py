@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 
+from metered_fetch.policy.reasons import Check
 from metered_fetch.policy.urls import origin_of
 from metered_fetch.traffic.headers import has_left_its_host
 from metered_fetch.traffic.host_queue import Host, Hosts
@@ -13,10 +14,7 @@ from metered_fetch.traffic.outcomes import ReplyHandler, Settled
 from metered_fetch.traffic.outgoing import address_of
 from metered_fetch.traffic.robots_cache import RobotsCache, robots_url
 from metered_fetch.traffic.work import (
-    DISALLOWED,
-    REDIRECT_DISALLOWED,
     ROBOTS,
-    ROBOTS_UNREACHABLE,
     SITEMAP,
     SessionConfig,
     Work,
@@ -75,7 +73,7 @@ class RobotsFilter:
         rules = self._robots.rules(origin)
         if rules is None:
             why = f"{robots_url(origin)} could not be read ({self._robots.unreachable[origin]}), which forbids the host"
-            self._replies.give_up(work, ROBOTS_UNREACHABLE, why)
+            self._replies.give_up(work, Check.ROBOTS_UNREACHABLE, why)
             return False
         host.crawl_delay = rules.crawl_delay
         # A site that lists a sitemap means it to be read, whatever its rules for pages.
@@ -83,6 +81,8 @@ class RobotsFilter:
             return True
         # A listed page that leads somewhere forbidden, such as a login, is a page that could not be had.
         self._replies.give_up(
-            work, REDIRECT_DISALLOWED if work.hop else DISALLOWED, f"robots.txt disallows {work.target}"
+            work,
+            Check.ROBOTS_ON_REDIRECT if work.hop else Check.ROBOTS,
+            f"robots.txt disallows {work.target}",
         )
         return False

@@ -15,6 +15,7 @@ from metered_fetch.errors import BudgetExceeded, FetchStopped, Interrupted
 from metered_fetch.job.values import HOUR
 from metered_fetch.policy.breaker import FailureAllowance
 from metered_fetch.policy.envelope import Outcome
+from metered_fetch.policy.reasons import Check
 from metered_fetch.store.files.attempts import (
     DISCOVERY_LANE,
     LOST,
@@ -112,7 +113,7 @@ class Session:
             FailureAllowance(tolerated),
         )
         for each in work:
-            each.reserved = False
+            each.url, each.reserved = self.config.url_secrets.conceal(each.url), False
             self._start_document(each)
         self._run()
         self._replies.failures_allowed = failures_allowed
@@ -154,7 +155,7 @@ class Session:
                 f"{len(unaffordable):,} URLs still need a retry. {error} The run then resumes."
             )
         for each in unaffordable:
-            self._replies.give_up(each, "budget", "the budget has no room for a retry")
+            self._replies.give_up(each, Check.BUDGET, "the budget has no room for a retry")
 
     def expect_stream(self, known: Mapping[str, int]) -> None:
         """Hold the budget for the requests that are known, by origin. Those that follow are debited in waves."""
@@ -180,6 +181,16 @@ class Session:
         if work.failed_before:
             host.health.streak.known_failing.add(work)
         self._replies.resume(work, self.resumed, first=not is_known)
+
+    def give_up_host(self, name: str, check: Check, detail: str) -> None:
+        """Settle the pages that wait for a host, without asking for them."""
+        host = self._hosts.all[name]
+        for work in host.empty():
+            if work.purpose == PAGE:
+                self._replies.give_up(work, check, detail)
+            else:
+                self._hosts.queue(work)
+        self._hosts.schedule(host)
 
     def recall(self, work: Iterable[Work]) -> list[Work]:
         """Take back the requests that have not left yet, and return them."""

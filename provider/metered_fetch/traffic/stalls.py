@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from metered_fetch.errors import FetchStopped
 from metered_fetch.job.values import format_duration
 from metered_fetch.policy.breaker import outage_timeout
+from metered_fetch.policy.reasons import Check
 from metered_fetch.traffic.health import Health
 from metered_fetch.traffic.host_queue import Host, Hosts
 from metered_fetch.traffic.outcomes import ReplyHandler
@@ -65,7 +66,7 @@ class Stalls:
                 stalls.append(Stall(reason, since + limit))
             elif limit < retry.give_up_after or failures_allowed.can_lose(unfinished):
                 for work in host.empty():
-                    self.replies.give_up(work, "outage", reason)
+                    self.replies.give_up(work, Check.OUTAGE, reason)
                 self.hosts.schedule(host)
             else:
                 waited = f", and retry.give_up_after is {format_duration(limit)}" if limit else ""

@@ -32,10 +32,6 @@ PAGE_LIKE = (PAGE, STEP, SESSION)
 STREAMED = (STEP, SESSION)
 """Whoever asks for these keeps track of their replies."""
 
-DISALLOWED = "robots"
-REDIRECT_DISALLOWED = "robots_on_redirect"
-ROBOTS_UNREACHABLE = "robots_unreachable"
-
 
 @dataclass(eq=False, slots=True)
 class Work:
