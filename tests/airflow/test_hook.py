@@ -1,8 +1,9 @@
 import pytest
 from airflow.providers.common.compat.sdk import DAG, BaseOperator
 
-from metered_fetch import Envelope, MeteredFetchHook, PageFailed
+from metered_fetch import Envelope, MeteredFetchHook, PageFailed, Request
 from metered_fetch.errors import BudgetExceeded, JobError
+from metered_fetch.sandbox import Page
 
 pytestmark = pytest.mark.airflow
 
@@ -24,6 +25,30 @@ def test_pages_come_in_order_and_robots_is_read_once(project, box, conn_id):
         "/product/3",
         "/robots.txt",
     ]
+
+
+def test_it_posts_and_reads_response_headers(project, box):
+    def echo(hit):
+        said = f"{hit.method} {hit.target} {hit.headers.get('Content-Type')} {hit.body.decode()}"
+        return Page(said, headers={"Link": "<a>\n<b>", "Set-Cookie": "sid=7"})
+
+    fetcher, url = hook(None), box.route("/api", echo)
+    page = fetcher.fetch(
+        url, json={"q": "é"}, params={"api_key": "s3cret-k3y", "id": [1, 2], "all": True, "no": None}
+    )
+    assert page.text == 'POST /api?id=1&id=2&api_key=s3cret-k3y&all=true application/json {"q":"\\u00e9"}'
+    assert (page.headers["link"], page.headers["Set-Cookie"]) == ("<a>, <b>", "sid=7")
+    assert page.url == page.final_url == f"{url}?id=1&id=2&api_key=s3cret-k3y&all=true"
+    pages = fetcher.fetch_many(
+        [Request.of(url, form={"a": "b&c"}), Request.of(url, method="put", body=b"x"), url]
+    )
+    assert [page.text for page in pages] == [
+        "POST /api application/x-www-form-urlencoded a=b%26c",
+        "PUT /api None x",
+        "GET /api None ",
+    ]
+    rows = [row for _, log in project.deployment.files(project.job("hook")).logs() for row in log.rows()]
+    assert (len(rows), "s3cret" in repr(rows), "sid=7" in repr(rows)) == (5, False, False)
 
 
 def test_a_failure_names_the_check(project, box):
