@@ -7,8 +7,12 @@ from functools import reduce
 import pyarrow.parquet as pq
 import pytest
 
+from metered_fetch.job.loader import load_job
+from metered_fetch.stages.discover.stage import new_discovery
+from metered_fetch.stages.extract.stage import changed_since
 from metered_fetch.store.files import attempts, documents, migrations, tables
 from metered_fetch.store.files.folder import Folder
+from metered_fetch.store.files.layout import moment_of
 from metered_fetch.store.files.rows import schema_of
 from metered_fetch.store.state.database import GATES, JOBS, Database
 from metered_fetch.store.state.gates import recent_gates
@@ -92,3 +96,15 @@ def test_each_value_that_the_state_holds_as_json_is_still_read(output):
         missed += lost(json.loads(text), entry.model_dump(mode="json"), job)
     database.close()
     assert not missed, "Add a step to the state's STEPS, and raise SCHEMA_VERSION."
+
+
+def test_a_job_that_was_not_edited_does_not_look_so(release, project):
+    """Or `run JOB` would leave an interrupted run, and pay for its pages again."""
+    unpack(release, project.folder)
+    runs = list(project.output.glob("*/runs/*"))
+    assert runs
+    for path in runs:
+        job = load_job(project.folder / "dags" / f"{path.parents[1].name}.yaml")
+        run = project.deployment.run(job, moment_of(path.name))
+        assert changed_since(run, documents.Plan.require(run.files)) == ""
+        assert new_discovery(run).settings == documents.Discovery.require(run.files).settings

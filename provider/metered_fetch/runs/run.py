@@ -17,6 +17,7 @@ from pydantic_core import to_jsonable_python
 from metered_fetch.errors import MeteredFetchError
 from metered_fetch.job.model import Job
 from metered_fetch.job.schedule import Schedule
+from metered_fetch.job.sections import Discover
 from metered_fetch.job.templates import carries_date, date_variables
 from metered_fetch.runs.dates import spelled
 from metered_fetch.store.files.documents import Acceptance, Fetching, Summary
@@ -28,7 +29,15 @@ def now() -> datetime:
 
 
 def digest(*settings: object) -> str:
-    return hashlib.sha256(json.dumps(to_jsonable_python(settings), sort_keys=True).encode()).hexdigest()[:16]
+    """Digests are stored, so a job that has not been edited must keep its own from release to release."""
+    stated = [_without_later_defaults(each) if isinstance(each, Discover) else each for each in settings]
+    return hashlib.sha256(json.dumps(to_jsonable_python(stated), sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _without_later_defaults(discover: Discover) -> object:
+    in_format_1 = {"site", "sitemaps", "urls", "file", "listing", "connection", "skip_failed", "max_urls"}
+    keys = in_format_1 | set(discover.model_dump(exclude_defaults=True))
+    return discover.model_dump(mode="json", by_alias=True, include=keys)
 
 
 @dataclass
