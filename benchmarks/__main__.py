@@ -7,6 +7,7 @@ import sys
 
 BENCHMARKS = {
     "throughput": "throughput:run",
+    "auto-product": "auto_product:run",
     "scheduler": "scheduler:run",
     "plan": "scale:plan",
     "large-run": "scale:run",

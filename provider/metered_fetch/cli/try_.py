@@ -27,7 +27,7 @@ _ENVELOPE = "status", "final_url", "content_type", "bytes", "region_used", "exit
 def try_pages(console: Console, name: str, urls: list[str], count: int, date: str | None) -> None:
     job, urls = open_job(name), [typed_url(url) for url in urls]
     check_job(job, None)
-    reader = PageReader(job)
+    reader = PageReader(job, traces=True)
     with deployed() as deployment, watching() as watcher:
         run = deployment.run(job, logical_date(job, deployment, date))
         results = fetch_sample(run, deployment, Runner(observer=watcher), urls or count, warn_of_gaps)
@@ -54,7 +54,16 @@ def _described(settled: Settled, reader: PageReader, host_key: str | None) -> di
         "envelope": page and {name: getattr(page, name) for name in _ENVELOPE},
         "failure": failure and dict(zip(("check", "expected", "actual"), failure, strict=True)),
         "records": [{name: _exact(value) for name, value in row.items()} for row in reading.rows if row],
+        "sources": [_sources(reading, number) for number, row in enumerate(reading.rows) if row],
         "problems": [{"field": each.field, "raw": each.raw, "why": each.why} for each in reading.problems],
+    }
+
+
+def _sources(reading: Reading, row: int) -> dict[str, str]:
+    """Where each of a record's values came from."""
+    places = {name: each[row if each[1:] else 0] for name, each in (reading.sources or {}).items() if each}
+    return {
+        name: place for name, place in places.items() if place and reading.rows[row].get(name) is not None
     }
 
 
@@ -74,11 +83,19 @@ def _lines(data: dict[str, Any]) -> Iterator[str]:
         yield from facts([*(page["envelope"] or {}).items(), ("checks", verdict)])
         for number, record in enumerate(records[:_MOST_RECORDS_SHOWN], 1):
             yield f"  Record {number} of {len(records):,}:" if records[1:] else "  Fields:"
-            yield from indented(indented(table((name, _shown(value)) for name, value in record.items())))
+            yield from indented(indented(_fields(record, page["sources"][number - 1])))
         for problem in page["problems"][:_MOST_RECORDS_SHOWN]:
             yield "  Could not read {field}: {raw!r} {why}".format(**problem)
         yield ""
     yield f"Spent {priced(data['units'], data['cost'])} in {counted(data['requests'], 'request')}. Nothing was published."
+
+
+def _fields(record: dict[str, object], sources: dict[str, str]) -> Iterator[str]:
+    lines = table((name, _shown(value)) for name, value in record.items())
+    return (
+        f"{line}  <- {sources[name]}" if name in sources else line
+        for name, line in zip(record, lines, strict=True)
+    )
 
 
 def _shown(value: object) -> str:

@@ -32,8 +32,8 @@ _DEFAULTS = Fetch()
 class MeteredFetchOperator(RunOperator):
     """Fetches, checks and publishes the URLs as a run of its logical date. Returns counts and paths.
 
-    A retry or a clear fetches only what is missing. `fetch`, `retry`, `expect`, `fields`, `items`, `parser`,
-    `hosts` and `budget` are written as in a job file.
+    A retry or a clear fetches only what is missing. `fetch`, `retry`, `expect`, `auto`, `fields`, `items`,
+    `parser`, `hosts` and `budget` are written as in a job file.
 
     :param urls: One URL or a list. (templated)
     :param conn_id: A `metered_fetch` connection. Default: fetch directly. (templated)
@@ -54,6 +54,7 @@ class MeteredFetchOperator(RunOperator):
         fetch: Block = None,
         retry: Block = None,
         expect: Block = None,
+        auto: str | None = None,
         fields: Block = None,
         items: Block = None,
         parser: str | None = None,
@@ -76,6 +77,7 @@ class MeteredFetchOperator(RunOperator):
             "fetch": {"concurrency": self.pool_slots, **stated, "workers": 1},
             "retry": retry,
             "expect": expect,
+            "auto": auto,
             "fields": fields,
             "items": items,
             "parser": parser,

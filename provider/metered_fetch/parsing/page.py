@@ -173,7 +173,13 @@ class Page(Scope):
 
     @cached_property
     def schema(self) -> Graph:
-        if self.kind != "html" or not _has_microdata(self._utf8):
+        if self.kind != "html":
+            return self.graph
+        # A tree is quicker to search than the source, but not worth building for that.
+        is_parsed = "element" in self.__dict__
+        if not (
+            self.element.css_first("[itemscope], [itemtype]") if is_parsed else _has_microdata(self._utf8)
+        ):
             return self.graph
         return Graph(self._blocks, microdata.items_in(self.element), subject=lambda: self.subject)
 

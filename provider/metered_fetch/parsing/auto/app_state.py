@@ -68,10 +68,12 @@ def state_claims(sheet: Sheet, shown: Collection[Decimal]) -> Claims | None:
 
 
 def _named_like(sheet: Sheet, title: str) -> Iterator[dict[str, Any]]:
+    # The name's longest word in ASCII is there as it stands, however the rest is escaped.
+    telling = max(re.findall(r"[a-z]+|[0-9]+", title), key=len, default="")
     starts = (
         (script, match.end())
         for script in sheet.scripts
-        if "rice" in script
+        if "rice" in script and telling in script
         for match in _START.finditer(script)
     )
     for _, (script, start) in zip(range(_MOST_LITERALS), starts, strict=False):

@@ -26,6 +26,13 @@ class Button:
 
 def buy_buttons(layout: Layout) -> list[Button]:
     """Return those outside other products' cards, the nearest to the title first."""
+    if buttons := _buttons(layout):
+        return buttons
+    layout.read_on()
+    return _buttons(layout)
+
+
+def _buttons(layout: Layout) -> list[Button]:
     labelled = [
         piece
         for piece in layout.pieces

@@ -37,8 +37,11 @@ _HIDDEN_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.I)
 _CARD_LINKS = (
     "a[href] img, a[href] :is(h2, h3, h4, h5), :is(h2, h3, h4, h5, [class*=name], [class*=title]) a[href]"
 )
+_IN_NO_MENU = "[class*=price i], [class*=sku i], [type=submit], table, dl"
 _CONTROLS = frozenset(("a", "button", "label"))
 _BEFORE_COUNTS_AS = 3
+# So many runs of text after the title are near it.
+NEAR = 200
 
 # Hidden, struck out, and in a control.
 _Looks = tuple[bool, bool, bool]
@@ -74,20 +77,30 @@ class Layout:
     def __init__(self, body: LexborNode, title: LexborNode) -> None:
         self.title = title
         self.pieces: list[Piece] = []
+        """From the page's start to some way past the title, until `read_on` is called."""
         self.controls: list[Piece] = []
         self._rings = {node.mem_id: ring for ring, node in enumerate(lineage(title))}
         self.buy_button: Piece | None = None
         """What stands beside it is as much the product's as what stands beside the title."""
         self._title_index = 0
+        self._horizon = math.inf
         self._cards: dict[int, bool] = {}
-        self._walk(body)
+        self._walker = self._walk(body)
+        next(self._walker, None)
         sizes = Counter(piece.ring for piece in self.pieces)
         self._ring_sizes = list(accumulate(sizes[ring] for ring in range(len(self._rings))))
 
-    def _walk(self, body: LexborNode) -> None:
+    def read_on(self) -> None:
+        """Take in the rest of the page, which few pages need."""
+        next(self._walker, None)
+
+    def _walk(self, body: LexborNode) -> Iterator[None]:
         rings, pieces = self._rings, self.pieces
         pending = [(body.first_child, body, rings.get(body.mem_id, 0), (False, False, False))]
         while pending:
+            if len(pieces) > self._horizon:
+                self._horizon = math.inf
+                yield
             node, parent, ring, looks = pending.pop()
             while node is not None:
                 if (tag := node.tag) == "-text":
@@ -95,13 +108,16 @@ class Layout:
                         pieces.append(Piece(" ".join(text.split()), parent, len(pieces), ring, *looks))
                 elif (own_ring := rings.get(node.mem_id)) is not None:
                     pending.append((node.next, parent, ring, looks))
-                    self._title_index = len(pieces)
+                    if not own_ring:
+                        self._title_index, self._horizon = len(pieces), len(pieces) + NEAR
                     parent, node, ring = node, node.first_child, own_ring
                     continue
                 elif tag not in _SKIPPED and (inside := self._enter(node, tag, ring, looks)):
-                    pending.append((node.next, parent, ring, looks))
-                    parent, node, looks = node, node.first_child, inside
-                    continue
+                    is_outer = tag in ("ul", "header", "footer", "aside")
+                    if (child := node.first_child) is not None and not (is_outer and _is_menu(node)):
+                        pending.append((node.next, parent, ring, looks))
+                        parent, node, looks = node, child, inside
+                        continue
                 node = node.next
 
     def _enter(self, node: LexborNode, tag: str | None, ring: int, around: _Looks) -> _Looks | None:
@@ -141,10 +157,10 @@ class Layout:
         steps = button.index - piece.index
         return min(from_title, 3.5 + math.log2(1 + (steps if steps >= 0 else -steps * _BEFORE_COUNTS_AS)) / 2)
 
-    def nearest(self, pieces: list[Piece], most: int) -> list[Piece]:
-        """Return those nearest to the title that are not in another product's card, the nearest first."""
+    def nearest(self, pieces: list[Piece], most: int) -> Iterator[Piece]:
+        """Yield those nearest to the title that are not in another product's card, the nearest first."""
         ordered = sorted(pieces, key=self.remoteness)[: most * 4]
-        return list(islice((piece for piece in ordered if not self.is_in_card(piece.element)), most))
+        return islice((piece for piece in ordered if not self.is_in_card(piece.element)), most)
 
     def beside(self, piece: Piece, step: int) -> Piece | None:
         return self.pieces[index] if 0 <= (index := piece.index + step) < len(self.pieces) else None
@@ -219,6 +235,11 @@ def _meaning(classes: str | None, identifier: str | None) -> _Meaning:
         is_button=buys or bool(re.search(r"\b(btn|button|buy|cta)\b", said)),
         buys=buys,
     )
+
+
+def _is_menu(node: LexborNode) -> bool:
+    """Menus that are not named as such are most of many a page."""
+    return len(node.css("li > a")) >= 20 and node.css_first(_IN_NO_MENU) is None
 
 
 def _kind(node: LexborNode) -> tuple[str | None, list[str]]:

@@ -19,9 +19,10 @@ _BIGCOMMERCE = re.compile(r"var BCData\s*=\s*(?=\{)")
 
 
 def platform_claims(sheet: Sheet) -> Iterator[Claims]:
-    for read in (_shopify, _woocommerce, _prestashop, _bigcommerce, _magento):
-        if claims := read(sheet):
-            yield claims
+    # Looking for a platform's name is far cheaper than reading the scripts.
+    body = sheet.page.envelope.body
+    in_scripts = [read for name, read in ((b"Shopify", _shopify), (b"BCData", _bigcommerce)) if name in body]
+    return filter(None, (read(sheet) for read in (*in_scripts, _woocommerce, _prestashop, _magento)))
 
 
 def _literal(text: str | None, start: int = 0) -> Any:

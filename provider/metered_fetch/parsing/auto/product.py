@@ -128,23 +128,26 @@ class Product:
 
     def gtin(self) -> Iterator[Clue]:
         yield from (Clue(self._scales.code(claims, "gtin"), claims.source) for claims in self._stated)
-        yield from filter(None, [self._layout and shown_codes.labelled_gtin(self._layout)])
-        yield from _clues(self._state, "gtin")
+        # The far end of a page is read only where its markup has no codes.
+        has_codes = any(self._scales.code(claims, "sku") for claims in self._stated)
+        yield from filter(
+            None, [self._layout and shown_codes.labelled_gtin(self._layout, anywhere=not has_codes)]
+        )
+        yield from _clues(self._priced_by, "gtin")
 
     def brand(self) -> Iterator[Clue]:
         title = (self._sheet.title_text or "").lower()
         yield from sorted(_clues(self._stated, "brand"), key=lambda clue: clue.value.lower() not in title)
         yield from filter(None, [self._layout and shown_codes.labelled_brand(self._layout)])
-        yield from _clues(self._state, "brand")
+        yield from _clues(self._priced_by, "brand")
 
     def in_stock(self) -> Iterator[Clue]:
-        wording = self._wording
         button = next((each for each in self._buttons if each.is_enabled), None)
         # Themes often state InStock whatever the stock, so plain words to the contrary win.
-        if wording and not wording.value and not button:
-            yield wording
+        if not button and self._wording and not self._wording.value:
+            yield self._wording
         yield from self._scales.stock(self._stated)
-        if wording and wording.value:
+        if (wording := self._wording) and wording.value:
             yield wording
         yield from self._scales.stock(self._state)
         if wording:
@@ -168,7 +171,7 @@ class Product:
         for node in self._sheet.body.css(_DESCRIPTIONS)[:10]:
             if self._layout and not self._layout.is_elsewhere(node) and not node.css_first("h1"):
                 yield Clue(words(text_of(node)), "the page's text, in an element named as the description")
-        yield from _clues(self._state, "description")
+        yield from _clues(self._priced_by, "description")
         yield from self._sheet.meta_clues("og:description", "description")
 
     def _signs_in_text(self) -> int:
@@ -201,6 +204,7 @@ class Product:
 
     @property
     def _priced_by(self) -> list[Claims]:
+        """A page that states its price has stated the details that it has, so its state is not read for them."""
         return self._stated if self._scales.price(self._stated) else self._state
 
     @cached_property

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from metered_fetch.parsing.auto import wordings
 from metered_fetch.parsing.auto.claims import Clue, gtin, words
-from metered_fetch.parsing.auto.layout import Layout, Piece, names_of, words_of
+from metered_fetch.parsing.auto.layout import NEAR, Layout, Piece, names_of, words_of
 from metered_fetch.parsing.auto.sheet import Sheet
 
 _GAP = " :.#\uff1a\u2116\u200e\u200f-"
@@ -37,23 +37,33 @@ def without_label(code: str) -> str:
 
 def labelled_sku(sheet: Sheet) -> Clue | None:
     """Of several codes, such as the maker's and the shop's, the one in the page's address is the shop's."""
-    clues = list(_labelled(sheet.layout, wordings.CODE_LABEL, _code)) if sheet.layout else []
+    if (layout := sheet.layout) is None:
+        return None
+    layout.read_on()
+    clues = list(_labelled(layout, layout.pieces, wordings.CODE_LABEL, _code))
     return next((clue for clue in clues if clue.value in address_parts(sheet)), clues[0] if clues else None)
 
 
-def labelled_gtin(layout: Layout) -> Clue | None:
-    return next(_labelled(layout, wordings.GTIN_LABEL, gtin), None)
+def labelled_gtin(layout: Layout, *, anywhere: bool) -> Clue | None:
+    if anywhere:
+        layout.read_on()
+    return next(
+        _labelled(layout, layout.pieces if anywhere else layout.around(NEAR), wordings.GTIN_LABEL, gtin), None
+    )
 
 
 def labelled_brand(layout: Layout) -> Clue | None:
-    return next(_labelled(layout, wordings.BRAND_LABEL, _name, needs_mark=True), None)
+    return next(_labelled(layout, layout.around(NEAR), wordings.BRAND_LABEL, _name, needs_mark=True), None)
 
 
 def named_sku(sheet: Sheet) -> Clue | None:
     """A code in an element or attribute that is named as the SKU."""
     if (layout := sheet.layout) is None:
         return None
-    for piece in layout.nearest([piece for piece in layout.around(150) if len(piece.text) <= 50], 150):
+    named = {node.mem_id for node in sheet.body.css("[class*=sku i], [id*=sku i], [itemprop=sku]")}
+    for piece in layout.nearest(
+        [piece for piece in layout.around(NEAR) if piece.element.mem_id in named], 10
+    ):
         if re.search(r"\bsku\b", names_of(piece.element)) and (code := _named_code(piece.text)):
             return Clue(code, "the page's text, in an element named sku")
     for name in ("data-product-sku", "data-sku"):
@@ -107,12 +117,15 @@ def _name(text: str) -> str | None:
 
 
 def _labelled(
-    layout: Layout, label: re.Pattern[str], read: Callable[[str], str | None], *, needs_mark: bool = False
+    layout: Layout,
+    pieces: list[Piece],
+    label: re.Pattern[str],
+    read: Callable[[str], str | None],
+    *,
+    needs_mark: bool = False,
 ) -> Iterator[Clue]:
     pieces = [
-        piece
-        for piece in layout.pieces
-        if len(piece.text) <= 60 and label.match(piece.text.lstrip("([").lower())
+        piece for piece in pieces if len(piece.text) <= 60 and label.match(piece.text.lstrip("([").lower())
     ]
     for piece in sorted(layout.nearest(pieces, 12), key=lambda piece: piece.hidden):
         text = piece.text.lstrip("([")

@@ -15,7 +15,7 @@ from selectolax.lexbor import LexborNode
 
 from metered_fetch.parsing.auto import wordings
 from metered_fetch.parsing.auto.claims import Offer
-from metered_fetch.parsing.auto.layout import Layout, Piece, lineage, names_of
+from metered_fetch.parsing.auto.layout import NEAR, Layout, Piece, lineage, names_of
 from metered_fetch.parsing.currencies import SYMBOL, has_currency, read_currency
 from metered_fetch.parsing.number_text import number_text
 from metered_fetch.parsing.numbers import RAISED, read_price
@@ -34,8 +34,8 @@ _has_digit = re.compile(r"\d").search
 # Scores: enough to be the price where nothing else gives one, and enough to overrule what does.
 LIKELY, PLAIN = 0.0, 2.5
 _LONGEST = 100
-_WINDOW = 600
-_MOST_AMOUNTS = 80
+_FARTHEST = 7
+_MOST_AMOUNTS = 30
 
 _PRICE_NAMES = re.compile(
     r"pric|preis|prix|precio|preco|prezzo|prijs|\b(pris|cena|fiyat|amount|money|cost)\b"
@@ -82,9 +82,7 @@ class Shown:
 
 def shown_prices(layout: Layout, stated: list[Offer]) -> list[Shown]:
     """Return the amounts near the title that are not another product's, the likeliest price first."""
-    pieces = [
-        piece for piece in layout.around(_WINDOW) if len(piece.text) <= _LONGEST and _has_digit(piece.text)
-    ]
+    pieces = [piece for piece in layout.around(NEAR) if _may_be_money(layout, piece)]
     currency = next((read_currency(offer.currency) for offer in stated if offer.currency), None)
     found, seen = list[Shown](), set()
     for piece in layout.nearest(pieces, _MOST_AMOUNTS):
@@ -106,14 +104,24 @@ def price_in(element: LexborNode, currency: str | None) -> Decimal | None:
     return None
 
 
+def _may_be_money(layout: Layout, piece: Piece) -> bool:
+    text = piece.text
+    if len(text) > _LONGEST or not _has_digit(text) or layout.remoteness(piece) > _FARTHEST:
+        return False
+    return _letters(text) <= 4 or has_currency(text)
+
+
 def _whole_amount(layout: Layout, piece: Piece) -> tuple[LexborNode, str]:
     """Widen a run of text to take in its currency and cents, which often have elements of their own."""
     element, text = piece.element, piece.text
     if _letters(text) > 6:
         return element, text
     for node in islice(layout.own_lineage(piece.element), 4):
-        if len(node.text(strip=True)) > len(piece.text) + 24:
+        if (length := len(node.text(strip=True))) > len(piece.text) + 24:
             break
+        if length == len(text):
+            element = node
+            continue
         wider = number_text(node)
         if len(_AMOUNT.findall(wider)) != 1 or _digits(piece.text) not in _digits(wider):
             break

@@ -6,10 +6,10 @@ import re
 from itertools import islice
 
 from metered_fetch.parsing.auto.claims import Clue
-from metered_fetch.parsing.auto.layout import Layout, names_of
+from metered_fetch.parsing.auto.layout import NEAR, Layout, names_of
 from metered_fetch.parsing.availability import read_availability
 
-_WINDOW = 400
+_MOST_WORDINGS = 60
 _FARTHEST_WORDS = 6.5
 _STOCK_NAMES = re.compile(r"stock|availab|inventory|sold ?out|lager|verfuegbar|dispo|dostup")
 # A size that is sold out, or a branch that has none, says nothing of the product.
@@ -18,16 +18,17 @@ _PART_NAMES = re.compile(
 )
 # "Available in three colours" is not about stock.
 _KINDS = re.compile(
-    r"(?:\w+ )?(?:available|disponibles?|disponibile|verfügbar|lieferbar) (?:in|en|with|as|for|from|at|on|mit) (?!stock)|available \w+s\b",
+    r"(?:\w+ )?(?:available|disponibles?|disponibile|verfügbar|lieferbar) (?:in|en|with|as|for|from|at|on"
+    r"|mit) (?!stock)|available \w+s\b",
     re.I,
 )
 
 
 def shown_stock(layout: Layout) -> Clue | None:
     """Return the nearest wording of stock."""
-    near = [piece for piece in layout.around(_WINDOW) if len(piece.text) <= 80 and not piece.hidden]
+    near = [piece for piece in layout.around(NEAR) if len(piece.text) <= 80 and not piece.hidden]
     title = {node.mem_id for node in layout.title.traverse()}
-    for piece in sorted(near, key=layout.remoteness):
+    for piece in sorted(near, key=layout.remoteness)[:_MOST_WORDINGS]:
         if (remoteness := layout.remoteness(piece)) > _FARTHEST_WORDS:
             break
         text, following = piece.text, layout.beside(piece, 1)

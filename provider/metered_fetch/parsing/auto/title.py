@@ -24,9 +24,13 @@ def find_title(body: LexborNode, names: list[str], site: str | None) -> LexborNo
     """Return the heading most like one of the names that the page gives itself, or else its likeliest `h1`."""
     wanted = [_pairs(name) for name in names]
     tops = [node for node in select(body, "h1")[:30] if not _names_the_site(node, site)]
-    found = _most_alike(tops, wanted, 0.5) or _most_alike(select(body, _LESSER)[:400], wanted, 0.7)
-    if found is None and (shown := [node for node in tops[:4] if text_of(node) and not _is_set_aside(node)]):
-        found = max(shown, key=lambda node: ("product" in names_of(node), len(text_of(node))))
+    shown = [node for node in tops[:4] if text_of(node) and not _is_set_aside(node)]
+    # A title of one short word may be only the site's name, which an h1 outweighs.
+    telling = [pairs for pairs in wanted if len(pairs) > 9 or not shown]
+    found = _most_alike(tops, wanted, 0.5) or _most_alike(select(body, _LESSER)[:400], telling, 0.7)
+    found = found or max(
+        shown, key=lambda node: ("product" in names_of(node), len(text_of(node))), default=None
+    )
     return found or _most_alike(select(body, _PLAIN)[:1500], wanted, 0.8) or body.css_first(_NAMED)
 
 
