@@ -28,7 +28,8 @@ def redirect(box, path, to):
             "region_used on 30 URLs: expected europe, got asia",
         ),
         ({"consent_wall": True}, {}, "final_url on 30 URLs.*landing on .*/consent"),
-        ({"challenge": True}, {}, "identical_bodies on 30 URLs"),
+        ({"challenge": True}, {}, "challenge on 30 URLs.*Checking your browser"),
+        ({"challenge": True}, {"expect": {"allow": "challenge"}}, "identical_bodies on 30 URLs"),
         ({"pages": 20}, {}, "max_gone: expected at most 20%.*got 10 of 30"),
         ({}, {"expect": {"status": 201}}, "expected 201, got 200"),
         (
@@ -80,8 +81,8 @@ def test_ordinary_redirects_pass_and_one_off_the_site_fails(project, box, connec
 def test_a_wall_that_points_back_at_each_url_is_still_one_page(project, box):
     box.set(pages=300)
     for number in range(1, 13):
-        redirect(box, f"/product/{number}", f"/login?next=%2Fproduct%2F{number}")
-    box.route("/login", lambda hit: f"<h1>Log in to see {hit.target}</h1>")
+        redirect(box, f"/product/{number}", f"/gate?next=%2Fproduct%2F{number}")
+    box.route("/gate", lambda hit: f"<h1>Join the club to see {hit.target}</h1>")
     job = project.job()
     assert project.run(job).unpublished == {"final_url": 12}
     assert len(project.records(job)) == 288
@@ -150,7 +151,7 @@ def test_a_failed_reparse_leaves_the_records_and_publish_takes_only_what_passed(
 )
 def test_drift_is_refused_stays_out_of_the_baseline_and_can_be_accepted(project, box, change, check):
     box.set(pages=60, page_bytes=8000)
-    job = project.job(fields=FIELDS)
+    job = project.job(fields=FIELDS, expect={"allow": "challenge"})
     for hour in range(3):
         project.run(job, later(hours=hour))
     box.set(**change)

@@ -103,7 +103,8 @@ def test_a_refused_account_stops_at_once_and_resumes(project, box, trouble):
     [
         ({"consent_wall": True}, {}, "final_url"),
         ({"challenge": True}, {"expect": {"contains": "basket"}}, "contains"),
-        ({"challenge": True}, {}, "identical_bodies"),
+        ({"challenge": True}, {}, "challenge"),
+        ({"challenge": True}, {"expect": {"allow": "challenge"}}, "identical_bodies"),
     ],
 )
 def test_a_hopeless_run_stops_after_its_sample_and_can_be_finished(project, box, trouble, settings, check):

@@ -15,6 +15,7 @@ from metered_fetch.parsing.page import Page
 from metered_fetch.parsing.records import Reading, RecordReader, read_within_limits
 from metered_fetch.parsing.worker import Worker
 from metered_fetch.policy.envelope import Envelope
+from metered_fetch.policy.reasons import Check
 
 __all__ = ["PageReader", "Problem", "Reading", "load_parser"]
 
@@ -91,16 +92,16 @@ class PageReader:
         try:
             result = self._parser(envelope) if self._parser else {}
         except Exception as error:
-            return Reading.failed("parser", "no exception", f"{type(error).__name__}: {error}")
+            return Reading.failed(Check.PARSER, "no exception", f"{type(error).__name__}: {error}")
         rows = [result] if isinstance(result, Mapping) else result
         if not isinstance(rows, list) or not all(isinstance(row, Mapping) for row in rows):
-            return Reading.failed("parser", "a dict or a list of dicts", f"a {type(result).__name__}")
+            return Reading.failed(Check.PARSER, "a dict or a list of dicts", f"a {type(result).__name__}")
         if self._rules[host_key].items and len(rows) > 1:
             return Reading.failed(
-                "parser", "one dict, since `items` makes the rows", f"a list of {len(rows)}"
+                Check.PARSER, "one dict, since `items` makes the rows", f"a list of {len(rows)}"
             )
         if unknown := sorted({str(key) for row in rows for key in row}.difference(self._columns)):
-            return Reading.failed("parser", "only keys declared under `fields`", ", ".join(unknown))
+            return Reading.failed(Check.PARSER, "only keys declared under `fields`", ", ".join(unknown))
         if not (rows and reading.rows):
             return Reading([], reading.problems)
         page, parsed = Page(envelope), [dict[str, object]() for _ in rows]

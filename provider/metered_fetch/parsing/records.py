@@ -13,8 +13,9 @@ from metered_fetch.parsing.refusals import BadValue, Unreadable
 from metered_fetch.parsing.selection import ItemFinder
 from metered_fetch.parsing.worker import GaveUp, Worker, begin_step
 from metered_fetch.policy.envelope import Envelope
+from metered_fetch.policy.reasons import Check, field_check
 
-UNREADABLE = "unreadable"
+UNREADABLE = Check.UNREADABLE
 _ITEMS_PER_STEP = 1000
 
 
@@ -43,7 +44,11 @@ class Reading:
         if reader.spec.required and not self.failure and None in values:
             index = values.index(None)
             actual = next((f"{each.raw!r} {each.why}" for each in cells[index].problems), "nothing")
-            self.failure = reader.name, "a value", f"{actual} in item {index + 1}" if cells[1:] else actual
+            self.failure = (
+                field_check(reader.name),
+                "a value",
+                f"{actual} in item {index + 1}" if cells[1:] else actual,
+            )
         return values
 
 
@@ -63,9 +68,9 @@ class RecordReader:
         try:
             scopes: Sequence[Scope] = self._items.items(page) if self._items else [page]
         except Unreadable as error:
-            return Reading.failed("items", error.expected, error.actual)
+            return Reading.failed(Check.ITEMS, error.expected, error.actual)
         except BadValue as error:
-            return Reading.failed("items", "a list of items", str(error))
+            return Reading.failed(Check.ITEMS, "a list of items", str(error))
         columns = [_column(reader, scopes, reading) for reader in self._fields]
         names = [reader.name for reader in self._fields]
         reading.rows = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
@@ -79,7 +84,7 @@ def read_within_limits(
     try:
         return worker.call(read, envelope, *arguments)
     except GaveUp as error:
-        return Reading.failed(UNREADABLE, "a page that can be read in a few seconds", str(error))
+        return Reading.failed(Check.UNREADABLE, "a page that can be read in a few seconds", str(error))
 
 
 def _readers(fields: Mapping[str, FieldSpec]) -> list[FieldReader]:
@@ -102,6 +107,6 @@ def _column(reader: FieldReader, scopes: Sequence[Scope], reading: Reading) -> l
             begin_step(f"reading {reader.name}")
             cells += reader.read_each(distinct[start : start + _ITEMS_PER_STEP])
     except Unreadable as error:
-        reading.failure = reading.failure or (reader.name, error.expected, error.actual)
+        reading.failure = reading.failure or (field_check(reader.name), error.expected, error.actual)
         return [None] * len(scopes)
     return reading.add(reader, cells) * (len(scopes) if reader.same_for_all_items else 1)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -12,9 +11,14 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from metered_fetch import __version__
 from metered_fetch.job.sections import Expect, PageExpect
 from metered_fetch.policy.envelope import Envelope
+from metered_fetch.policy.keys import fingerprint
+from metered_fetch.policy.patterns import url_matcher
+from metered_fetch.policy.phrases import found_in
 from metered_fetch.policy.reasons import Check
+from metered_fetch.policy.stand_ins import find_stand_in
 from metered_fetch.policy.urls import hostname_of, origin_of, path_of
 
 GONE = Check.GONE
@@ -38,9 +42,17 @@ class Miss(NamedTuple):
 
 
 def check_page(
-    page: Envelope, expect: PageExpect, *, region: str | None, owns: Callable[[str], bool]
+    page: Envelope,
+    expect: PageExpect,
+    *,
+    region: str | None,
+    owns: Callable[[str], bool],
+    reads_body: bool = True,
 ) -> Miss | None:
-    """Return the first check that a page fails. The likeliest root cause comes first."""
+    """Return the first check that a page fails. The likeliest root cause comes first.
+
+    `reads_body` is false for a page that has passed under the same `body_rules` before.
+    """
     if miss := _check_final_url(page, expect, owns):
         return miss
     if not (page.status in expect.status if expect.status else 200 <= page.status < 300):
@@ -55,7 +67,13 @@ def check_page(
             return Miss(Check.CONTENT_TYPE, " or ".join(expect.content_type), actual or "none reported")
     if page.bytes < expect.min_bytes:
         return Miss(Check.BYTES, f"at least {expect.min_bytes}", str(page.bytes))
-    return _check_text(page.text, expect) if expect.contains or expect.not_contains else None
+    return (_check_text(page, expect) or _check_is_real(page, expect)) if reads_body else None
+
+
+def body_rules(expect: PageExpect) -> int:
+    """Return a number that changes with what `check_page` asks of a body."""
+    stated = __version__, expect.contains, expect.not_contains, expect.allow, expect.status, expect.final_url
+    return fingerprint(repr(stated).encode())
 
 
 def _media_type(content_type: str) -> str:
@@ -65,25 +83,31 @@ def _media_type(content_type: str) -> str:
 def _check_final_url(page: Envelope, expect: PageExpect, owns: Callable[[str], bool]) -> Miss | None:
     final_url = page.final_url or page.url
     if expect.final_url is not None:
-        matches = re.search(expect.final_url, final_url)
+        matches = url_matcher(expect.final_url)(final_url)
         return None if matches else Miss(Check.FINAL_URL, f"a match for {expect.final_url}", final_url)
     if final_url != page.url and not owns(hostname_of(final_url)):
         return Miss(Check.FINAL_URL, "a page on the job's sites (see extract.allow_hosts)", final_url)
     return None
 
 
-def _check_text(text: str, expect: PageExpect) -> Miss | None:
-    def holds(phrase: str) -> bool:
-        # People copy the phrase from the page as shown, where `&amp;` reads `&` and any white space is a space.
-        return phrase in text or " ".join(phrase.split()) in " ".join(html.unescape(text).split())
-
-    for phrase in expect.contains:
-        if not holds(phrase):
-            return Miss(Check.CONTAINS, f"the text {phrase!r}", "not found")
-    for phrase in expect.not_contains:
-        if holds(phrase):
-            return Miss(Check.CONTAINS, f"no text {phrase!r}", "found")
+def _check_text(page: Envelope, expect: PageExpect) -> Miss | None:
+    phrases = [*expect.contains, *expect.not_contains]
+    for index, is_found in enumerate(found_in(page.text, phrases) if phrases else ()):
+        if index < len(expect.contains) and not is_found:
+            return Miss(Check.CONTAINS, f"the text {phrases[index]!r}", "not found")
+        if index >= len(expect.contains) and is_found:
+            return Miss(Check.CONTAINS, f"no text {phrases[index]!r}", "found")
     return None
+
+
+def _check_is_real(page: Envelope, expect: PageExpect) -> Miss | None:
+    # Whoever lists such a status has asked for the page that comes with it.
+    if page.status in expect.status and (page.status == 204 or page.status >= 300):
+        return None
+    found = find_stand_in(page, by_address=expect.final_url is None)
+    if found is None or found[0] in expect.allow:
+        return None
+    return Miss(found[0], f"the page itself (if this is it, add {found[0]} to expect.allow)", found[1])
 
 
 def landing(url: str, final_url: str | None) -> str | None:

@@ -14,6 +14,7 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 from metered_fetch.errors import DiscoveryError
 from metered_fetch.job.sections import Listing
 from metered_fetch.policy.envelope import Envelope
+from metered_fetch.policy.stand_ins import find_stand_in
 from metered_fetch.policy.urls import normalise, trim
 from metered_fetch.sources.entry import Entry, Invalid, locate
 
@@ -31,6 +32,8 @@ def read_listing(envelope: Envelope, spec: Listing) -> ListingPage:
     text = trim(envelope.text)
     if not text:
         raise DiscoveryError("it is blank")
+    if stand_in := find_stand_in(envelope):
+        raise DiscoveryError(f"it fails the check {stand_in[0]}, being {stand_in[1]}")
     read = _read_json if text.startswith(("{", "[")) else _read_html
     base, locations, onward = read(text, envelope.final_url or envelope.url, spec)
     links = [Entry(url) if (url := locate(text, base)) else Invalid(text) for text in locations]
