@@ -7,24 +7,30 @@ from collections.abc import Iterable, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from metered_fetch.dataset.text import plain
+from metered_fetch.dataset.text import holds_json, plain
 from metered_fetch.errors import MeteredFetchError
-from metered_fetch.job.fields import DECIMAL_DIGITS
+from metered_fetch.job.fields import DECIMAL_DIGITS, JSON_COLUMN
 from metered_fetch.job.spelling import did_you_mean
 
 
 def unified(schemas: Iterable[pa.Schema], columns: Sequence[str] | None = None) -> pa.Schema:
     """Return every column of any schema, in order of appearance, or those asked for."""
     types: dict[str, list[pa.DataType]] = {}
+    not_json = set()
     for schema in schemas:
         for field in schema:
+            if not holds_json(field):
+                not_json.add(field.name)
             if field.type not in types.setdefault(field.name, []):
                 types[field.name].append(field.type)
     for name in columns or ():
         if name not in types:
             hint = did_you_mean(name, types) or f"; they have {', '.join(types)}."
             raise MeteredFetchError(f"These runs have no column {name!r}{hint}")
-    return pa.schema({name: _common(types[name]) for name in columns or types})
+    return pa.schema(
+        pa.field(name, _common(types[name]), metadata=None if name in not_json else JSON_COLUMN)
+        for name in dict.fromkeys(columns or types)
+    )
 
 
 def conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:

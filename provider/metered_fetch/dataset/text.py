@@ -11,6 +11,7 @@ from typing import Any, TextIO
 
 import pyarrow as pa
 
+from metered_fetch.job.fields import JSON_COLUMN
 from metered_fetch.store.files.folder import to_rows
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
@@ -32,11 +33,17 @@ def write_csv(records: pa.RecordBatchReader, file: TextIO) -> int:
 def write_jsonl(records: pa.RecordBatchReader, file: TextIO) -> int:
     """Write one JSON object a line. Return how many there were."""
     keys, count = [_json(name) for name in records.schema.names], 0
+    writers = [_as_it_is if holds_json(field) else _json for field in records.schema]
     for row in _rows(records):
-        members = ", ".join(f"{key}: {_json(value)}" for key, value in zip(keys, row, strict=True))
+        cells = zip(keys, writers, row, strict=True)
+        members = ", ".join(f"{key}: {write(value)}" for key, write, value in cells)
         file.write(f"{{{members}}}\n")
         count += 1
     return count
+
+
+def holds_json(field: pa.Field) -> bool:
+    return JSON_COLUMN.items() <= (field.metadata or {}).items()
 
 
 def plain(value: object) -> str:
@@ -71,3 +78,9 @@ def _json(value: object) -> str:
     if isinstance(value, date):
         return f'"{plain(value)}"'
     return "null" if value is None else plain(value)
+
+
+def _as_it_is(value: str | list[str] | None) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_as_it_is, value))}]"
+    return "null" if value is None else value.translate(_LINE_ENDS)

@@ -12,6 +12,8 @@ from metered_fetch.job.values import OneOrMany, Pattern, Section, Zone
 ENGINES = ("css", "xpath", "json", "jsonld", "schema", "header")
 SCHEMA_ENGINES = ("jsonld", "schema")
 DECIMAL_DIGITS = 38
+JSON_COLUMN = {b"metered_fetch.type": b"json"}
+"""The Arrow metadata of a string column that holds JSON."""
 
 _STEP = r"[^\s.\[\]]+(\[-?\d+\])?"
 _SETTING_TYPES = {

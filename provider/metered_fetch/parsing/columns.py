@@ -5,7 +5,7 @@ from __future__ import annotations
 import pyarrow as pa
 
 from metered_fetch.job.coherence import declared_fields
-from metered_fetch.job.fields import DECIMAL_DIGITS, FieldSpec
+from metered_fetch.job.fields import DECIMAL_DIGITS, JSON_COLUMN, FieldSpec
 from metered_fetch.job.model import Job
 
 _TYPES = {
@@ -24,6 +24,15 @@ _TYPES = {
 def field_columns(job: Job) -> dict[str, pa.DataType]:
     """One column for each field of the job or of any host. The types depend on the job alone."""
     return {name: _column(spec) for _, name, spec in declared_fields(job)}
+
+
+def arrow_fields(job: Job) -> list[pa.Field]:
+    """As `field_columns`, with the columns that hold JSON marked."""
+    holds_json = {name for _, name, spec in declared_fields(job) if spec.type == "json"}
+    return [
+        pa.field(name, column, metadata=JSON_COLUMN if name in holds_json else None)
+        for name, column in field_columns(job).items()
+    ]
 
 
 def _column(spec: FieldSpec) -> pa.DataType:

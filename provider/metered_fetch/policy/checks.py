@@ -47,11 +47,11 @@ def check_page(
     *,
     region: str | None,
     owns: Callable[[str], bool],
-    reads_body: bool = True,
+    passed: int | None = None,
 ) -> Miss | None:
     """Return the first check that a page fails. The likeliest root cause comes first.
 
-    `reads_body` is false for a page that has passed under the same `body_rules` before.
+    `passed` are the `body_rules` that the page has passed before, if it has.
     """
     if miss := _check_final_url(page, expect, owns):
         return miss
@@ -67,7 +67,9 @@ def check_page(
             return Miss(Check.CONTENT_TYPE, " or ".join(expect.content_type), actual or "none reported")
     if page.bytes < expect.min_bytes:
         return Miss(Check.BYTES, f"at least {expect.min_bytes}", str(page.bytes))
-    return (_check_text(page, expect) or _check_is_real(page, expect)) if reads_body else None
+    if passed is not None and passed == body_rules(expect):
+        return None
+    return _check_text(page, expect) or _check_is_real(page, expect)
 
 
 def body_rules(expect: PageExpect) -> int:

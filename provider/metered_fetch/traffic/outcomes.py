@@ -12,7 +12,7 @@ from typing import Any
 from metered_fetch.errors import AccountError
 from metered_fetch.job.sections import DIRECT
 from metered_fetch.policy.breaker import FailureAllowance
-from metered_fetch.policy.checks import Miss, check_page
+from metered_fetch.policy.checks import Miss, body_rules, check_page
 from metered_fetch.policy.envelope import Envelope, Outcome, Reply
 from metered_fetch.policy.headers import to_stored
 from metered_fetch.policy.keys import spends_key
@@ -122,7 +122,11 @@ class ReplyHandler:
             self._retry_or_give_up(exchange, fault)
         else:
             miss = self._check(work, reply)
-            attempt = self._record(exchange, settled=True, check=miss.check if miss else None)
+            has_passed = miss is None and work.purpose == PAGE
+            passed = body_rules(self._hosts.of(work.url).profile.rules.expect) if has_passed else None
+            attempt = self._record(
+                exchange, settled=True, check=miss.check if miss else None, body_rules=passed
+            )
             self._settle(Settled(work, attempt, as_it_came if work.unmasked else reply.envelope, miss))
 
     async def take_not_modified(self, exchange: Exchange, answer: Envelope) -> None:
@@ -347,9 +351,11 @@ class ReplyHandler:
         if work.purpose != PAGE:
             return None
         profile = self._hosts.of(work.url).profile
-        return check_page(
-            reply.envelope, profile.rules.expect, region=profile.region, owns=self._config.scope.owns
-        )
+        expect = profile.rules.expect
+        if work.request and work.request.method != "GET":
+            # A form's target often answers with nothing, or leads on to the home page.
+            expect = expect.model_copy(update={"allow": [*expect.allow, Check.EMPTY_BODY, Check.GONE]})
+        return check_page(reply.envelope, expect, region=profile.region, owns=self._config.scope.owns)
 
     def _settle(self, settled: Settled) -> None:
         self._debits.take_back(settled.work)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import re
-
 from metered_fetch.policy.envelope import Reply
+from metered_fetch.policy.patterns import url_matcher
 from metered_fetch.policy.request import REDIRECTS
 from metered_fetch.policy.urls import host_of, hostname_of, is_downgrade, normalise, origin_of
 from metered_fetch.traffic.work import PAGE, ROBOTS, STEP, SessionConfig, Work
@@ -40,7 +39,7 @@ def follow_redirect(config: SessionConfig, work: Work, reply: Reply) -> bool:
         # RFC 9309 has robots.txt followed to any host.
         work.purpose == ROBOTS
         or config.scope.owns(hostname_of(target))
-        or (work.purpose in (PAGE, STEP) and expect.final_url and re.search(expect.final_url, target))
+        or (work.purpose in (PAGE, STEP) and expect.final_url and url_matcher(expect.final_url)(target))
     ):
         work.hop, work.redirects = target, work.redirects + 1
         work.turned_to_get |= turns_to_get

@@ -83,6 +83,8 @@ class Attempt(NamedTuple):
     """The header line with which a later run can ask whether the page has changed."""
     not_modified: bool = False
     """The site answered 304, so the status and the body are those of the stored page."""
+    body_rules: int | None = None
+    """The `policy.checks.body_rules` that its body passed, so that it need not be searched again."""
 
     def envelope(self, body: builtins.bytes) -> Envelope:
         return Envelope(
