@@ -62,7 +62,7 @@ def test_the_current_view_follows_changes_failures_and_removals(project, box, da
     project.run(job)
     box.change([1, 2, 3, 4], lastmod="2026-02-01")
     box.fail("/product/2", 403, times=None)
-    box.fail("/product/3", 404, times=None)
+    box.fail("/product/3", 410, times=None)
     box.remove(8)
     project.run(job, later(hours=1))
     assert latest(data.current()) == {1: 1, 2: 0, 4: 1, 5: 0, 6: 0, 7: 0}

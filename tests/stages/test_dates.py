@@ -108,7 +108,7 @@ def test_changed_pays_for_what_changed_even_with_an_old_lastmod(project, box):
     assert len({pq.read_schema(path) for path in project.published(job)}) == 1
 
 
-def test_changed_retries_failures_but_not_gone_pages_and_reports_those_that_left(project, box):
+def test_changed_retries_failures_and_gone_pages_and_reports_those_that_left(project, box):
     box.set(pages=100)
     box.change(9, lastmod="")
     box.fail("/product/1", 403, times=2)
@@ -118,7 +118,7 @@ def test_changed_retries_failures_but_not_gone_pages_and_reports_those_that_left
     project.run(job)
     box.remove([50, 51])
     second = project.run(job, later(hours=1))
-    assert (numbers(project, job, later(hours=1)), second.dead_letters, second.left_sitemap) == ([9], 2, 2)
+    assert (numbers(project, job, later(hours=1)), second.dead_letters, second.left_sitemap) == ([3, 9], 2, 2)
     box.change(3, lastmod="2026-03-01")
     assert project.run(job, later(hours=2)).left_sitemap == 0
     assert numbers(project, job, later(hours=2)) == [1, 3, 9]

@@ -101,7 +101,8 @@ def test_a_killed_run_finishes_with_no_page_paid_twice(project, box, cli, seen):
 def test_an_incremental_job_goes_on_from_its_history(project, box, cli, seen):
     box.change([9], lastmod="2026-01-16T00:00:00Z")
     cli("run", "changed")
-    assert sorted(visit.path for visit in project.page_visits()) == ["/product/3", "/product/9"]
+    # 3 had failed, and 1, 2 and 4 were fetched before the day of their lastmod was over everywhere.
+    assert sorted(visit.path for visit in project.page_visits()) == [f"/product/{n}" for n in (1, 2, 3, 4, 9)]
     before = {row["url"]: row["price"] for row in seen["current"]["changed"]}
     now = {
         row["url"]: float(row["price"]) for row in Dataset(project.output, "changed").current().to_pylist()

@@ -116,7 +116,7 @@ class Pipeline:
             lifecycle.release_budget()
             lifecycle.move(summary, Event.PUBLISH, Stage.PUBLISH)
             incidents.run_published(database, run.job.id)
-            prune_pages(run.job_files, run.job.keep_pages, sparing=run.stamp)
+            prune_pages(run)
             return summary
 
     def _skip_if_pruned(self) -> None:

@@ -132,7 +132,7 @@ class Job(Section):
     output_connection: str | None = None
     """The Airflow connection with the credentials for `output`."""
     keep_pages: Duration | None = None
-    """Delete page bodies fetched longer ago than this. Records always stay. Default: keep everything."""
+    """Delete page bodies older than this, unless they are current. Records stay. Default: keep everything."""
     backfill: Literal["dated", "live"] = "dated"
     """What a past run fetches: what belongs to its date, or everything as it is now."""
     discover: Discover

@@ -119,6 +119,11 @@ class Extract(Section):
             raise ValueError("a tier without match takes every URL, so it must come last")
         return self
 
+    @property
+    def is_incremental(self) -> bool:
+        """A run fetches only some pages, by what earlier runs have shown."""
+        return self.select != "all" or bool(self.tiers)
+
 
 class HostFetch(Section):
     """How requests to one host are made."""
@@ -223,7 +228,7 @@ class Expect(PageExpect):
     max_gone: Share = 0.2
     """The share of pages answering 404 or 410. Two are tolerated beside a success."""
     max_drop: Share = 0.4
-    """The fall in URL count, median bytes or a field's fill rate, against recent published runs."""
+    """The fall in URLs, records, median bytes or a field's fill rate, against the job's levels."""
     max_shift: dict[str, Share] = {}
     """For numeric fields, how far the median may move either way."""
     max_same: PositiveInt | None = None

@@ -54,6 +54,7 @@ class Check(Name):
     LOGIN_WALL = "login_wall"
     ERROR_PAGE = "error_page"
     UNREADABLE = "unreadable"
+    BLANK = "blank"
     ITEMS = "items"
     PARSER = "parser"
     # The run as a whole.
@@ -61,6 +62,7 @@ class Check(Name):
     MIN_SUCCESS = "min_success"
     MAX_GONE = "max_gone"
     URL_COUNT = "url_count"
+    RECORD_COUNT = "record_count"
     PLAN_GROWTH = "plan_growth"
     DATE_IGNORED = "date_ignored"
 

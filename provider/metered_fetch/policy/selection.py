@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from metered_fetch.policy.keys import fraction
+from metered_fetch.policy.pages import Known
 
 # The change-rate estimate counts time in runs, so it serves hourly and weekly jobs alike.
 HALF_LIFE_RUNS = 90
@@ -15,33 +15,6 @@ PRIOR_RUNS = 5.0
 # No page waits longer than this many turns of a plain round-robin.
 LONGEST_WAIT_TURNS = 8
 URGENT = 1e18
-
-
-class Known(NamedTuple):
-    """What published runs have shown of one URL. Times are seconds since the epoch."""
-
-    order: int
-    url: str
-    state: str
-    """`good`, `failed` or `gone`, by its last fetch; `left` once discovery no longer lists it."""
-    tried: float
-    """The logical date of the last run that planned it."""
-    lastmod: float | None = None
-    published: float | None = None
-    """The logical date of its latest record."""
-    content: int | None = None
-    bytes: int | None = None
-    filled: list[str] | None = None
-    changes: float = 0.0
-    watched: float = 0.0
-    """The runs over which `changes` were counted. Both fade with age."""
-
-
-def has_changed(lastmod: float | None, known: Known | None) -> bool:
-    """Compare with the page's own last lastmod: a watermark would miss one that arrives backdated."""
-    if known is None or known.state in ("failed", "left"):
-        return True
-    return lastmod is None or lastmod != known.lastmod
 
 
 def is_due(order: int, every: float, *, last: float, now: float, window: float) -> bool:
@@ -55,7 +28,7 @@ def is_due(order: int, every: float, *, last: float, now: float, window: float) 
 
 def worth(known: Known | None, *, now: float, interval: float, turn: float) -> float:
     """Return the freshness that fetching a page now buys. `turn` is the runs a round-robin would need."""
-    if known is None:
+    if known is None or known.tried is None:
         return 2 * URGENT
     age = max(0.0, now - known.tried) / interval
     if age >= LONGEST_WAIT_TURNS * turn:

@@ -1,23 +1,35 @@
-"""All lanes' results together, with the checks that only the whole run can show."""
+"""All lanes' results together, with the checks that only the whole run, or the job's history, can show."""
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from metered_fetch.job.model import Job
-from metered_fetch.policy.checks import crowded_body, crowded_landing, most_alike
+from metered_fetch.parsing.columns import field_columns
+from metered_fetch.policy.checks import Miss, crowded_body, crowded_landing, most_alike
+from metered_fetch.policy.drift import ALWAYS
 from metered_fetch.policy.findings import Finding
-from metered_fetch.policy.reasons import Check
+from metered_fetch.policy.pages import A_FEW, crowded_content, lost_content
+from metered_fetch.policy.reasons import Check, field_check
+from metered_fetch.runs.columns import aligned, beside, rows_besides
+from metered_fetch.runs.history import History
 from metered_fetch.runs.replays import current_round
 from metered_fetch.runs.run import Run, digest
+from metered_fetch.runs.shown import read_shown
 from metered_fetch.store.files.documents import Parsed, Plan
-from metered_fetch.store.files.folder import BATCH_ROWS, to_rows
-from metered_fetch.store.files.tables import Planned, Result, read_planned
+from metered_fetch.store.files.folder import to_rows
+from metered_fetch.store.files.rows import decode
+from metered_fetch.store.files.tables import KNOWN, PLANNED, Planned, Result, shard_name
 
-_SLIM = ["position", "check", "bytes", "content", "filled", "records", "landing", "body_hash"]
+_SLIM = [
+    "position", "check", "attempts", "attempt_id", "status", "content_type", "fetched_at", "bytes", "content",
+    "filled", "records", "landing", "body_hash",
+]  # fmt: skip
+_OF_THE_PLAN = ["position", "order", "url", "lastmod", "failed_before", "source", "stored"]
 
 
 def parse_settings(job: Job) -> str:
@@ -36,62 +48,118 @@ def parsed_lanes(run: Run) -> list[Parsed] | None:
 class Results:
     def __init__(self, run: Run, parsed: list[Parsed]) -> None:
         self.accepted: list[Finding] = []
+        self.history = History(run.job_files, run.job)
         self._run, self._parsed, self._plan = run, parsed, Plan.require(run.files)
-        lanes = (run.files.folder.read_table(lane.results, _SLIM) for lane in parsed)
-        self._table = pa.concat_tables(lanes).combine_chunks()
-        self._landings = self._crowds("landing", Check.FINAL_URL)
-        self._bodies = self._crowds("body_hash", Check.IDENTICAL_BODIES)
+        lanes = (run.files.folder.row_table(lane.results, Result, _SLIM) for lane in parsed)
+        self._table = pa.concat_tables(lanes).sort_by("position").combine_chunks()
+        self._misses: dict[int, Miss] = {}
+        """What the pages that passed by themselves fail on, by position."""
+        self._find_crowds("landing", Check.FINAL_URL)
+        self._find_crowds("body_hash", Check.IDENTICAL_BODIES)
+        # A page of another date may well lack what today's has.
+        if run.files.is_published or not (self._plan.past and run.carries_date):
+            self._find_blanks()
 
     @property
-    def has_crowds(self) -> bool:
-        """Many URLs land on one page or share one body, which the user may accept."""
-        return bool(self._landings or self._bodies)
+    def can_be_accepted(self) -> bool:
+        """Some pages fail only by the company that they keep or by their past, which the user may overrule."""
+        return bool(self._misses)
 
-    def in_plan_order(self) -> Iterator[tuple[Planned, Result]]:
-        """Yield every planned URL with its result, of which only the figures are filled in."""
-        order = pc.sort_indices(self._table["position"])
-        rows = (
-            row
-            for start in range(0, len(order), BATCH_ROWS)
-            for row in to_rows(self._table.take(order[start : start + BATCH_ROWS]))
-        )
-        for planned, row in zip(
-            read_planned(self._run.files, range(len(self._plan.shards))), rows, strict=True
-        ):
-            yield planned, self._judged(Result(url=planned.url, **dict(zip(_SLIM, row, strict=True))))
+    def pages(self) -> Iterator[pa.Table]:
+        """Yield every planned URL in the history's order, with its figures and, under `was`, its earlier ones.
+
+        Where the run has been published before, those are its own.
+        """
+        positions = pa.array(self._misses, pa.int64())
+        checks = pa.array([str(miss.check) for miss in self._misses.values()], pa.string())
+        for known, planned in aligned(self._before(), self._planned(), PLANNED):
+            if len(planned):
+                results = self._table.take(planned["position"])
+                check = pc.coalesce(
+                    checks.take(pc.index_in(planned["position"], positions)), results["check"]
+                )
+                figures = results.drop_columns(["position", "check"]).append_column("check", check)
+                names = [*planned.column_names, *figures.column_names]
+                yield beside(pa.table([*planned.columns, *figures.columns], names), known)
 
     def dead_letters(self) -> Iterator[Result]:
-        crowded = pc.field("landing").isin(pa.array(self._landings, pa.string())) | pc.field(
-            "body_hash"
-        ).isin(pa.array(self._bodies, pa.int64()))
+        failed = pc.field("check").is_valid() | pc.field("position").isin(pa.array(self._misses, pa.int64()))
         for lane in self._parsed:
-            for batch in self._run.files.folder.batches(lane.results):
-                failed = pa.Table.from_batches([batch]).filter(pc.field("check").is_valid() | crowded)
-                yield from (
-                    self._judged(each)
-                    for each in map(Result._make, to_rows(failed))
-                    if each.check != Check.ROBOTS
-                )
+            for batch in self._run.files.folder.row_batches(lane.results, Result):
+                for result in decode(pa.table(batch).filter(failed), Result):
+                    if miss := self._misses.get(result.position):
+                        yield result._replace(
+                            check=miss.check, expected=miss.expected, actual=miss.actual, records=0
+                        )
+                    elif result.check != Check.ROBOTS:
+                        yield result
 
-    def _crowds(self, column: str, check: Check) -> dict[object, int]:
+    def _planned(self) -> Iterator[pa.RecordBatch]:
+        for shard in range(len(self._plan.shards)):
+            yield from self._run.files.folder.row_batches(shard_name(shard), Planned, _OF_THE_PLAN)
+
+    def _before(self) -> Iterator[pa.Table | pa.RecordBatch]:
+        if not self._run.files.is_published:
+            yield from self.history.pages()
+            return
+        others = () if self._plan.past and self._run.carries_date else self.history.pages()
+        for known, own in aligned(others, read_shown(self._run.files, self._run.job), KNOWN):
+            own = own.filter(pc.field("published").is_valid())
+            yield pa.concat_tables([rows_besides(own, known), own]).sort_by("order")
+
+    def _find_crowds(self, column: str, check: Check) -> None:
         counts = pc.value_counts(self._table[column].drop_null())
         limit = most_alike(self._run.job.expect, self._plan.planned, self._plan.eligible)
         crowded = counts.filter(pc.greater(counts.field("counts"), limit))
-        crowds = dict(
-            zip(crowded.field("values").to_pylist(), crowded.field("counts").to_pylist(), strict=True)
-        )
-        if crowds and self._run.accepts(check):
-            self.accepted.append(
-                Finding(check, "a page of its own for each URL", "shared pages", sum(crowds.values()))
-            )
-            return {}
-        return crowds
+        crowds = {
+            value: crowded_landing(count, value) if check is Check.FINAL_URL else crowded_body(count)
+            for value, count in zip(*(each.to_pylist() for each in crowded.flatten()), strict=True)
+        }
+        rows = self._table.select(["position", column]).filter(pc.field(column).isin(crowded.field("values")))
+        misses = {position: crowds[value] for position, value in to_rows(rows)}
+        self._fail(misses, Finding(check, "a page of its own for each URL", "shared pages", len(misses)))
 
-    def _judged(self, result: Result) -> Result:
-        if result.landing in self._landings:
-            miss = crowded_landing(self._landings[result.landing], result.landing)
-        elif result.body_hash in self._bodies:
-            miss = crowded_body(self._bodies[result.body_hash])
+    def _find_blanks(self) -> None:
+        fields, levels = list(field_columns(self._run.job)), self.history.overview.levels.reached
+        lacks_some = pc.field("check").is_null() & (pc.list_value_length(pc.field("filled")) < len(fields))
+        if not len(self._table.select(["check", "filled"]).filter(lacks_some)):
+            return
+        always = {name for name in fields if levels.get(field_check(name), 0) >= ALWAYS}
+        columns = [
+            "position",
+            "content",
+            "filled",
+            "bytes",
+            "records",
+            "content_type",
+            "was_filled",
+            "was_bytes",
+        ]
+        has_changed = pc.field("was_content").is_null() | (pc.field("was_content") != pc.field("content"))
+        misses: dict[int, Miss] = {}
+        alike: dict[tuple[int, frozenset[str]], list[int]] = defaultdict(list)
+        for pages in self.pages():
+            rows = to_rows(pages.filter(lacks_some & has_changed).select(columns))
+            for position, content, filled, size, records, kind, had, had_bytes in rows:
+                kept = [name for name in had or () if name in fields]
+                is_json = "json" in (kind or "")
+                if miss := lost_content(
+                    kept, had_bytes or 0, filled=filled, size=size or 0, records=records, is_json=is_json
+                ):
+                    misses[position] = miss
+                elif filled and (
+                    lacking := frozenset(always.intersection(always if had is None else had)) - set(filled)
+                ):
+                    alike[content, lacking].append(position)
+        for (_, lacking), positions in alike.items():
+            if len(positions) > (self._run.job.expect.max_same or A_FEW - 1):
+                misses |= dict.fromkeys(positions, crowded_content(len(positions), lacking))
+        self._fail(
+            misses, Finding(Check.BLANK, "the values that each page had", "pages without them", len(misses))
+        )
+
+    def _fail(self, misses: dict[int, Miss], finding: Finding) -> None:
+        if misses and self._run.accepts(finding.check):
+            self.accepted.append(finding)
         else:
-            return result
-        return result._replace(check=miss.check, expected=miss.expected, actual=miss.actual, records=0)
+            self._misses = misses | self._misses

@@ -11,6 +11,8 @@ from metered_fetch.errors import DiscoveryError
 from metered_fetch.job.sections import Listing
 from metered_fetch.job.templates import carries_date
 from metered_fetch.policy.envelope import Envelope
+from metered_fetch.policy.secrets import mask
+from metered_fetch.policy.sources import Source, source_id
 from metered_fetch.policy.urls import hostname_of, origin_of
 from metered_fetch.runs.run import Run
 from metered_fetch.sources.entry import Entry, Invalid
@@ -34,11 +36,12 @@ class _Sitemap(NamedTuple):
     url: str
     dated: bool
     depth: int = 0
+    parent: int | None = None
 
 
 class Crawl:
     def __init__(
-        self, run: Run, session: Session, found: Discovery, add: Callable[[Entry | Invalid, bool], None]
+        self, run: Run, session: Session, found: Discovery, add: Callable[[Entry | Invalid, bool, int], None]
     ) -> None:
         self._run, self._session, self._found, self._add = run, session, found, add
         self._discover = run.job.discover
@@ -59,8 +62,11 @@ class Crawl:
         self._session.documents(self._work(robots_url(origin), ROBOTS) for origin in origins)
         for origin in origins:
             rules = self._session.robots.rules(origin)
-            for url in (rules.sitemaps if rules else None) or [f"{origin}/sitemap.xml"]:
-                self._enqueue(_Sitemap(url, dated=False))
+            named = rules.sitemaps if rules else []
+            robots = self._source(robots_url(origin))
+            robots.listed, robots.optional = len(named), True
+            for url in named or [f"{origin}/sitemap.xml"]:
+                self._enqueue(_Sitemap(url, dated=False, parent=robots.id))
         while self._queue:
             batch = [self._queue.popleft() for _ in range(min(len(self._queue), SITEMAPS_AT_ONCE))]
             answers = self._session.documents(self._work(sitemap.url, SITEMAP) for sitemap in batch)
@@ -72,10 +78,11 @@ class Crawl:
         first, dated = url, carries_date(spec.url)
         pages: set[str] = set()
         links: set[Entry | Invalid] = set()
-        barren = 0
+        barren, source = 0, self._source(f"{spec.url} {spec.links}")
         while url is not None and url not in pages:
             if len(pages) == spec.max_pages or barren == BARREN_PAGES or not self._is_ours(url):
                 self._stop_listing(spec, url, len(pages), barren)
+                source.gap = "doubtful" if barren == BARREN_PAGES else "unread"
                 break
             pages.add(url)
             try:
@@ -85,8 +92,13 @@ class Crawl:
             barren = 0 if set(page.links) - links else barren + 1
             links.update(page.links)
             for link in page.links:
-                self._add(link, dated)
+                self._add(link, dated, source.id)
             url = page.next_url
+        source.listed, source.optional = len(links), dated
+        if spec.next and url is None and len(pages) == 1:
+            self._found.notes.append(
+                f"discover.listing.next ({spec.next}) matches nothing on {first}, so only that page was read."
+            )
         if not links and not dated:
             raise DiscoveryError(f"discover.listing.links ({spec.links}) matches no link on {first}.")
 
@@ -102,6 +114,11 @@ class Crawl:
                 f"The listing goes on beyond {pages} pages, at {url}. Set discover.listing.max_pages to read "
                 "more, or to accept stopping there."
             )
+
+    def _source(self, name: str, parent: int | None = None) -> Source:
+        # Masked, so that it stays the same source when its token is renewed.
+        self._found.sources.append(source := Source(source_id(mask(name)), parent))
+        return source
 
     def _work(self, url: str, purpose: str) -> Work:
         return Work(url, purpose=purpose, weight=int(not self._may_fail(url)))
@@ -131,7 +148,8 @@ class Crawl:
             self._skip_off_site(sitemap.url)
 
     def _take(self, sitemap: _Sitemap, answer: Settled) -> None:
-        may_fail = self._may_fail(sitemap.url)
+        may_fail, source = self._may_fail(sitemap.url), self._source(sitemap.url, sitemap.parent)
+        source.optional = sitemap.dated
         items: Iterable[Entry | Child | Invalid]
         try:
             page = _page_of(answer)
@@ -141,10 +159,11 @@ class Crawl:
             )
             # One that may be skipped must be skipped whole, so it is read to its end first.
             for item in list(items) if may_fail else items:
+                source.listed += not isinstance(item, Invalid)
                 if not isinstance(item, Child):
-                    self._add(item, sitemap.dated)
+                    self._add(item, sitemap.dated, source.id)
                 elif sitemap.depth < MAX_INDEX_DEPTH or item.url in self._seen:
-                    self._enqueue(_Sitemap(item.url, sitemap.dated, sitemap.depth + 1))
+                    self._enqueue(_Sitemap(item.url, sitemap.dated, sitemap.depth + 1, source.id))
                 else:
                     raise DiscoveryError(f"its indexes nest more than {MAX_INDEX_DEPTH} deep")
         except TooManyUrls:
@@ -156,6 +175,8 @@ class Crawl:
                     "To go on without it, list its URL under discover.skip_failed."
                 ) from None
             self._found.skipped[sitemap.url] = str(error)
+            is_gone = answer.envelope is not None and answer.envelope.status in (404, 410)
+            source.gap = "doubtful" if is_gone else "unread"
 
 
 class TooManyUrls(DiscoveryError):

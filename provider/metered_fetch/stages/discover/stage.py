@@ -7,12 +7,15 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import pyarrow.compute as pc
+
 from metered_fetch.errors import DiscoveryError, Wait
 from metered_fetch.job.sections import Expect
 from metered_fetch.job.values import HOUR
 from metered_fetch.policy.checks import tolerated_failures
 from metered_fetch.policy.keys import fingerprint, fraction
 from metered_fetch.policy.scope import Scope
+from metered_fetch.policy.sources import UNKNOWN, source_id
 from metered_fetch.policy.urls import hostname_of, normalise, origin_of
 from metered_fetch.runs import incidents
 from metered_fetch.runs.deployment import Deployment
@@ -36,6 +39,8 @@ from metered_fetch.traffic.work import ROBOTS, Work
 # How long a finished discovery serves: its own run after a crash, and other past runs if it is one's.
 RECENT = HOUR
 _LATEST = "discovery.json"
+# The job's own `urls` and `file`, which are read whole or fail the run.
+_NAMED = source_id("named")
 
 
 def discover(run: Run, deployment: Deployment, runner: Runner) -> Discovery:
@@ -45,12 +50,15 @@ def discover(run: Run, deployment: Deployment, runner: Runner) -> Discovery:
     found = _take_up(run)
     if found.state != "complete":
         _jitter(run, runner)
+        is_stale = _is_stale(run, found)
         found.save(run.files)
         ledger = deployment.ledger(run.job, run.stamp, deployment.discovery_account(run.job))
         lane_log = LaneLog(run.files.log, ledger, round=found.round)
         occasion = f"{run.stamp} discovery {found.started_at}"
         with _lender(run, found, deployment.database, runner) as lender:
             collect(run, deployment, runner, found, run.files.folder, lane_log, occasion, lender=lender)
+            if is_stale:
+                _doubt_sources(found)
             found.save(run.files)
     if not found.entries:
         raise nothing_found(found)
@@ -83,6 +91,23 @@ def _take_up(run: Run) -> Discovery:
     if earlier.state == "accepted":
         return earlier.model_copy(update={"state": "complete"})
     return earlier if earlier.state == "complete" and time.time() - earlier.started_at < RECENT else fresh
+
+
+def _is_stale(run: Run, found: Discovery) -> bool:
+    """Say whether a discovery goes on from replies that are too old to tell what the site lists now."""
+    if time.time() - found.started_at < RECENT:
+        return False
+    is_read = (pc.field("round") == found.round) & pc.field("settled") & (pc.field("purpose") != ROBOTS)
+    return any(run.files.log.rows(is_read, only=["round", "settled", "purpose"]))
+
+
+def _doubt_sources(found: Discovery) -> None:
+    for source in found.sources:
+        source.gap = source.gap or "doubtful"
+    hours = (time.time() - found.started_at) / HOUR
+    found.notes.append(
+        f"Discovery was resumed after {hours:.0f}h, so it may lack what has been listed since."
+    )
 
 
 def _jitter(run: Run, runner: Runner) -> None:
@@ -125,7 +150,7 @@ class _Entries:
         self.origins: Counter[str] = Counter()
         self._found, self._writer, self._max_urls, self._runner = found, writer, max_urls, runner
 
-    def add(self, entry: Entry | Invalid, dated: bool) -> None:
+    def add(self, entry: Entry | Invalid, dated: bool, source: int) -> None:
         if isinstance(entry, Invalid):
             self._found.invalid += 1
             return
@@ -133,7 +158,7 @@ class _Entries:
             self._found.carried = list(entry.carried)
         carried = list(entry.carried.values()) if entry.carried else None
         self._writer.add(
-            Found(entry.url, entry.lastmod.timestamp() if entry.lastmod else None, dated, carried)
+            Found(entry.url, entry.lastmod.timestamp() if entry.lastmod else None, dated, carried, source)
         )
         self.origins[origin_of(entry.url)] += 1
         if self._writer.count > (limit := self._max_urls):
@@ -198,14 +223,14 @@ def _read_named(run: Run, open_folder: OpenFolder, entries: _Entries) -> set[str
     for entry, dated in listed_entries(run.job, run.variables, open_folder):
         origins.add(origin_of(entry.url))
         if run.urls is None:
-            entries.add(entry, dated)
+            entries.add(entry, dated, _NAMED)
     for text in run.urls or ():
         url = normalise(text)
         if run.urls_are_trusted:
             if url is None:
                 raise DiscoveryError(f"{text!r} is not an http or https URL.")
             origins.add(origin_of(url))
-        entries.add(Entry(url) if url else Invalid(text), False)
+        entries.add(Entry(url) if url else Invalid(text), False, UNKNOWN)
     return origins
 
 

@@ -19,7 +19,9 @@ from metered_fetch.policy.budget import has_jumped
 from metered_fetch.policy.drift import url_count_drift
 from metered_fetch.policy.estimate import HostLoad, Pacing, pacing
 from metered_fetch.policy.findings import Finding, refusal_text
+from metered_fetch.policy.levels import Listed, share_left_by_edit
 from metered_fetch.policy.reasons import Check, LeftOut, Remedy
+from metered_fetch.policy.sources import BELIEVED_AFTER
 from metered_fetch.policy.urls import host_of, origin_of
 from metered_fetch.runs.history import baseline
 from metered_fetch.runs.run import Run, digest
@@ -75,7 +77,7 @@ def draft_plan(run: Run, folder: Folder, found: Discovery, vendor: Vendor, runne
     shards = [(len(selection) + number) // count for number in reversed(range(count))]
     rows, shard_units, origins = iter(selection), [], Counter[str]()
     for size in shards:
-        in_shard = Counter(origin_of(row.url) for row in itertools.islice(rows, size))
+        in_shard = Counter(origin_of(row.url) for row in itertools.islice(rows, size) if not row.stored)
         shard_units.append(
             sum(price[job.host_key(host_of(origin)) or ""] * urls for origin, urls in in_shard.items())
         )
@@ -97,9 +99,15 @@ def draft_plan(run: Run, folder: Folder, found: Discovery, vendor: Vendor, runne
         units=sum(shard_units),
         is_baseline=not selection.past and run.urls is None,
         scope=_scope(run.job),
-        left_sitemap=len(selection.left_sitemap),
+        left_sitemap=selection.left_sitemap,
+        still_gone=selection.still_gone,
+        reread=selection.reread,
+        notes=_notes(selection),
         left_sitemap_examples=selection.left_sitemap_examples,
     )
+    if plan.is_baseline:
+        plan.listed = Listed(_source_digests(job), digest(_filters(job)), plan.discovered, plan.eligible)
+        plan.share_left = share_left_by_edit(selection.history.overview.listed, plan.listed)
     return Draft(
         plan,
         selection,
@@ -111,8 +119,35 @@ def draft_plan(run: Run, folder: Folder, found: Discovery, vendor: Vendor, runne
 
 
 def _scope(job: Job) -> str:
-    filters = job.extract.model_dump(include={"include", "exclude", "allow_hosts", "drop_params"})
-    return digest(job.discover, filters)
+    return digest(job.discover, _filters(job))
+
+
+def _filters(job: Job) -> dict[str, object]:
+    return job.extract.model_dump(include={"include", "exclude", "allow_hosts", "drop_params"})
+
+
+def _source_digests(job: Job) -> list[str]:
+    """Return a digest for each of the job's sources, without the settings that do not change what it lists."""
+    stated = job.discover.model_dump(exclude={"connection", "skip_failed", "max_urls"}, exclude_defaults=True)
+    return [
+        digest(kind, source)
+        for kind, sources in stated.items()
+        for source in (sources if kind in ("site", "sitemaps", "listing") else [sources])
+    ]
+
+
+def _notes(selection: Selection) -> list[str]:
+    notes = []
+    if selection.reread:
+        notes.append(
+            f"{selection.reread:,} stored pages are read again with the job's new fields, at no cost."
+        )
+    if emptied := len(selection.sources.emptied):
+        notes.append(
+            f"{emptied:,} of the job's sources listed nothing this time. Their pages stay in the current view "
+            f"until that has happened in {BELIEVED_AFTER} runs in a row."
+        )
+    return notes
 
 
 def changed_since(run: Run, plan: Plan) -> str:
@@ -150,6 +185,8 @@ def judge_plan(run: Run, draft: Draft) -> None:
     _refuse_overrun(run, draft)
     findings = _drift(run, draft)
     plan.accepted = [finding for finding in findings if run.accepts(finding.check)]
+    if any(finding.check == Check.URL_COUNT for finding in plan.accepted):
+        plan.share_left = plan.eligible / draft.selection.history.overview.levels.reached[Check.URL_COUNT]
     if refused := [finding for finding in findings if finding not in plan.accepted]:
         cause = "The plan was refused before any page was paid for"
         raise PlanRefused(refusal_text(cause, refused, [Remedy.ACCEPT], run.date_option), refused)
@@ -188,14 +225,14 @@ def _refuse_overrun(run: Run, draft: Draft) -> None:
 
 
 def _drift(run: Run, draft: Draft) -> list[Finding]:
-    plan, recent = draft.plan, baseline(run)
+    plan, history = draft.plan, draft.selection.history
     findings = []
-    counts = [each.eligible for each in recent if each.scope == plan.scope]
-    if plan.is_baseline and (fall := url_count_drift(plan.eligible, counts, run.job.expect)):
+    levels = history.levels_for(run, plan).reached if history.is_newest(run, plan) else {}
+    if fall := url_count_drift(plan.eligible, levels, run.job.expect):
         findings.append(fall)
-    sizes = [each.planned for each in recent]
+    sizes = [each.planned for each in baseline(run.job_files, before=run.stamp)]
     unguarded = run.job.budget.model_dump() == draft.account.budget.model_dump() == Budget().model_dump()
-    if unguarded and has_jumped(plan.planned, sizes):
+    if unguarded and has_jumped(plan.planned - plan.reread, sizes):
         expected = f"about {max(sizes):,} pages, as in recent runs, since no budget caps this job"
         findings.append(Finding(Check.PLAN_GROWTH, expected, f"{plan.planned:,}"))
     return findings
@@ -208,7 +245,7 @@ def _summarised(summary: Summary, plan: Plan, found: Discovery) -> Summary:
     stated = {
         "unpublished": plan.left_out,
         "skipped_sitemaps": found.skipped,
-        "notes": found.notes,
+        "notes": [*found.notes, *plan.notes],
         "failed_checks": [],
     }
     return summary.model_copy(update=figures | stated)
@@ -220,7 +257,5 @@ def _write(files: RunFiles, draft: Draft) -> None:
         with files.folder.row_writer(shard_name(number), PLANNED) as shard:
             for row in itertools.islice(rows, size):
                 shard.add(row)
-    files.folder.write_table(
-        LEFT_FILE, pa.table({"order": pa.array(draft.selection.left_sitemap, pa.int64())})
-    )
+    files.folder.write_table(LEFT_FILE, pa.concat_tables(draft.selection.moves).combine_chunks())
     draft.plan.save(files)

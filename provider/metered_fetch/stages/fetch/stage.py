@@ -19,6 +19,7 @@ from metered_fetch.runs.session_config import session_config
 from metered_fetch.stages.extract.stage import changed_since
 from metered_fetch.stages.fetch.date_check import DateCheck
 from metered_fetch.stages.fetch.early_stop import EarlyStop
+from metered_fetch.stages.fetch.stored_pages import copy_stored_pages
 from metered_fetch.store.files.documents import Discovery, Fetching, Plan
 from metered_fetch.store.files.layout import RunFiles
 from metered_fetch.store.files.tables import lane_shards, read_planned, read_robots
@@ -47,6 +48,9 @@ def fetch(run: Run, lane: int, deployment: Deployment, runner: Runner) -> dict[s
             run.stamp,
             changed,
         )
+    if plan.reread:
+        shards = lane_shards(len(plan.shards), lane, run.job.fetch.workers)
+        copy_stored_pages(run.files, lane, shards, runner.check_stop)
     round_number, replayed = replayed_positions(run.files)
     config = session_config(
         run,

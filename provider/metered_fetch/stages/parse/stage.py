@@ -191,6 +191,7 @@ class _LaneParser:
                 if any(record.get(name) not in (None, []) for record in reading.rows)
             ],
             records=len(values),
+            fetched_at=fetched_at.timestamp(),
         )
 
     def _page(self, row: Attempt) -> Envelope:

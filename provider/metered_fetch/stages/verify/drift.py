@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from array import array
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from statistics import median
 
@@ -11,83 +10,120 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from metered_fetch.parsing.columns import field_columns
+from metered_fetch.policy import drift
 from metered_fetch.policy.checks import RUN_CHECKS_FROM
-from metered_fetch.policy.drift import Profile, profile_drift, vanished_fields
+from metered_fetch.policy.drift import Profile
 from metered_fetch.policy.findings import Finding
-from metered_fetch.policy.selection import Known
-from metered_fetch.runs.history import baseline
+from metered_fetch.policy.reasons import Check
+from metered_fetch.runs.census import Census
+from metered_fetch.runs.columns import count_true, was
+from metered_fetch.runs.history import History, baseline, of_the_site
 from metered_fetch.runs.run import Run
 from metered_fetch.store.files.documents import Parsed, Plan
-from metered_fetch.store.files.folder import Folder
+from metered_fetch.store.files.folder import Folder, to_rows
 from metered_fetch.store.files.layout import RECORDS, stamp_at
-from metered_fetch.store.files.tables import Planned, Result
 
 # For a median over the same URLs, this many earlier runs and URLs are plenty.
 _EARLIER_RUNS = 10
 _SAMPLED_URLS = 20_000
 
 
-class _Pages:
-    def __init__(self) -> None:
-        self._sizes = array("q")
-        self._filled: Counter[str] = Counter()
-
-    def add(self, size: int | None, filled: list[str] | None) -> None:
-        self._sizes.append(size or 0)
-        self._filled.update(filled or ())
-
-    def profile(self, fields: Iterable[str]) -> Profile:
-        if not (pages := len(self._sizes)):
-            return Profile()
-        return Profile(pages, median(self._sizes), {name: self._filled[name] / pages for name in fields})
-
-
 class Comparison:
-    def __init__(self, run: Run, plan: Plan, parsed: list[Parsed]) -> None:
-        self._run, self._plan, self._parsed = run, plan, parsed
-        self._fields = list(field_columns(run.job))
-        self._all, self._now, self._before = _Pages(), _Pages(), _Pages()
+    def __init__(self, run: Run, plan: Plan, parsed: list[Parsed], history: History) -> None:
+        self._run, self._plan, self._parsed, self._history = run, plan, parsed, history
+        self._moment, self._fields = run.logical_date.timestamp(), list(field_columns(run.job))
+        self._all, self._now, self._before, self._reread, self._first_read = (
+            Census(self._fields) for _ in range(5)
+        )
+        self._falls = drift.RecordFalls()
         self._urls_by_run: dict[float, list[str]] = defaultdict(list)
-        self._sampled = self._moved = self._moved_only = 0
+        self._sampled = self._moved = self._moved_only = self._had_values = self._new = 0
 
-    def add(self, planned: Planned, result: Result, known: Known | None) -> None:
-        """Take one good page."""
-        self._all.add(result.bytes, result.filled)
-        if known is None or known.published is None or known.published >= self._run.logical_date.timestamp():
-            return
-        self._now.add(result.bytes, result.filled)
-        self._before.add(known.bytes, known.filled)
+    def add(self, pages: pa.Table) -> None:
+        """Take good pages, each beside what it was before."""
+        self._all.add(pages)
+        self._new += pages["was_filled"].null_count
+        self._had_values += count_true(pc.greater(pc.list_value_length(pages["was_filled"]), 0))
+        again = pages.filter(was("published") == self._moment)
+        self._reread.add(again)
+        self._first_read.add(again, "was_")
+        pages = pages.filter(was("published") < self._moment)
+        self._now.add(pages)
+        self._before.add(pages, "was_")
+        falls = pc.subtract(pages["was_records"], pages["records"])
+        self._falls.pages += count_true(pc.greater(falls, 0))
+        self._falls.largest = max(self._falls.largest, pc.max(falls).as_py() or 0)
+        self._falls.squares += pc.sum(pc.multiply(falls, falls), min_count=0).as_py()
         if self._run.job.expect.max_shift and self._sampled < _SAMPLED_URLS:
-            self._sampled += 1
-            self._urls_by_run[known.published].append(planned.url)
-        if planned.lastmod is not None and known.lastmod not in (None, planned.lastmod):
-            self._moved += 1
-            self._moved_only += result.content == known.content
+            self._sampled += len(pages)
+            for url, published in to_rows(pages.select(["url", "was_published"])):
+                self._urls_by_run[published].append(url)
+        moved = pages.select(["lastmod", "was_lastmod", "content", "was_content"]).filter(
+            pc.field("lastmod") != was("lastmod")
+        )
+        self._moved += len(moved)
+        self._moved_only += count_true(pc.equal(moved["content"], moved["was_content"]))
 
     def profile(self) -> Profile:
-        profile = self._all.profile(self._fields)
+        profile = self._all.profile()
         profile.medians = self._medians((self._run.files.folder, lane.records, None) for lane in self._parsed)
         return profile
 
-    def drift(self, profile: Profile) -> Iterator[Finding]:
-        if self._plan.past:
+    def site(self, shown: Iterable[pa.RecordBatch], profile: Profile) -> Profile | None:
+        """Measure the current view as the run would leave it, if the run speaks for the site."""
+        if not self._history.is_newest(self._run, self._plan):
+            return None
+        census, counts = Census(self._fields), of_the_site(self._run)
+        for pages in self._history.after(self._run, self._plan, shown, profile):
+            census.add(
+                pages.select(["published", "left", "source", "bytes", "filled", "records"]).filter(counts)
+            )
+        return census.profile()
+
+    def drift(self, profile: Profile, site: Profile | None) -> list[Finding]:
+        """Return the first finding of each check."""
+        findings: dict[str, Finding] = {}
+        for finding in self._drift(profile, site):
+            findings.setdefault(finding.check, finding)
+        return list(findings.values())
+
+    def _drift(self, profile: Profile, site: Profile | None) -> Iterator[Finding]:
+        run, plan, expect = self._run, self._plan, self._run.job.expect
+        levels = self._history.levels_for(run, plan).reached
+        is_first = Check.BLANK not in levels and (run.urls is None or not run.job_files.published_stamps())
+        expected = (
+            self._new + self._had_values if levels.get(Check.BLANK, 1) >= drift.USUAL else self._had_values
+        )
+        if finding := drift.nothing_read(
+            profile,
+            expected=expected,
+            is_first=is_first or (run.files.is_published and bool(self._had_values)),
+        ):
+            yield finding
+        yield from drift.reparse_drift(self._reread.profile(), self._first_read.profile(), expect)
+        if plan.past:
             return
-        expect, recent = self._run.job.expect, baseline(self._run)
-        whole = [each.profile for each in recent if each.profile and each.coverage == "full"]
+        if site is not None:
+            yield from drift.level_drift(site, levels, expect, dated=run.carries_date)
+        now, before = self._now.profile(), self._before.profile()
+        if now.pages >= RUN_CHECKS_FROM or not run.carries_date:
+            yield from drift.page_drift(now, before, self._falls, levels, expect)
+        if now.pages < RUN_CHECKS_FROM and not run.files.is_published:
+            yield from drift.vanished_fields(profile, levels, expect)
+        if expect.max_shift:
+            yield from self._shifts(profile)
+
+    def _shifts(self, profile: Profile) -> Iterator[Finding]:
+        run = self._run
+        recent = baseline(run.job_files, before=run.stamp)
+        whole = [each.profile.medians for each in recent if each.profile and each.coverage == "full"]
         if self._plan.coverage == "full" and whole:
-            yield from profile_drift(profile, whole, expect)
-            return
-        now, before = self._now.profile(self._fields), self._before.profile(self._fields)
-        if now.pages < RUN_CHECKS_FROM:
-            yield from vanished_fields(profile, [each.profile for each in recent if each.profile])
-            return
+            return drift.median_drift(profile.medians, whole, run.job.expect)
         runs = sorted(self._urls_by_run.items(), key=lambda item: -len(item[1]))[:_EARLIER_RUNS]
         urls = [url for _, some in runs for url in some]
-        now.medians = self._medians((self._run.files.folder, lane.records, urls) for lane in self._parsed)
-        before.medians = self._medians(
-            (self._run.job_files.records(stamp_at(at)), RECORDS, some) for at, some in runs
-        )
-        yield from profile_drift(now, [before], expect)
+        now = self._medians((run.files.folder, lane.records, urls) for lane in self._parsed)
+        before = self._medians((run.job_files.records(stamp_at(at)), RECORDS, some) for at, some in runs)
+        return drift.median_drift(now, [before], run.job.expect)
 
     def notes(self) -> Iterator[str]:
         if self._moved >= 10 and 2 * self._moved_only >= self._moved:

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from metered_fetch.errors import ChecksFailed, MeteredFetchError
-from metered_fetch.job.sections import Expect
-from metered_fetch.policy.checks import Miss, tolerated_failures, tolerated_gone
+from metered_fetch.policy.checks import Miss
 from metered_fetch.policy.findings import Finding, Findings, refusal_text
+from metered_fetch.policy.pages import FAILED, GONE, GONE_AFTER, GOOD, Known
 from metered_fetch.policy.reasons import Check, Remedy
-from metered_fetch.runs.history import with_history
+from metered_fetch.runs.columns import holds, project
+from metered_fetch.runs.history import overrules
+from metered_fetch.runs.readings import asked_with, read_with
 from metered_fetch.runs.results import Results, parsed_lanes
 from metered_fetch.runs.run import Run
 from metered_fetch.stages.verify.drift import Comparison
+from metered_fetch.stages.verify.other_dates import copy_of_another_date
+from metered_fetch.stages.verify.shortfalls import Count
 from metered_fetch.store.files.documents import Discovery, Parsed, Plan, Summary
 from metered_fetch.store.files.folder import Folder
-from metered_fetch.store.files.tables import DEAD_LETTERS_FILE, RESULT
+from metered_fetch.store.files.tables import DEAD_LETTERS_FILE, KNOWN, RESULT, VERIFIED_FILE
 
 
 def verify(run: Run) -> Summary:
@@ -23,53 +28,67 @@ def verify(run: Run) -> Summary:
         raise MeteredFetchError(
             "The run has not been parsed with the job as it now is. Clear `parse`; that is free."
         )
-    plan, summary, results = Plan.require(run.files), run.summary(), Results(run, parsed)
-    comparison = Comparison(run, plan, parsed)
-    counted = _count(run, plan, results, comparison, summary)
-    _describe_failures(run.files.folder, results, parsed, summary)
+    folder, plan, summary, results = (
+        run.files.folder,
+        Plan.require(run.files),
+        run.summary(),
+        Results(run, parsed),
+    )
+    count, comparison = Count(run.job, plan), Comparison(run, plan, parsed, results.history)
+    with folder.row_writer(VERIFIED_FILE, KNOWN) as writer:
+        for pages in results.pages():
+            count.add(pages)
+            comparison.add(pages.filter(pc.field("check").is_null()))
+            for batch in _shown(run, plan, pages).to_batches():
+                writer.add_batch(batch)
+    summary.good, summary.records, summary.unpublished = count.good, count.records, dict(count.unpublished)
+    _describe_failures(folder, results, parsed, summary)
     summary.profile = comparison.profile()
-    summary.notes = [*Discovery.require(run.files).notes, *comparison.notes()]
-    drift = list(comparison.drift(summary.profile))
-    overruled = [finding for finding in drift if run.accepts(finding.check)]
+    summary.site = comparison.site(folder.row_batches(VERIFIED_FILE, Known), summary.profile)
+    summary.notes = [*Discovery.require(run.files).notes, *plan.notes, *comparison.notes()]
+    drift = comparison.drift(summary.profile, summary.site)
+    drift += filter(None, [copy_of_another_date(run, plan)])
+    overruled = [finding for finding in drift if overrules(run, finding.check)]
     summary.accepted = [*plan.accepted, *results.accepted, *overruled]
     drift = [finding for finding in drift if finding not in overruled]
-    shortfalls = _shortfalls(run.job.expect, plan, summary, counted)
+    shortfalls = count.shortfalls()
     summary.failed_checks = [*shortfalls, *(summary.page_failures if shortfalls else ()), *drift]
     summary.verified = [] if summary.failed_checks else parsed
     summary.save(run.files)
     if summary.failed_checks:
         remedies = [Remedy.REPLAY] * bool(shortfalls) + [Remedy.CORRECT_JOB]
-        remedies += [Remedy.ACCEPT] * bool(drift or (shortfalls and results.has_crowds))
-        cause = f"Run {run.stamp} of {run.job.id} was not published"
-        raise ChecksFailed(
-            refusal_text(cause, summary.failed_checks, remedies, run.date_option), summary.failed_checks
-        )
+        remedies += [Remedy.ACCEPT] * bool(drift or (shortfalls and results.can_be_accepted))
+        raise refusal(run, summary.failed_checks, remedies)
     return summary
 
 
-def _count(run: Run, plan: Plan, results: Results, comparison: Comparison, summary: Summary) -> Counter[str]:
-    """Fill in the funnel, and return the failures that count against the run, by check."""
-    unpublished, counted, repeats = Counter(plan.left_out), Counter[str](), Counter[str]()
-    summary.good = summary.records = 0
-    for pair, known in with_history(run, results.in_plan_order(), lambda pair: (pair[0].order, pair[0].url)):
-        if pair is None:
-            continue
-        planned, result = pair
-        if result.check is None:
-            summary.good += 1
-            summary.records += result.records
-            comparison.add(planned, result, known)
-            continue
-        unpublished[result.check] += 1
-        if result.check != Check.ROBOTS:
-            (repeats if planned.failed_before and result.check != Check.NOT_FETCHED else counted)[
-                result.check
-            ] += 1
-    # Pages that fail again must not sink every quiet run, so long as the site as a whole can spare them.
-    if repeats.total() - repeats[Check.GONE] > max(tolerated_failures(run.job.expect, plan.eligible), 2):
-        counted += repeats - Counter({Check.GONE: repeats[Check.GONE]})
-    summary.unpublished = dict(unpublished)
-    return counted
+def refusal(run: Run, findings: list[Finding], remedies: list[Remedy]) -> ChecksFailed:
+    cause = f"Run {run.stamp} of {run.job.id} was not published"
+    return ChecksFailed(refusal_text(cause, findings, remedies, run.date_option), findings)
+
+
+def _shown(run: Run, plan: Plan, pages: pa.Table) -> pa.Table:
+    """Return what the run shows of these pages, in the history's columns."""
+    field, moment, no_time = pc.field, run.logical_date.timestamp(), pa.scalar(None, pa.float64())
+    is_good, is_gone = field("check").is_null(), holds(field("check") == str(Check.GONE))
+    # Neither a past run, nor a stored page that is read again, tells how the page is now.
+    is_news = ~(is_good & field("stored").is_valid() & (field("attempts") == 0)) & (not plan.past)
+    columns = {
+        **{
+            name: pc.scalar(pa.scalar(value, KNOWN.field(name).type))
+            for name, value in Known._field_defaults.items()
+        },
+        **{name: field(name) for name in ("order", "url", "lastmod", "source", "content", "bytes", "filled")},
+        **{name: field(name) for name in ("records", "attempt_id", "asked_with")},
+        "state": pc.if_else(is_good, GOOD, pc.if_else(is_gone, GONE, FAILED)),
+        "tried": pc.if_else(is_news, moment, no_time),
+        "published": pc.if_else(is_good, moment, no_time),
+        "fetched": field("fetched_at"),
+        "read_with": pc.scalar(read_with(run.job)),
+        "misses": pc.if_else(is_gone, pc.if_else(holds(field("status") == 410), GONE_AFTER, 1), 0),
+    }
+    pages = pages.append_column("asked_with", asked_with(run.job, plan.options, pages["url"]))
+    return project(pages, {name: columns[name] for name in KNOWN.names}).cast(KNOWN)
 
 
 def _describe_failures(folder: Folder, results: Results, parsed: list[Parsed], summary: Summary) -> None:
@@ -85,29 +104,3 @@ def _describe_failures(folder: Folder, results: Results, parsed: list[Parsed], s
         failures.sorted(),
         problems.sorted(),
     )
-
-
-def _shortfalls(expect: Expect, plan: Plan, summary: Summary, counted: Counter[str]) -> list[Finding]:
-    good, gone = summary.good, counted[Check.GONE]
-    failed = counted.total() - gone
-    findings = []
-    if counted[Check.NOT_FETCHED]:
-        findings.append(
-            Finding(
-                Check.FETCH, "a finished fetch stage", f"{counted[Check.NOT_FETCHED]:,} URLs still to fetch"
-            )
-        )
-    elif failed > tolerated_failures(expect, good + failed):
-        actual = f"{good:,} of {good + failed:,} ({good / (good + failed):.1%})"
-        findings.append(
-            Finding(Check.MIN_SUCCESS, f"{expect.min_success * 100:g}% of pages to be good", actual)
-        )
-    # In an incremental run, the pages that it had no need to fetch are the success beside which some may be gone.
-    if gone > tolerated_gone(expect, good + failed + gone, good or plan.eligible - plan.planned):
-        actual = f"{gone:,} of {good + failed + gone:,}"
-        findings.append(
-            Finding(Check.MAX_GONE, f"at most {expect.max_gone * 100:g}% of pages to be gone", actual)
-        )
-    if plan.coverage == "full" and plan.planned and not (good or findings):
-        findings.append(Finding(Check.MIN_SUCCESS, "at least one good page", "none"))
-    return findings

@@ -11,7 +11,9 @@ from pydantic import BaseModel
 from metered_fetch.errors import MeteredFetchError
 from metered_fetch.policy.drift import Profile
 from metered_fetch.policy.findings import Finding
+from metered_fetch.policy.levels import Listed
 from metered_fetch.policy.run_states import RunState, Stage
+from metered_fetch.policy.sources import Source
 from metered_fetch.store.files.layout import RunFiles
 
 D = TypeVar("D", bound="Document")
@@ -74,6 +76,7 @@ class Discovery(Document):
     carried: list[str] = []
     skipped: dict[str, str] = {}
     """Sitemaps left out, with why."""
+    sources: list[Source] = []
     notes: list[str] = []
     from_event: bool = False
     units: int = 0
@@ -118,6 +121,14 @@ class Plan(Document):
     """A digest of the settings that decide `eligible`."""
     left_sitemap: int = 0
     left_sitemap_examples: list[str] = []
+    listed: Listed | None = None
+    share_left: float = 1.0
+    """The share of the job's URLs that an edit, or an accepted fall, has left. Its counts are judged by that."""
+    still_gone: int = 0
+    """Listed URLs that were gone when last tried, and that this run does not try."""
+    reread: int = 0
+    """Planned pages that are read from earlier runs, and not fetched."""
+    notes: list[str] = []
     accepted: list[Finding] = []
 
     def positions(self, lane: int, lanes: int) -> list[range]:
@@ -199,6 +210,8 @@ class Summary(Document):
     left_sitemap: int = 0
     notes: list[str] = []
     profile: Profile | None = None
+    site: Profile | None = None
+    """The figures of the current view as this run leaves it."""
     requests: int = 0
     replays: int = 0
     units: int = 0

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from metered_fetch.errors import SetupError
 
@@ -21,8 +22,25 @@ VERSION_KEY = b"metered_fetch.format_version"
 
 Json = dict[str, Any]
 
+
+def _part_records_from_last_try(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Format 1 had `left` as a state, which hid how the last try went, and forgot a page at its first 404."""
+    has_left, no_time = pc.equal(batch["state"], "left"), pa.scalar(None, pa.float64())
+    columns = {name: batch[name] for name in batch.schema.names} | {
+        "state": pc.if_else(has_left, "failed", batch["state"]),
+        "left": pc.if_else(has_left, batch["tried"], no_time),
+        "failed_since": pc.if_else(
+            pc.is_in(batch["state"], pa.array(["failed", "gone"])), batch["tried"], no_time
+        ),
+        "misses": pc.if_else(pc.is_null(batch["published"]), 2, 0),
+    }
+    return pa.RecordBatch.from_pydict(columns)
+
+
 # By a row type's name or a document's, then by the version that the step upgrades from.
-ROW_STEPS: dict[str, dict[int, Callable[[pa.RecordBatch], pa.RecordBatch]]] = {}
+ROW_STEPS: dict[str, dict[int, Callable[[pa.RecordBatch], pa.RecordBatch]]] = {
+    "Known": {1: _part_records_from_last_try}
+}
 DOCUMENT_STEPS: dict[str, dict[int, Callable[[Json], Json]]] = {}
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from metered_fetch.policy.selection import Known
+from metered_fetch.policy.pages import Known
+from metered_fetch.policy.sources import UNKNOWN
 from metered_fetch.store.files.folder import Folder
-from metered_fetch.store.files.layout import JobFiles, RunFiles
+from metered_fetch.store.files.layout import RunFiles
 from metered_fetch.store.files.rows import schema_of
 
 
@@ -19,6 +20,7 @@ class Found(NamedTuple):
     dated: bool
     """The request that led to it carried the run's date."""
     carried: list[str] | None
+    source: int = UNKNOWN
 
 
 class RobotsRow(NamedTuple):
@@ -39,6 +41,18 @@ class Planned(NamedTuple):
     carried: list[str] | None
     failed_before: bool
     """In a run that fetches only some URLs: it is here because an earlier run could not get it."""
+    source: int = UNKNOWN
+    stored: str | None = None
+    """The attempt whose page is read again with the job's new fields, instead of being fetched."""
+    stored_in: float | None = None
+    """The logical date of that attempt's run."""
+
+
+class Move(NamedTuple):
+    """A row of `left_sitemap.parquet`: a known URL that is now listed by this source or, if null, by none."""
+
+    order: int
+    source: int | None = None
 
 
 class Result(NamedTuple):
@@ -62,14 +76,17 @@ class Result(NamedTuple):
     """A hash of its fields, or of its body where the job has none."""
     filled: list[str] | None = None
     records: int = 0
+    fetched_at: float | None = None
 
 
-FOUND, ROBOTS, PLANNED, RESULT, KNOWN = map(schema_of, (Found, RobotsRow, Planned, Result, Known))
+FOUND, ROBOTS, PLANNED, MOVE, RESULT, KNOWN = map(schema_of, (Found, RobotsRow, Planned, Move, Result, Known))
 
 ENTRIES_FILE = "entries.parquet"
 ROBOTS_FILE = "robots.parquet"
 LEFT_FILE = "left_sitemap.parquet"
 DEAD_LETTERS_FILE = "dead_letters.parquet"
+VERIFIED_FILE = "verified.parquet"
+SHOWN_FILE = "shown.parquet"
 HISTORY_FILE = "urls.parquet"
 
 
@@ -97,9 +114,3 @@ def read_robots(folder: Folder) -> Iterator[RobotsRow]:
 def read_dead_letters(files: RunFiles) -> Iterator[Result]:
     if files.folder.exists(DEAD_LETTERS_FILE):
         yield from files.folder.rows(DEAD_LETTERS_FILE, Result)
-
-
-def read_history(files: JobFiles) -> Iterator[Known]:
-    """Yield what is known of each URL, sorted as plans are."""
-    if files.history.exists(HISTORY_FILE):
-        yield from files.history.rows(HISTORY_FILE, Known)

@@ -1,0 +1,171 @@
+"""How a published run changes what is known of each page. These are the only rules that do."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from metered_fetch.policy import selection
+from metered_fetch.policy.pages import EMPTY, FAILED, GONE, GONE_AFTER, GOOD, LONGEST_REST, Known
+from metered_fetch.policy.sources import UNKNOWN
+from metered_fetch.runs.columns import beside, holds, project, rows_besides, rows_for, was
+from metered_fetch.store.files.folder import to_rows
+from metered_fetch.store.files.tables import KNOWN
+
+RECORD = (
+    "published",
+    "content",
+    "bytes",
+    "filled",
+    "records",
+    "attempt_id",
+    "fetched",
+    "asked_with",
+    "read_with",
+)
+"""The columns that describe a page's last good records."""
+
+_NO_TIME = pc.scalar(pa.scalar(None, pa.float64()))
+
+
+@dataclass(frozen=True)
+class Occasion:
+    """What the rules need to know of the run that is being published."""
+
+    number: int = 0
+    """How many live runs the job has published, with this one."""
+    interval: float = 1.0
+    horizon: float = math.inf
+    """What is dated after this was given a false date, and does not count as newer."""
+    has_values: bool = False
+    """Some page of the run had values, so the site was not behind a wall."""
+    expects_values: bool = False
+    """Nearly all of the job's pages have values."""
+
+
+def learn(known: pa.Table, shown: pa.Table, occasion: Occasion) -> pa.Table:
+    """Return a part of the history with what a run showed of the same URLs. Doing so twice changes nothing.
+
+    A shown row with no `tried` (a past run's, or a stored page read again) gives records and nothing else.
+    """
+    if not len(shown):
+        return known
+    now, pages = pc.field, beside(shown, known)
+    moment, misses_before = (
+        pc.coalesce(now("tried"), now("published")),
+        pc.coalesce(was("misses"), pc.scalar(0)),
+    )
+
+    def is_newer(name: str) -> pc.Expression:
+        return holds((was(name) > moment) & (was(name) <= occasion.horizon))
+
+    is_good, is_gone = now("published").is_valid(), now("state") == GONE
+    is_try = now("tried").is_valid() & ~is_newer("tried")
+    is_repeat = holds(was("tried") == moment)
+    gives_records = is_good & ~is_newer("published") & ~(is_newer("tried") & (misses_before >= GONE_AFTER))
+
+    more_misses = pc.if_else(is_repeat & holds(was("state") == GONE), 0, now("misses"))
+    misses = pc.if_else(is_good, 0, misses_before + more_misses)
+    rest = pc.shift_left(pc.scalar(1), pc.min_element_wise(pc.max_element_wise(misses - 3, 0), 8))
+    was_in_doubt = holds(was("state") == EMPTY)
+    is_in_doubt = (
+        is_good
+        & (pc.list_value_length(now("filled")) == 0)
+        & (
+            holds(pc.list_value_length(was("filled")) > 0)
+            | (was("published").is_null() & occasion.expects_values)
+            | (was_in_doubt & (is_repeat | (not occasion.has_values)))
+        )
+    )
+    wait = pc.if_else(
+        is_gone, pc.min_element_wise(rest, LONGEST_REST), pc.if_else(was_in_doubt & ~is_repeat, 4, 1)
+    )
+    tried = {
+        "state": pc.if_else(is_in_doubt, EMPTY, now("state")),
+        "tried": now("tried"),
+        "lastmod": pc.if_else(now("state") == FAILED, was("lastmod"), now("lastmod")),
+        "failed_since": pc.if_else(is_good, _NO_TIME, pc.coalesce(was("failed_since"), moment)),
+        "misses": misses,
+        "due_run": wait + occasion.number,
+        "left": pc.if_else(is_newer("left"), was("left"), _NO_TIME),
+    }
+    columns = {
+        "order": now("order"),
+        "url": now("url"),
+        **{name: pc.if_else(is_try, value, was(name)) for name, value in tried.items()},
+        **{name: pc.if_else(gives_records, now(name), was(name)) for name in RECORD},
+        "source": pc.if_else(holds(was("source") != UNKNOWN), was("source"), now("source")),
+        "changes": was("changes"),
+        "watched": was("watched"),
+    }
+    columns["published"] = pc.if_else(
+        is_try & is_gone & (misses >= GONE_AFTER), _NO_TIME, columns["published"]
+    )
+    for name, default in {
+        "state": GOOD,
+        "records": 0,
+        "misses": 0,
+        "due_run": 0,
+        "changes": 0.0,
+        "watched": 0.0,
+    }.items():
+        columns[name] = pc.coalesce(columns[name], pc.scalar(default))
+    seen_again = is_try & is_good & holds(was("published") < moment)
+    learnt = project(pages, columns | {"seen_again": seen_again})
+    learnt = _with_change_rates(learnt, pages, occasion.interval)
+    # A past run's failure is no news of a page that the job has never had.
+    learnt = learnt.filter(now("tried").is_valid() | now("published").is_valid())
+    return pa.concat_tables([rows_besides(shown, known), learnt.select(KNOWN.names).cast(KNOWN)]).sort_by(
+        "order"
+    )
+
+
+def _with_change_rates(learnt: pa.Table, pages: pa.Table, interval: float) -> pa.Table:
+    mask = learnt["seen_again"].combine_chunks()
+    seen = pages.select(["was_changes", "was_watched", "was_published", "tried", "was_content", "content"])
+    rates = [
+        selection.observe(
+            Known(0, "", published=then, content=before, changes=changes, watched=watched),
+            content=content,
+            now=now,
+            interval=interval,
+        )
+        for changes, watched, then, now, before, content in to_rows(seen.filter(mask))
+    ]
+    for name, values in zip(("changes", "watched"), zip(*rates, strict=True), strict=False):
+        column = pc.replace_with_mask(learnt[name].combine_chunks(), mask, pa.array(values, pa.float64()))
+        learnt = learnt.set_column(learnt.column_names.index(name), name, column)
+    return learnt
+
+
+def relist(known: pa.Table, moves: pa.Table, moment: float) -> pa.Table:
+    """Note the pages that have left their sources, come back, or moved to another."""
+    if not len(moves):
+        return known
+    index = pc.index_in(known["order"], moves["order"])
+    source = moves["source"].take(index)
+    left = pc.if_else(pc.is_null(source), moment, pa.scalar(None, pa.float64()))
+    return _replaced(
+        known,
+        source=pc.coalesce(source, known["source"]),
+        left=pc.if_else(pc.is_valid(index), left, known["left"]),
+    )
+
+
+def take_back(known: pa.Table, withdrawn: pa.Table, earlier: pa.Table, moment: float) -> pa.Table:
+    """Give the pages whose records a run no longer holds, now that it has been read again, their earlier ones."""
+    mask = pc.and_(
+        pc.is_in(known["url"], withdrawn["url"]), pc.equal(known["published"], moment).fill_null(False)
+    )
+    if not pc.any(mask).as_py():
+        return known
+    before = rows_for(known, earlier)
+    known = _replaced(known, **{name: pc.if_else(mask, before[name], known[name]) for name in RECORD})
+    return _replaced(known, records=known["records"].fill_null(0))
+
+
+def _replaced(table: pa.Table, **columns: pa.ChunkedArray) -> pa.Table:
+    return pa.table([columns.get(name, table[name]) for name in table.column_names], schema=table.schema)

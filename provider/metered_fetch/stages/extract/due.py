@@ -1,0 +1,101 @@
+"""Which eligible URLs a run leaves out, given what is known of each."""
+
+from __future__ import annotations
+
+import math
+import re
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from metered_fetch.job.values import DAY
+from metered_fetch.policy import selection
+from metered_fetch.policy.pages import DAY_ENDS_AFTER, FAILED, GOOD, Known
+from metered_fetch.policy.reasons import LeftOut
+from metered_fetch.runs.columns import holds, project, was
+from metered_fetch.runs.history import History
+from metered_fetch.runs.run import Run
+from metered_fetch.store.files.folder import to_rows
+
+NO_REASON = pc.scalar(pa.scalar(None, pa.string()))
+# Its records are those of other request options, such as another region's.
+WAS_ASKED_OTHERWISE = holds(was("asked_with") != pc.field("asked_with"))
+
+
+def outside_the_date(run: Run) -> pc.Expression:
+    """Return why a past run does not fetch each URL, or null."""
+    lastmod = pc.field("lastmod")
+    in_window = (lastmod > run.window_start.timestamp()) & (lastmod <= run.logical_date.timestamp())
+    by_lastmod = pc.if_else(in_window, NO_REASON, str(LeftOut.OUTSIDE_WINDOW))
+    return pc.if_else(
+        pc.field("dated"), NO_REASON, pc.if_else(lastmod.is_null(), str(LeftOut.NO_DATE), by_lastmod)
+    )
+
+
+class Due:
+    """Judges the URLs of a live run, each beside its row of the history."""
+
+    def __init__(self, run: Run, history: History) -> None:
+        self._extract, overview = run.job.extract, history.overview
+        self._now, self._since = run.logical_date.timestamp(), run.window_start.timestamp()
+        self._interval = run.schedule.interval(run.logical_date)
+        self._last_run = overview.latest if 0 < overview.latest < self._now else self._since
+        self._is_owed = (
+            holds(was("state") == FAILED)
+            | holds((was("state") != GOOD) & (was("due_run") <= overview.runs + 1))
+            | WAS_ASKED_OTHERWISE & holds(was("state") == GOOD)
+        )
+
+    def why_not(self, pages: pa.Table) -> pa.ChunkedArray:
+        """Return why each page is not fetched, or null."""
+        reason = NO_REASON
+        if self._extract.select == "changed":
+            reason = pc.if_else(self._is_owed | _may_have_changed(), reason, str(LeftOut.UNCHANGED))
+        if self._extract.tiers:
+            pages = pages.append_column("has_turn", self._turns(pages))
+            reason = pc.if_else(self._is_owed | pc.field("has_turn"), reason, str(LeftOut.NOT_DUE))
+        return project(pages, {"reason": reason})["reason"]
+
+    def worths(self, pages: pa.Table, turn: float) -> list[float]:
+        """Return what fetching each page is worth. `turn` is the runs that a round-robin would need."""
+        if self._extract.select == "all" and not self._extract.tiers:
+            return [0.0] * len(pages)  # The same sample in every run, so that runs can be compared.
+        tried = pc.if_else(
+            WAS_ASKED_OTHERWISE & (was("state") == GOOD), pa.scalar(None, pa.float64()), was("tried")
+        )
+        columns = project(pages, {"tried": tried, "changes": was("changes"), "watched": was("watched")})
+        if self._extract.select != "adaptive":
+            return [math.inf if each is None else self._now - each for each in columns["tried"].to_pylist()]
+        known = (
+            Known(0, "", tried=at, changes=changes, watched=watched)
+            for at, changes, watched in to_rows(columns)
+        )
+        return [selection.worth(each, now=self._now, interval=self._interval, turn=turn) for each in known]
+
+    def _turns(self, pages: pa.Table) -> pa.Array:
+        def has_turn(order: int, url: str, tried: float | None) -> bool:
+            tier = next(
+                (each for each in self._extract.tiers if each.match is None or re.search(each.match, url)),
+                None,
+            )
+            if tier is None:
+                return True
+            # A run by hand may have a window of minutes, and still owes the new URLs of the hot set.
+            window = max(self._now - self._since, self._interval if tried is None else 0)
+            last = self._last_run if tried is None else tried
+            return selection.is_due(order, tier.every, last=last, now=self._now, window=window)
+
+        return pa.array(
+            [has_turn(*row) for row in to_rows(pages.select(["order", "url", "was_tried"]))], pa.bool_()
+        )
+
+
+def _may_have_changed() -> pc.Expression:
+    """Compare with the page's own last lastmod: a watermark would miss one that arrives backdated."""
+    lastmod, seen = pc.field("lastmod"), pc.max_element_wise(was("fetched"), was("tried"))
+    # A lastmod that names only a day stays as it is through any further edit on that day.
+    is_a_day = pc.floor(lastmod / DAY) * DAY == lastmod
+    day_was_open = (
+        is_a_day & (seen > lastmod - DAY) & (seen < lastmod + DAY_ENDS_AFTER) & (was("state") == GOOD)
+    )
+    return pc.field("dated") | ~holds(lastmod == was("lastmod")) | holds(day_was_open)
