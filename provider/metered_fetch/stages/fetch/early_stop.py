@@ -56,12 +56,6 @@ class EarlyStop:
         profile = self._config.profile(host)
         expect, owns = profile.rules.expect, self._config.scope.owns
         miss = check_page(page, expect, region=profile.region, owns=owns, passed=row.body_rules)
-            page,
-            profile.rules.expect,
-            region=profile.region,
-            owns=self._config.scope.owns,
-            passed=row.body_rules,
-        )
         if miss is None and (failure := self._reader.read(page, self._run.job.host_key(host)).failure):
             miss = Miss(*failure)
         return Sampled(
