@@ -22,6 +22,8 @@ class Entry(NamedTuple):
     """In UTC."""
     carried: Mapping[str, str] | None = None
     """The other columns of a URL list."""
+    found_on: str | None = None
+    """In a list made of another job's records: the page that supplied it."""
 
 
 class Child(NamedTuple):

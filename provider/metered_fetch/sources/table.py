@@ -97,7 +97,7 @@ def find_layout(table: Table, column: str | None) -> Layout:
     header, body = split_header(sample, column)
     if not any(row.url_columns for row in body):
         raise _no_urls(table, sample)
-    url_column = _named_column(table, header, column) if column else _only_url_column(table, header, body)
+    url_column = find_url_column(table.name, header, body, column)
     if not (header and _names_column(header.text(url_column), column)):
         for row in sample[: len(sample) - len(body)]:
             if not row.url_columns and _is_attempted_url(row.text(url_column)):
@@ -110,7 +110,7 @@ def find_layout(table: Table, column: str | None) -> Layout:
         rows = (row for row in table.rows() if row.number >= body[0].number and not row.is_comment)
         used.update(at for row in rows for at, cell in enumerate(row.cells) if cell)
     first_row = min(header.number + 1, body[0].number) if header else body[0].number
-    return Layout(header, first_row, url_column, width, _names(labels, sorted(used - {url_column})))
+    return Layout(header, first_row, url_column, width, column_names(labels, sorted(used - {url_column})))
 
 
 def split_header(sample: list[Row], column: str | None) -> tuple[Row | None, list[Row]]:
@@ -153,20 +153,24 @@ def _folded(label: str) -> str:
     return " ".join(label.casefold().split())
 
 
-def _named_column(table: Table, header: Row | None, column: str) -> int:
+def find_url_column(name: str, header: Row | None, body: list[Row], column: str | None) -> int:
+    """`name` is the table's, for messages."""
+    where = f"{name}, row {number}" if (number := (header or body[0]).number) else name
+    if not column:
+        return _only_url_column(where, header, body)
     if header is None:
-        raise JobError(f"{table.name} has no header row, so no column {column!r}. Add the header row.")
+        raise JobError(f"{name} has no header row, so no column {column!r}. Add the header row.")
     found = [at for at, label in enumerate(header.cells) if _names_column(label, column)]
     if len(found) == 1:
         return found[0]
     labels = ", ".join(repr(label) for label in header.cells if label)
     raise JobError(
-        f"{table.name}, row {header.number}: {len(found) or 'no'} columns are named {column!r}; "
+        f"{where}: {len(found) or 'no'} columns are named {column!r}; "
         f"the headers are {labels}. Set discover.file.column to a header that occurs once."
     )
 
 
-def _only_url_column(table: Table, header: Row | None, body: list[Row]) -> int:
+def _only_url_column(where: str, header: Row | None, body: list[Row]) -> int:
     """The column headed `url`, else the one that shows URLs, else the one that has hyperlinks."""
     labels = header.cells if header else []
     linked = sorted({at for row in body for at in row.url_columns})
@@ -175,15 +179,14 @@ def _only_url_column(table: Table, header: Row | None, body: list[Row]) -> int:
     found = titled or shown or linked
     if len(found) == 1:
         return found[0]
-    names = ", ".join(map(repr, _names(labels, found).values()))
+    if not found:
+        raise JobError(f"{where}: no column holds URLs in its first rows. Name one in discover.file.column.")
+    names = ", ".join(map(repr, column_names(labels, found).values()))
     way_out = "Name one" if header else "Give each URL its own row, or add a header row and name one"
-    raise JobError(
-        f"{table.name}, row {(header or body[0]).number}: several columns hold URLs ({names}). "
-        f"{way_out} in discover.file.column."
-    )
+    raise JobError(f"{where}: several columns hold URLs ({names}). {way_out} in discover.file.column.")
 
 
-def _names(labels: list[str], columns: list[int]) -> dict[int, str]:
+def column_names(labels: list[str], columns: list[int]) -> dict[int, str]:
     """Distinct names even where case is ignored, as it is in most warehouses."""
     names: dict[int, str] = {}
     taken: set[str] = set()

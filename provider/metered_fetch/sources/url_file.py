@@ -1,4 +1,4 @@
-"""A user's list of URLs: text, CSV, TSV or xlsx."""
+"""A user's list of URLs: text, CSV, TSV, xlsx or Parquet."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from typing import BinaryIO
 from metered_fetch.errors import JobError
 from metered_fetch.job.sections import UrlFile
 from metered_fetch.policy.urls import MAX_URL_LENGTH, normalise
-from metered_fetch.sources.entry import Entry
+from metered_fetch.sources.entry import Entry, Invalid
+from metered_fetch.sources.parquet_file import read_parquet_urls
 from metered_fetch.sources.table import UNCALCULATED, Layout, Row, Table, find_layout, looks_like_url
 from metered_fetch.sources.text_table import open_headed_text, open_text
 
@@ -22,8 +23,14 @@ _OTHER_FORMATS = {
 }
 
 
-def read_url_file(stream: BinaryIO, spec: UrlFile) -> Iterator[Entry]:
+def read_url_file(stream: BinaryIO, spec: UrlFile) -> Iterator[Entry | Invalid]:
     """Every row's URL, with the other columns as text. The stream must be seekable, and is left open."""
+    stream.seek(0)
+    if stream.read(4) == b"PAR1":
+        if spec.sheet is not None:
+            raise JobError(f"{spec.path} is Parquet, so it has no sheets. Remove discover.file.sheet.")
+        yield from read_parquet_urls(stream, spec)
+        return
     table = open_table(stream, spec)
     layout = find_layout(table, spec.column)
     for row in table.rows():

@@ -13,9 +13,10 @@ from metered_fetch.job.model import Job
 from metered_fetch.job.sections import UrlFile
 from metered_fetch.job.templates import carries_date, render
 from metered_fetch.policy.urls import hostname_of, normalise
-from metered_fetch.sources.entry import Entry
+from metered_fetch.sources.entry import Entry, Invalid
 from metered_fetch.sources.url_file import read_url_file
 from metered_fetch.store.files.folder import Folder
+from metered_fetch.store.files.layout import RECORDS, JobFiles
 
 Variables = Mapping[str, object]
 OpenFolder = Callable[[str, str | None], Folder]
@@ -38,7 +39,9 @@ def start_hosts(job: Job, variables: Variables) -> set[str]:
     return set(map(hostname_of, start_urls(job, variables)))
 
 
-def listed_entries(job: Job, variables: Variables, open_folder: OpenFolder) -> Iterator[tuple[Entry, bool]]:
+def listed_entries(
+    job: Job, variables: Variables, open_folder: OpenFolder
+) -> Iterator[tuple[Entry | Invalid, bool]]:
     """Yield the entries of `urls` and `file`, and whether each carries the date."""
     for template in job.discover.urls:
         yield Entry(rendered_url(job, variables, template)), carries_date(template)
@@ -50,17 +53,29 @@ def listed_entries(job: Job, variables: Variables, open_folder: OpenFolder) -> I
 def _open(job: Job, spec: UrlFile, open_folder: OpenFolder) -> BinaryIO:
     beside = job.path.parent if job.path else Path()
     where = spec.path if "://" in spec.path else str(beside / Path(spec.path).expanduser())
+    if where.startswith(("http://", "https://")):
+        raise JobError(
+            "discover.file cannot be a web address. For a list that a site serves, use discover.sitemaps."
+        )
+    home, name = posixpath.split(where.rstrip("/"))
+    folder = (
+        open_folder(home, spec.connection or job.output_connection) if "://" in where else Folder.local(home)
+    )
     try:
-        if "://" not in where:
-            return open(where, "rb")
-        if where.startswith(("http://", "https://")):
-            raise JobError(
-                "discover.file cannot be a web address. For a list that a site serves, use discover.sitemaps."
-            )
-        folder = open_folder(posixpath.dirname(where), spec.connection or job.output_connection)
-        return io.BytesIO(folder.read_bytes(posixpath.basename(where)))
+        try:
+            return _stream(folder, name)
+        except (FileNotFoundError, IsADirectoryError):
+            # Perhaps another job's folder, which stands for its latest run.
+            other = JobFiles(folder.parent, folder.name) if name == "records" else JobFiles(folder, name)
+            if (stamp := next(other.published_newest_first(), None)) is None:
+                raise
+            return _stream(other.records(stamp), RECORDS)
     except OSError as error:
         raise JobError(
             f"discover.file: cannot read {where} ({error.strerror or type(error).__name__}). "
             "A relative path counts from the job file's folder."
         ) from None
+
+
+def _stream(folder: Folder, name: str) -> BinaryIO:
+    return Path(folder.path, name).open("rb") if folder.is_local else io.BytesIO(folder.read_bytes(name))

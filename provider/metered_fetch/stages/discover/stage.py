@@ -221,7 +221,9 @@ def _read_named(run: Run, open_folder: OpenFolder, entries: _Entries) -> set[str
     """Add the URLs that need no request, and return the origins that the user named."""
     origins = set(map(origin_of, start_urls(run.job, run.variables)))
     for entry, dated in listed_entries(run.job, run.variables, open_folder):
-        origins.add(origin_of(entry.url))
+        if isinstance(entry, Entry):
+            # Another job's records hold what a site said, so they name only that site.
+            origins.add(origin_of(entry.found_on or entry.url))
         if run.urls is None:
             entries.add(entry, dated, _NAMED)
     for text in run.urls or ():
