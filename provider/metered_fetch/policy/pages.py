@@ -56,6 +56,10 @@ class Known(NamedTuple):
     """A digest of the request's options."""
     read_with: int | None = None
     """A digest of the job's fields."""
+    validator: str | None = None
+    """The header line that asks whether the stored page has changed."""
+    downloaded: float | None = None
+    """When the site last sent the page in full."""
     # What has gone wrong since.
     failed_since: float | None = None
     misses: int = 0

@@ -25,6 +25,8 @@ RECORD = (
     "fetched",
     "asked_with",
     "read_with",
+    "validator",
+    "downloaded",
 )
 """The columns that describe a page's last good records."""
 
@@ -101,6 +103,8 @@ def learn(known: pa.Table, shown: pa.Table, occasion: Occasion) -> pa.Table:
         "changes": was("changes"),
         "watched": was("watched"),
     }
+    # A 304 gives records without a download.
+    columns["downloaded"] = pc.coalesce(columns["downloaded"], was("downloaded"))
     columns["published"] = pc.if_else(
         is_try & is_gone & (misses >= GONE_AFTER), _NO_TIME, columns["published"]
     )

@@ -13,7 +13,7 @@ from metered_fetch.runs.run import Run
 from metered_fetch.store.files.documents import Fetching, Summary
 from metered_fetch.store.files.layout import RunFiles
 from metered_fetch.store.files.pages import begun_at
-from metered_fetch.store.files.pruning import delete_segments
+from metered_fetch.store.files.pruning import delete_segments, has_lost_bases
 
 _MEMO = "pruned.json"
 
@@ -65,4 +65,4 @@ def has_lost_pages(files: RunFiles) -> bool:
         segments = pc.unique(pc.list_element(pc.split_pattern(with_body, ":"), 0))
         if not stored.issuperset(segments.to_pylist()):
             return True
-    return False
+    return has_lost_bases(files.log.page_files, files.stamp)

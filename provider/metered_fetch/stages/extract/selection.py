@@ -30,6 +30,16 @@ from metered_fetch.traffic.robots_cache import RobotsCache
 
 # The columns of a chosen URL, which stay few as there may be millions.
 _CHOSEN = ["row", "lastmod", "source", "failed_before"]
+# What the fetch stage needs, to download and store only what has changed.
+_LAST_VERSION = {
+    "earlier": was("attempt_id"),
+    "earlier_in": was("published"),
+    "validator": pc.if_else(
+        WAS_ASKED_OTHERWISE | (was("state") != GOOD), pa.scalar(None, pa.string()), was("validator")
+    ),
+    "downloaded": was("downloaded"),
+    "lastmod_moved": holds(pc.field("lastmod") != was("lastmod")),
+}
 
 
 class Selection:
@@ -97,6 +107,7 @@ class Selection:
         failed_before = pc.field("url").isin(refused_for) | holds(was("state").isin([FAILED, GONE]))
         columns = {name: pc.field(name) for name in ("order", *_CHOSEN[:-1])}
         columns["failed_before"] = failed_before & self._is_incremental
+        columns |= _LAST_VERSION
         parts, outdated, worths, gone = [], [], array("d"), []
         for known, entries in aligned(self.history.pages(), self._urls.batches(), ELIGIBLE):
             self.eligible += len(entries)

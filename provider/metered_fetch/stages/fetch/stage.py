@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import logging
+import math
 import time
 from collections import Counter
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -20,6 +21,8 @@ from metered_fetch.stages.extract.stage import changed_since
 from metered_fetch.stages.fetch.date_check import DateCheck
 from metered_fetch.stages.fetch.early_stop import EarlyStop
 from metered_fetch.stages.fetch.stored_pages import copy_stored_pages
+from metered_fetch.stages.fetch.validator_check import ValidatorCheck
+from metered_fetch.store.files.attempts import AttemptLog
 from metered_fetch.store.files.documents import Discovery, Fetching, Plan
 from metered_fetch.store.files.layout import RunFiles
 from metered_fetch.store.files.tables import lane_shards, read_planned, read_robots
@@ -48,9 +51,12 @@ def fetch(run: Run, lane: int, deployment: Deployment, runner: Runner) -> dict[s
             run.stamp,
             changed,
         )
+    keep = run.job.keep_pages
+    # Building on older pages would keep them from ever being deleted.
+    attempts = AttemptLog(run.files.folder, oldest_base=time.time() - (math.inf if keep is None else keep))
     if plan.reread:
         shards = lane_shards(len(plan.shards), lane, run.job.fetch.workers)
-        copy_stored_pages(run.files, lane, shards, runner.check_stop)
+        copy_stored_pages(run.files, attempts, lane, shards, runner.check_stop)
     round_number, replayed = replayed_positions(run.files)
     config = session_config(
         run,
@@ -64,7 +70,7 @@ def fetch(run: Run, lane: int, deployment: Deployment, runner: Runner) -> dict[s
         https_only=found.https_only,
     )
     lane_log = LaneLog(
-        run.files.log,
+        attempts,
         ledger,
         lane,
         round_number,
@@ -77,6 +83,7 @@ def fetch(run: Run, lane: int, deployment: Deployment, runner: Runner) -> dict[s
     ):
         work = _Lane(run, plan, lane_log, session, replayed, runner.observer)
         work.fetch(fetching.started_at)
+        work.validators.refetch_doubtful(runner)
     ledger.release(lane)
     incidents.check_budgets(run, runner.observer, ledger)
     return {"pages": work.total, "fetched": work.done - work.done_before}
@@ -113,13 +120,15 @@ class _Lane:
         self._observer = observer
         self._pending: list[Work] = []
         self._first: list[Work] = []
+        self.validators = ValidatorCheck(run, lane_log, session)
         lanes, origins = run.job.fetch.workers, Counter[str]()
         for row in read_planned(run.files, lane_shards(len(plan.shards), lane_log.lane, lanes)):
             origins[origin_of(row.url)] += 1
             is_settled = session.resumed.is_settled(
                 row.position, lane_log.round if row.position in replayed else 0
             )
-            work = Work(row.url, row.position, weight=int(not row.failed_before))
+            work = Work(row.url, row.position, weight=int(not row.failed_before), earlier=row.earlier_address)
+            self.validators.add(row, work)
             if not is_settled:
                 self._pending.append(work)
             if len(self._first) < DateCheck.SAMPLE:
@@ -140,6 +149,9 @@ class _Lane:
         session.reserve(self._pending)
         session.dispatcher.spread = self._spread(run_started_at)
         with self._reporter:
+            if sample := self.validators.draw_sample(self._pending):
+                session.pages(sample, suspect=self._has_failed_before)
+                del sample
             # The session alone holds the work from here, so each URL's memory is freed as it is settled.
             head, rest = self._pending[: DateCheck.SAMPLE], iter(self._pending)
             self._pending = []
@@ -147,11 +159,12 @@ class _Lane:
                 first = [work for work in head if work in self._first]
                 session.pages(itertools.islice(rest, len(first)))
                 dates.require_honoured(self._first)
-            session.pages(rest, suspect=lambda work: not work.weight or self._was_tried(work))
+            session.pages(self.validators.cleared(rest), suspect=self._has_failed_before)
         self._observer.lane_progress("fetch", self._lane_log.lane, self.done, self.total)
 
-    def _was_tried(self, work: Work) -> bool:
-        return work.position in self._replayed and self._session.resumed.was_sent(work.position)
+    def _has_failed_before(self, work: Work) -> bool:
+        was_tried = work.position in self._replayed and self._session.resumed.was_sent(work.position)
+        return was_tried or not work.weight
 
     def _spread(self, run_started_at: float) -> Spread | None:
         fetch = self._run.job.fetch

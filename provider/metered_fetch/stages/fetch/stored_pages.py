@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterator
 
 import pyarrow.compute as pc
 
-from metered_fetch.store.files.attempts import Attempt, PageStore, new_segment_name
+from metered_fetch.store.files.attempts import Attempt, AttemptLog, PageStore
 from metered_fetch.store.files.layout import RunFiles, stamp_at
+from metered_fetch.store.files.pages import address_of
+from metered_fetch.store.files.segments import new_segment_name
 from metered_fetch.store.files.tables import read_planned
 
 _SEGMENT_BYTES = 16 * 2**20
@@ -22,23 +24,27 @@ _UNSENT = {
 }  # fmt: skip
 
 
-def copy_stored_pages(files: RunFiles, lane: int, shards: range, check_stop: Callable[[], None]) -> None:
+def copy_stored_pages(
+    files: RunFiles, log: AttemptLog, lane: int, shards: range, check_stop: Callable[[], None]
+) -> None:
     """A page that has been deleted since the plan was made is left to be fetched."""
     segment, size = new_segment_name(), 0
     rows: list[Attempt] = []
     bodies: list[bytes | None] = []
-    for row, body in _stored(files, shards):
+    earlier: list[str | None] = []
+    for row, body, address in _stored(files, shards):
+        earlier.append(address)
         rows.append(row._replace(attempt_id=f"{segment}:{len(rows)}", lane=lane))
         bodies.append(body)
         if (size := size + len(body)) >= _SEGMENT_BYTES:
-            files.log.append(segment, rows, bodies)
-            segment, size, rows, bodies = new_segment_name(), 0, [], []
+            log.append(segment, rows, bodies, earlier)
+            segment, size, rows, bodies, earlier = new_segment_name(), 0, [], [], []
             check_stop()
     if rows:
-        files.log.append(segment, rows, bodies)
+        log.append(segment, rows, bodies, earlier)
 
 
-def _stored(files: RunFiles, shards: range) -> Iterator[tuple[Attempt, bytes]]:
+def _stored(files: RunFiles, shards: range) -> Iterator[tuple[Attempt, bytes, str]]:
     done = {row.position for row in files.log.rows(pc.field("settled"), only=["position", "settled"])}
     wanted: dict[str, dict[str, int]] = defaultdict(dict)
     for planned in read_planned(files, shards):
@@ -53,4 +59,4 @@ def _stored(files: RunFiles, shards: range) -> Iterator[tuple[Attempt, bytes]]:
             except FileNotFoundError:
                 continue
             copy = row._replace(**_UNSENT, position=positions[row.attempt_id], at=row.sent_at or row.at)
-            yield copy._replace(detail=f"as stored by run {stamp}"), body
+            yield copy._replace(detail=f"as stored by run {stamp}"), body, address_of(stamp, row.attempt_id)

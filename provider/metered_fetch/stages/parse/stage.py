@@ -139,10 +139,12 @@ class _LaneParser:
     def _choose_rows(self) -> array[int]:
         """Pick the row that decides each URL: the latest round's, and there a page before a failure."""
         chosen, ranks = array("q", bytes(8 * self._plan.planned)), array("i", bytes(4 * self._plan.planned))
-        columns = "position", "round", "settled", "check", "status", "sent_at"
+        columns = "position", "round", "settled", "check", "status", "sent_at", "not_modified"
         for row in self._run.files.log.rows(self._mine, only=columns):
             self._attempts[row.position] += row.sent_at is not None
-            rank = 4 * row.round + 1 + (row.status is not None) + (row.check is None)
+            # A page is asked for again after a 304 only if that has proved false.
+            merit = 0 if row.not_modified else 1 + (row.status is not None) + (row.check is None)
+            rank = 4 * row.round + 1 + merit
             if row.settled and rank > ranks[row.position]:
                 chosen[row.position], ranks[row.position] = hash(row.attempt_id), rank
         return chosen
@@ -192,6 +194,8 @@ class _LaneParser:
             ],
             records=len(values),
             fetched_at=fetched_at.timestamp(),
+            validator=row.validator,
+            not_modified=row.not_modified,
         )
 
     def _page(self, row: Attempt) -> Envelope:

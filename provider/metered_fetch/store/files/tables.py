@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from metered_fetch.policy.pages import Known
 from metered_fetch.policy.sources import UNKNOWN
 from metered_fetch.store.files.folder import Folder
-from metered_fetch.store.files.layout import RunFiles
+from metered_fetch.store.files.layout import RunFiles, stamp_at
+from metered_fetch.store.files.pages import address_of
 from metered_fetch.store.files.rows import schema_of
+
+_stamp_at = lru_cache(maxsize=1024)(stamp_at)
 
 
 class Found(NamedTuple):
@@ -46,6 +50,19 @@ class Planned(NamedTuple):
     """The attempt whose page is read again with the job's new fields, instead of being fetched."""
     stored_in: float | None = None
     """The logical date of that attempt's run."""
+    earlier: str | None = None
+    """The attempt that brought the page's last good version."""
+    earlier_in: float | None = None
+    validator: str | None = None
+    """That version's, if it was asked for as this run asks."""
+    downloaded: float | None = None
+    lastmod_moved: bool | None = None
+
+    @property
+    def earlier_address(self) -> str | None:
+        return (
+            address_of(_stamp_at(self.earlier_in), self.earlier) if self.earlier and self.earlier_in else None
+        )
 
 
 class Move(NamedTuple):
@@ -77,6 +94,8 @@ class Result(NamedTuple):
     filled: list[str] | None = None
     records: int = 0
     fetched_at: float | None = None
+    validator: str | None = None
+    not_modified: bool = False
 
 
 FOUND, ROBOTS, PLANNED, MOVE, RESULT, KNOWN = map(schema_of, (Found, RobotsRow, Planned, Move, Result, Known))
