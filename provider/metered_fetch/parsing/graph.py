@@ -159,7 +159,9 @@ class Graph:
                 return nodes
             return [node for node in nodes if self._likeness(node)]
         if not several or name.lower() == "product":
-            own = [node for node in own if node.owner is None] or own
+            outermost = [node for node in own if node.owner is None]
+            # A block with no name, such as a logo's, is too little to rule out the publisher that an article names.
+            own = outermost if any(map(self._names, outermost)) else own
         own = [node for node in own if self._is_main(node.owner or node, several)]
         if len(own) > 1:
             own = [node for node in own if node.thing.keys() != {"@id", "@type"}] or own

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
@@ -12,6 +11,7 @@ import pyarrow.compute as pc
 
 from metered_fetch.policy.findings import EXAMPLES
 from metered_fetch.policy.keys import fingerprint
+from metered_fetch.policy.patterns import url_matcher
 from metered_fetch.policy.reasons import LeftOut
 from metered_fetch.policy.scope import Scope
 from metered_fetch.policy.sources import DATED, SEVERAL
@@ -109,7 +109,7 @@ class Eligible:
         scope = Scope(found.named_hosts, extract.allow_hosts)
         drop_params = param_dropper(extract.drop_params)
         include, exclude = (
-            [re.compile(each).search for each in patterns] for patterns in (extract.include, extract.exclude)
+            list(map(url_matcher, patterns)) for patterns in (extract.include, extract.exclude)
         )
         dated_params = {key or "" for key in job.all_rules() if self._run.params_carry_date(key)}
         host_key = lru_cache(maxsize=4096)(lambda origin: job.host_key(host_of(origin)) or "")

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from metered_fetch.errors import FetchStopped
 from metered_fetch.parsing.page import visible_text
 from metered_fetch.parsing.reader import PageReader
+from metered_fetch.parsing.worker import GaveUp, Worker
 from metered_fetch.policy.envelope import Envelope
 from metered_fetch.policy.findings import Finding, refusal_text
 from metered_fetch.policy.reasons import Check, Remedy
@@ -69,7 +70,11 @@ class DateCheck:
 
     def _differs(self, past: Envelope, today: Envelope, key: str) -> bool:
         """Compare what the pages say. Their markup differs anyway, by tokens and the like."""
-        past_text, today_text = visible_text(past), visible_text(today)
+        worker: Worker[str] = Worker()
+        try:
+            past_text, today_text = worker.call(visible_text, past), worker.call(visible_text, today)
+        except GaveUp:
+            past_text, today_text = past.text, today.text
         if past.status != today.status or not self._run.job.rules(key or None).fields:
             return (past.status, past_text) != (today.status, today_text)
         dates = self._plan.options.get(key, self._plan.options[""]).params.values()
