@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from metered_fetch.errors import MeteredFetchError
 from metered_fetch.job.model import RECORD_COLUMNS, TAKEN_NAMES, Job
-from metered_fetch.parsing.columns import field_columns
+from metered_fetch.parsing.columns import arrow_fields, field_columns
 from metered_fetch.parsing.reader import PageReader
 from metered_fetch.policy.checks import Miss, check_page, landing, lost_date
 from metered_fetch.policy.envelope import Envelope, Outcome
@@ -52,7 +52,7 @@ def record_schema(job: Job, carried: list[str]) -> pa.Schema:
         while name.lower() in {each.lower() for each in (*columns, *fields, *TAKEN_NAMES)}:
             name = f"file_{name}"
         columns[name] = pa.string()
-    return pa.schema([*columns.items(), *fields.items()])
+    return pa.schema([*columns.items(), *arrow_fields(job)])
 
 
 def parse(run: Run, lane: int, runner: Runner) -> int:
@@ -72,8 +72,8 @@ def parse(run: Run, lane: int, runner: Runner) -> int:
         parser = _LaneParser(run, lane, found, records)
         for result in parser.results():
             results.add(result)
+            runner.check_stop()
             if not results.count % 256:
-                runner.check_stop()
                 runner.observer.lane_progress("parse", lane, results.count, parser.total)
     runner.observer.lane_progress("parse", lane, results.count, parser.total)
     parsed.problems = parser.problems.sorted()
@@ -157,7 +157,7 @@ class _LaneParser:
     def _read(self, row: Attempt, lastmod: float | None, carried: list[str] | None) -> Result:
         page, key = self._page(row), self._run.job.host_key(host_of(row.url))
         options, expect = self._plan.options.get(key or "", self._plan.options[""]), self._rules[key].expect
-        miss = check_page(page, expect, region=options.region, owns=self._scope.owns)
+        miss = check_page(page, expect, region=options.region, owns=self._scope.owns, passed=row.body_rules)
         if miss is None and self._day and expect.final_url is None:
             miss = lost_date(with_params(row.url, options.params), row.final_url, self._day)
         if miss:
