@@ -47,6 +47,14 @@ def test_the_operator_pays_once_and_returns_no_body(project, box, context_of):
     assert len(rows(task.execute(context_of(task, index=1)))) == 1
 
 
+def test_the_operator_takes_auto(project, box, context_of):
+    task = operator(f"{box.site_url}/product/1", auto="product")
+
+    (row,) = rows(task.execute(context_of(task)))
+
+    assert row["name"] and row["price"] > 0
+
+
 def test_the_operator_keeps_within_its_pool_slots(project, box, context_of):
     assert operator("u", fetch={"concurrency": 3, "pool": "own"}).pool_slots == 3
     assert (operator("u").pool, operator("u", default_args={"pool": "theirs"}).pool) == (

@@ -57,5 +57,5 @@ def test_init_and_run_collect_a_site(tmp_path, box, packaged):
     where = call(python, "-c", "import metered_fetch; print(metered_fetch.__file__)", **how)
     assert Path(where.strip()).is_relative_to(home)
     (records,) = tmp_path.glob("airflow/**/records.parquet")
-    assert len(set(pq.read_table(records)["title"].to_pylist())) == 3
+    assert len(set(pq.read_table(records)["name"].to_pylist())) == 3
     assert any(tmp_path.glob("airflow/**/report.html"))

@@ -44,7 +44,26 @@ def test_try_fails_on_a_missing_field_and_still_shows_the_others(cli, project, b
     done = cli("try", project.job(fields=FIELDS), f"{box.site_url}/product/1", code=1)
 
     assert "FAILED price: expected a value, got nothing" in done.out
-    assert re.search(r"name +\w+ \w+ 1\n", done.out)
+    assert re.search(r"name +\w+ \w+ 1  <- css: h1\n", done.out)
+
+
+def test_try_says_where_each_value_came_from(cli, project, box):
+    url = box.route(
+        "/shelf", '<h1>Cups</h1><li><b>3</b></li><li><i data-price="4">Four</i></li><li>None</li>'
+    )
+    price = {"css": "b", "fallback": {"css": "i", "attr": "data-price"}}
+    job = project.job(items={"css": "li"}, fields={"price": price, "shelf": {"css": "h1", "page": True}})
+
+    sources = cli("try", job, url, "--json").json["pages"][0]["sources"]
+    auto = cli("try", project.job(auto="product"), f"{box.site_url}/product/1").out
+
+    assert [each.get("price") for each in sources] == [
+        "css: b",
+        "css: i, attr: data-price (a fallback)",
+        None,
+    ]
+    assert {each["shelf"] for each in sources} == {"css: h1, page: true"}
+    assert re.search(r"price +[\d.]+  <- JSON-LD", auto)
 
 
 def test_try_obeys_robots(cli, project, box):

@@ -32,7 +32,7 @@ def test_init_writes_a_job_that_runs_at_once(cli, project, box):
     ],
 )
 def test_init_names_the_job_after_the_site(cli, project, site, job_id, source):
-    job = load_job(project.folder / cli("init", site, "--json").json["job"])
+    job = load_job(project.folder / cli("init", site, "--offline", "--json").json["job"])
 
     assert (job.id, job.discover.model_dump(exclude_unset=True)) == (job_id, source)
 

@@ -57,18 +57,21 @@ def _check_dates(date: str | None, start: str | None, end: str | None, *, open_s
 def init(
     site: Annotated[
         str | None,
-        typer.Argument(metavar="[SITE]", help="A site, or its sitemap. Default: the sandbox's shop."),
+        typer.Argument(
+            metavar="[SITE]", help="A site, its sitemap, or a JSON URL. Default: the sandbox's shop."
+        ),
     ] = None,
     folder: Annotated[
         Path | None, typer.Option(help="Where to write. Default: ./dags", metavar="PATH")
     ] = None,
+    offline: Annotated[bool, typer.Option("--offline", help="Do not look at the site.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Write the loader files and a first job. Nothing is overwritten."""
+    """Look at a few pages, and write the loader files and a first job. Nothing is overwritten."""
     with session(as_json) as console:
         from metered_fetch.cli import init
 
-        init.init(console, site, folder, f"http://127.0.0.1:{SANDBOX_PORT}")
+        init.init(console, site, folder, f"http://127.0.0.1:{SANDBOX_PORT}", offline=offline)
 
 
 @app.command()

@@ -1,56 +1,45 @@
-"""`init`: the loader files and a first job."""
+"""`init`: the loader files and a first job, fitted to the site."""
 
 from __future__ import annotations
 
-import json
 import re
 import shlex
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from metered_fetch.actions.survey.proposal import Proposal, job_text, literal
 from metered_fetch.airflow.loader_files import LOADER_FILES
-from metered_fetch.cli.console import Console
-from metered_fetch.cli.lookup import typed_url
+from metered_fetch.cli.console import Console, note
+from metered_fetch.cli.lookup import deployed, typed_url
+from metered_fetch.errors import MeteredFetchError
 from metered_fetch.job.loader import job_from_mapping
 
-_JOB = """\
-id: {id}
-schedule: "@daily"
-connection: direct  # or the Airflow connection of a fetch API
-
-discover:
-  {source}: {url}
-
-extract:
-  limit: 500  # pages a run; raise it, and the budget, once `plan` shows what you want
-  # include: ["/product/"]
-
-fetch:
-  rate: 1/s  # a slower Crawl-delay in robots.txt wins
-
-fields:
-  title: {{css: title}}
-  # price: {{css: .price, type: decimal, required: true}}
-
-budget: {{per_run: 1000, per_day: 5000, per_month: 50000}}  # requests, when fetching directly
-"""
+LOOKING = {"fetch": {"timeout": "20s", "rate": "1/s"}, "retry": {"attempts": 2}}
 
 
-def init(console: Console, site: str | None, folder: Path | None, sandbox_url: str) -> None:
+def init(console: Console, site: str | None, folder: Path | None, sandbox_url: str, *, offline: bool) -> None:
     folder = folder or Path("." if Path.cwd().name == "dags" else "dags")
     url = _address(site or sandbox_url)
-    job_id = _job_id(url)
-    source = "sitemaps" if re.search(r"\.(xml|gz|rss|atom)$|/(feed|rss)/?$", urlsplit(url).path) else "site"
-    job_from_mapping({"id": job_id, "discover": {source: url}})
+    job_id, proposal = _job_id(url), _unseen(url)
     job = folder / f"{job_id}.yaml"
-    texts = {folder / name: text for name, text in LOADER_FILES.items()}
-    texts[job] = _JOB.format(id=json.dumps(job_id), source=source, url=json.dumps(url))
     folder.mkdir(parents=True, exist_ok=True)
+    if site is None:
+        proposal.settings["auto"] = "product"
+    elif not (offline or job.exists()):
+        proposal = _looked_at(url)
+    texts = {folder / name: text for name, text in LOADER_FILES.items()}
+    texts[job] = job_text(job_id, proposal.settings)
     written = [path for path, text in texts.items() if _create(path, text)]
     kept = [path for path in texts if path not in written]
-    data = {"job": str(job), "written": list(map(str, written)), "kept": list(map(str, kept))}
-    console.report(data, _lines(job, written, kept, needs_sandbox=site is None))
+    data = {
+        "job": str(job),
+        "written": list(map(str, written)),
+        "kept": list(map(str, kept)),
+        "notes": proposal.notes,
+    }
+    console.report(data, _lines(job, written, kept, proposal.notes, needs_sandbox=site is None))
 
 
 def _address(site: str) -> str:
@@ -64,6 +53,54 @@ def _job_id(url: str) -> str:
     return ("" if is_address else re.sub(r"[^a-z0-9]+", "_", host).strip("_")[:100]) or "first_job"
 
 
+def _unseen(url: str) -> Proposal:
+    """What the address alone suggests."""
+    parts = urlsplit(url)
+    if re.search(r"\.(xml|gz|rss|atom)$|/(feed|rss)/?$", parts.path):
+        return Proposal({"discover": {"sitemaps": url}})
+    if re.search(r"\.json$|/api/", parts.path):
+        return Proposal({"discover": {"urls": url}, "fields": {"reply": {"json": "@", "type": "json"}}})
+    return Proposal({"discover": {"site": f"{parts.scheme}://{parts.netloc}/"}})
+
+
+def _looked_at(url: str) -> Proposal:
+    from metered_fetch.actions.survey.site import survey
+    from metered_fetch.cli.progress import watching
+    from metered_fetch.parsing.reader import load_auto
+    from metered_fetch.runs.run import now
+    from metered_fetch.traffic.runner import Runner
+
+    note(f"Looking at a few pages of {url}, one a second at most.")
+    with (
+        tempfile.TemporaryDirectory(prefix="metered-fetch-") as scratch,
+        deployed() as deployment,
+        watching() as watcher,
+    ):
+        settings = {"discover": {"urls": literal(url)}, **LOOKING}
+        job = job_from_mapping({"id": "init", "output": scratch, **settings})
+        try:
+            proposal = survey(deployment.run(job, now()), deployment, Runner(observer=watcher), url)
+        except MeteredFetchError as error:
+            advice = "The job is a general one. To have it fitted, delete it and run this again when the site answers."
+            return Proposal(
+                _unseen(url).settings, [f"{url} could not be looked at: {str(error).rstrip('.')}.", advice]
+            )
+    try:
+        load_auto(proposal.settings.get("auto", ""))
+    except ValueError as error:
+        del proposal.settings["auto"]
+        proposal.settings["fields"] = {
+            "title": {"css": "title"},
+            "markdown": {
+                "css": "article",
+                "fallback": [{"css": "main"}, {"css": "body"}],
+                "type": "markdown",
+            },
+        }
+        proposal.notes.append(f"The job uses selectors for now. {error}")
+    return proposal
+
+
 def _create(path: Path, text: str) -> bool:
     try:
         with path.open("x", encoding="utf-8") as file:
@@ -73,7 +110,10 @@ def _create(path: Path, text: str) -> bool:
     return True
 
 
-def _lines(job: Path, written: list[Path], kept: list[Path], *, needs_sandbox: bool) -> Iterator[str]:
+def _lines(
+    job: Path, written: list[Path], kept: list[Path], notes: list[str], *, needs_sandbox: bool
+) -> Iterator[str]:
+    yield from (*notes, "") if notes else ()
     yield from (f"Wrote {path}" for path in written)
     yield from (f"Kept {path} as it is" for path in kept)
     if job in kept:

@@ -26,7 +26,7 @@ _BYLINES = (
     ".author, .byline, .post-author"
 )
 _BY = re.compile(r"^(?:(?:written|posted) )?(?:by|von|par|por|door|av|af)\b:? ", re.I)
-_DATES = "time[pubdate], time.published, time.dt-published, time.entry-date, [itemprop=datePublished], time[datetime]"
+_DATES = "time[pubdate], :is(time, abbr).published, .dt-published, time.entry-date, [itemprop=datePublished], time[datetime]"
 _NOT_ITS_DATE = re.compile(r"update|modifi|comment|edited|revis", re.I)
 
 
@@ -109,7 +109,7 @@ class Article:
             )
             if "published" in classes or not _NOT_ITS_DATE.search(around):
                 yield Clue(
-                    node.attrs.get("datetime") or node.attrs.get("content") or text_of(node),
+                    next(filter(None, map(node.attrs.get, ("datetime", "content", "title"))), text_of(node)),
                     "the time by the heading",
                 )
                 return
@@ -129,7 +129,7 @@ class Article:
     def _text(self) -> str | None:
         # It is given the browser's tree, so that it sees what the selectors see.
         text: str | None = load_extractor()(
-            self._sheet.root.html, include_comments=False, favor_precision=True
+            _on_one_line(self._sheet.root.html or ""), include_comments=False, favor_precision=True
         )
         return text
 
@@ -148,6 +148,12 @@ class Article:
             around = list(layout.own_lineage(piece.element))
             if layout.remoteness(piece) < 6.5 and not any("comment" in names_of(node) for node in around):
                 yield from (matches.pop(node.mem_id) for node in around[:3] if node.mem_id in matches)
+
+
+def _on_one_line(markup: str) -> str:
+    """Outside `pre`, a line break in the source is a space, but trafilatura keeps some."""
+    parts = re.split(r"(?=<pre[ >])|(?<=</pre>)", markup)
+    return "".join(part if part.startswith("<pre") else part.replace("\n", " ") for part in parts)
 
 
 def _person(value: object) -> str | None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cached_property
 
+from selectolax.lexbor import LexborNode
+
 from metered_fetch.parsing.auto import shown_codes
 from metered_fetch.parsing.auto.app_state import state_claims
 from metered_fetch.parsing.auto.buttons import buy_buttons
@@ -170,7 +172,7 @@ class Product:
         yield from _clues(self._stated, "description")
         for node in self._sheet.body.css(_DESCRIPTIONS)[:10]:
             if self._layout and not self._layout.is_elsewhere(node) and not node.css_first("h1"):
-                yield Clue(words(text_of(node)), "the page's text, in an element named as the description")
+                yield Clue(_without_heading(node), "the page's text, in an element named as the description")
         yield from _clues(self._priced_by, "description")
         yield from self._sheet.meta_clues("og:description", "description")
 
@@ -200,7 +202,7 @@ class Product:
         best = next((each for each in self._scales.asked if each.score > LIKELY), None)
         if (best is None or best.score <= PLAIN) and (embedded := self._scales.price(self._state)):
             return embedded
-        return best and Clue(best.amount, best.place)
+        return Clue(best.amount, best.place) if best else None
 
     @property
     def _priced_by(self) -> list[Claims]:
@@ -219,6 +221,14 @@ class Product:
     def _state(self) -> list[Claims]:
         """It is the dearest to read, so it is asked last."""
         return list(filter(None, [state_claims(self._sheet, {each.amount for each in self._scales.shown})]))
+
+
+def _without_heading(node: LexborNode) -> str | None:
+    """The text of an element, less its heading. If that is all, the paragraph after it is meant."""
+    heading = node.css_first("h2, h3, h4")
+    text = text_of(node).removeprefix(text_of(heading) if heading else "")
+    after = node.next if node.next is None or node.next.is_element_node else node.next.next
+    return words(text) or (words(text_of(after)) if heading and after and after.tag == "p" else None)
 
 
 def _clues(stated: list[Claims], name: str) -> Iterator[Clue]:

@@ -9,6 +9,7 @@ from statistics import median
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from metered_fetch.job.coherence import declared_fields
 from metered_fetch.parsing.columns import field_columns
 from metered_fetch.policy import drift
 from metered_fetch.policy.checks import RUN_CHECKS_FROM
@@ -126,6 +127,13 @@ class Comparison:
         return drift.median_drift(now, [before], run.job.expect)
 
     def notes(self) -> Iterator[str]:
+        profile = self._all.profile()
+        auto = {name for path, name, _ in declared_fields(self._run.job) if path == ("auto",)}
+        empty = [name for name, rate in profile.fill_rates.items() if not rate and profile.with_records]
+        if names := ", ".join(f"`{name}`" for name in empty if name not in auto):
+            yield f"Null on every page of this run: {names}. `metered-fetch try` shows what a page gives."
+        if names := ", ".join(f"`{name}`" for name in empty if name in auto):
+            yield f"Null on every page of this run, as no page gave `auto` a value: {names}."
         if self._moved >= 10 and 2 * self._moved_only >= self._moved:
             yield (
                 f"{self._moved_only:,} of {self._moved:,} pages with a new lastmod had unchanged content. This site's "

@@ -1,0 +1,1 @@
+"""Looks at a few of a site's pages, to propose a first job."""

@@ -1,0 +1,98 @@
+"""A proposed job, and its file. Whatever a site supplied is written as quoted text."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+FIRST_LIMIT = 500
+_YAML_WORDS = "true", "false", "yes", "no", "y", "n", "on", "off", "null"
+_JOB = """\
+id: {id}
+schedule: "@daily"
+connection: direct  # or the Airflow connection of a fetch API
+
+discover:
+{discover}
+
+extract:
+  limit: {limit}  # pages a run; raise it, and the budget, once `plan` shows what you want
+{extract}
+fetch:
+  rate: 1/s  # a slower Crawl-delay in robots.txt wins
+
+{columns}
+
+budget: {{per_run: 1000, per_day: 5000, per_month: 50000}}  # requests, when fetching directly
+"""
+_OWN_FIELDS = """\
+# fields:  # these replace or add to the columns of `auto`
+#   heading: {css: h2}"""
+_PLAIN_FIELDS = """\
+# auto: product  # or article: a table with no selectors
+fields:
+  title: {css: title}
+  # price: {css: .price, type: decimal, required: true}"""
+
+
+@dataclass
+class Proposal:
+    settings: dict[str, Any]
+    """Keys of a job file."""
+    notes: list[str] = field(default_factory=list)
+    """What was found, for the user."""
+
+
+def job_text(job_id: str, settings: dict[str, Any]) -> str:
+    columns = [f"auto: {settings['auto']}\n{_OWN_FIELDS}"] if "auto" in settings else []
+    columns += _block({"items": settings["items"]} if "items" in settings else {}, "", 0)
+    columns += _block({"fields": settings["fields"]} if "fields" in settings else {}, "", 1)
+    return _JOB.format(
+        id=_scalar(job_id),
+        discover="\n".join(_block(_with_literal_urls(settings["discover"]), "  ", 2)),
+        limit=FIRST_LIMIT,
+        extract="".join(f"{line}\n" for line in _block(settings.get("extract", {}), "  ", 0)),
+        columns="\n".join(columns) or _PLAIN_FIELDS,
+    )
+
+
+def literal(url: str) -> str:
+    """A job's URLs are templates, and these come from the site."""
+    return url.replace("{", "%7B").replace("}", "%7D")
+
+
+def _with_literal_urls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_literal_urls(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return list(map(_with_literal_urls, value))
+    return literal(value) if isinstance(value, str) and value.startswith(("http://", "https://")) else value
+
+
+def _block(settings: dict[str, Any], indent: str, depth: int) -> Iterator[str]:
+    """Yield YAML with a line for each key, down to `depth` levels. What is deeper is written inline."""
+    for key, value in settings.items():
+        if depth and isinstance(value, dict):
+            yield f"{indent}{_scalar(key)}:"
+            yield from _block(value, f"{indent}  ", depth - 1)
+        elif depth and isinstance(value, list) and isinstance(value[0], dict):
+            first, *rest = _block(value[0], f"{indent}    ", 0)
+            yield from (f"{indent}{key}:", f"{indent}  - {first.lstrip()}", *rest)
+        else:
+            yield f"{indent}{_scalar(key)}: {_scalar(value)}"
+
+
+def _scalar(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_scalar(key)}: {_scalar(member)}" for key, member in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_scalar, value))}]"
+    if not isinstance(value, str):
+        return json.dumps(value)
+    if re.fullmatch(r"[A-Za-z_][\w.]*", value, re.ASCII) and value.lower() not in _YAML_WORDS:
+        return value
+    # Single quotes leave a pattern's backslashes as they are.
+    return "'" + value.replace("'", "''") + "'" if value.isprintable() else json.dumps(value)
