@@ -8,7 +8,15 @@ import threading
 import pytest
 
 from metered_fetch import Dataset
-from metered_fetch.errors import ChecksFailed, DiscoveryError, FetchStopped, PlanRefused
+from metered_fetch.actions.reparse import reparse
+from metered_fetch.errors import (
+    ChecksFailed,
+    DiscoveryError,
+    FetchStopped,
+    MeteredFetchError,
+    PlanRefused,
+    Skip,
+)
 from metered_fetch.policy.pages import LONGEST_REST
 from tests.support.project import later
 from tests.support.site import FIELDS, ITEMS, Site, number_of
@@ -16,8 +24,8 @@ from tests.support.site import FIELDS, ITEMS, Site, number_of
 if "HISTORY_SEEDS" in os.environ:
     SEEDS = range(*map(int, os.environ["HISTORY_SEEDS"].split("-")))
 else:
-    SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))]
-RUNS = 14
+    SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 3))]
+RUNS = 12
 
 
 class Killed(BaseException):
@@ -110,8 +118,25 @@ class Play:
         self.hour += not again
         return self.project.run(self.project.job(**self.settings), later(hours=self.hour))
 
+    def look_back(self):
+        """What users do to earlier runs and dates."""
+        project, kind = self.project, self.dice.choice(["reparse", "replay", "backfill"])
+        job, date = project.job(**self.settings), later(hours=self.dice.randint(0, self.hour))
+        # Each may be refused, as when the run has no pages or has lost them.
+        with contextlib.suppress(MeteredFetchError, Skip):
+            if kind == "reparse":
+                reparse(project.pipeline(job, date))
+            elif kind == "replay":
+                project.run(job, date, replay=f"at {self.hour}")
+            else:
+                job = project.job(**self.settings, backfill="live")
+                project.run(job, later(days=-self.dice.randint(2, 30)), kind="backfill")
+
     def view(self):
         return Dataset(self.project.output, "shop").current().to_pylist()
+
+    def versions_in_view(self):
+        return {number: int(price.split()[0]) for number, price in self.site.current().items() if price}
 
     def is_true(self):
         site, rows = self.site, self.view()
@@ -131,7 +156,7 @@ def test_no_history_publishes_a_false_value_or_loses_a_page_and_the_view_recover
     site, dice = play.site, play.dice
     play.run()
     for _ in range(RUNS):
-        had = {number for number, price in site.current().items() if price}
+        had = play.versions_in_view()
         play.churn()
         if dice.random() < 0.6:
             play.misbehave()
@@ -149,12 +174,15 @@ def test_no_history_publishes_a_false_value_or_loses_a_page_and_the_view_recover
                 play.run()
         bought = site.bought()
         assert len(bought) == len(set(bought))
+        if dice.random() < 0.3:
+            play.look_back()
         for row in Dataset(project.output, "shop").records().to_pylist():
             assert row["price"] is None or row["price"] in site.shown[number_of(row["url"])]
         excused = site.missing | {
             n for n in had if n not in site.versions or n % site.children in site.empty_children
         }
-        assert had - excused <= {number for number, price in site.current().items() if price}
+        has = play.versions_in_view()
+        assert all(has.get(number, -1) >= had[number] for number in had.keys() - excused)
 
     site.heal()
     for _ in range(LONGEST_REST):

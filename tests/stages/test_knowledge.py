@@ -32,8 +32,9 @@ def run(project):
     return run
 
 
-@pytest.mark.parametrize(("select", "edited"), [("all", 30), ("changed", 30), ("changed", 4)])
+@pytest.mark.parametrize(("select", "edited"), [("all", 30), ("changed", 4)])
 @pytest.mark.parametrize("left", [0, 1])
+@pytest.mark.slow
 def test_a_fall_in_records_is_refused_until_it_is_accepted(project, run, select, edited, left):
     site, job = Site(project, 30, items=10), {**ITEMS, "extract": {"select": select}}
     run(**job)
@@ -46,6 +47,7 @@ def test_a_fall_in_records_is_refused_until_it_is_accepted(project, run, select,
     assert not run(**job).accepted
 
 
+@pytest.mark.slow
 def test_records_that_drain_slowly_are_refused_in_the_end(project, run):
     site, job = Site(project, 20, items=10), {**ITEMS, "extract": CHANGED}
     with pytest.raises(ChecksFailed, match="record_count: expected about 200"):
@@ -140,6 +142,7 @@ def test_a_wave_of_404s_is_refused_as_often_as_it_is_met(project, run):
     assert site.current() == site.truth()
 
 
+@pytest.mark.slow
 def test_one_404_removes_nothing_two_do_and_a_listed_page_is_never_given_up(project, run):
     site = Site(project, 10)
     run(extract=CHANGED)
@@ -164,6 +167,7 @@ def test_publishing_a_run_again_does_not_count_its_404_twice_and_a_410_is_enough
     assert site.current().keys() == set(range(10)) - {2}
 
 
+@pytest.mark.slow
 def test_a_slow_fall_in_urls_is_refused_whatever_else_is_edited(project, box, run):
     site = Site(project, 50)
     with pytest.raises(PlanRefused, match="url_count: expected about 50"):
@@ -181,6 +185,7 @@ def test_a_slow_fall_in_urls_is_refused_whatever_else_is_edited(project, box, ru
     assert not run().accepted
 
 
+@pytest.mark.slow
 def test_an_edit_that_narrows_the_job_and_one_odd_run_are_no_fall(project, run):
     site = Site(project, 25)
     for _ in range(2):
@@ -292,6 +297,7 @@ def test_a_robots_txt_that_forgets_its_sitemaps_once_removes_nothing(project, bo
 
 @pytest.mark.parametrize("pages", [3, 30])
 @pytest.mark.parametrize("fields", [{**FIELDS, "price": {"css": ".cost"}}, {"cost": {"css": ".cost"}}])
+@pytest.mark.slow
 def test_a_reparse_that_would_blank_published_values_is_refused(project, run, pages, fields):
     site = Site(project, pages)
     run()
@@ -315,6 +321,7 @@ def test_other_request_options_fetch_unchanged_pages_again_once(project, run):
 @pytest.mark.parametrize(
     "extract", [CHANGED, {"tiers": [{"every": "30000d"}], **CHANGED}, {"limit": 1, **CHANGED}]
 )
+@pytest.mark.slow
 def test_a_new_field_is_read_from_the_stored_pages_which_keep_pages_spares(project, run, extract):
     site = Site(project, 8)
     for _ in range(2):

@@ -21,7 +21,8 @@ class Site:
         self.shown = defaultdict(set)
         self.walled, self.missing, self.broken = set(), set(), set()
         self.empty_children, self.broken_children, self.unlisted, self.more_children = set(), set(), set(), []
-        self.wall = "<h1>One moment</h1><p>Reference {}</p>"
+        # In words that give nothing away.
+        self.wall = "<h1>Kestrel Gate</h1><p>Reference {}</p>"
         self._ticks = itertools.count()
         self.box.route("/sitemap.xml", self._index)
         for child in range(children):
