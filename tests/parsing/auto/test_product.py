@@ -261,6 +261,8 @@ def test_the_variant_is_the_one_in_the_address_or_shown_or_first_to_be_had(marku
         ("<p>Availability: <span>In Stock</span></p>", True),
         ("<p>Only 3 left in stock</p>", True),
         ("<p>Sold out</p>", False),
+        ("<p>Not available for pickup</p>", None),
+        ('<p class="stock-on">In stock</p><p class="stock-off">Out of stock</p>', None),
         ("<p>Leider ausverkauft</p>", False),
         ("<p>Нет в наличии</p>", False),
         ("<p>在庫切れ</p>", False),
@@ -398,6 +400,24 @@ PLATFORMS = {
         '<span class="list-price-percentage">(20.01% gespart)</span></span><span class="price-unit-reference-content">(39,98 €* / 1 Liter)</span>'
         '<p class="delivery-information delivery-available">Sofort verfügbar, Lieferzeit: 1-3 Tage</p><span>Produktnummer:</span><span>SW10001</span>',
         {"price": "19.99", "regular_price": "24.99", "currency": "EUR", "sku": "SW10001", "in_stock": True},
+    ),
+    "a shopify theme's hidden parts": (
+        '<div class="price price--large price--show-badge"><div class="price__container"><div class="price__regular"><span class="visually-hidden">Regular price</span>'
+        '<span class="price-item price-item--regular">$49.00 USD</span></div><div class="price__sale"><span class="visually-hidden">Regular price</span><span><s class="price-item price-item--regular"></s></span>'
+        '<span class="visually-hidden">Sale price</span><span class="price-item price-item--sale">$49.00 USD</span></div></div><span class="badge price__badge-sale">Sale</span>'
+        '<span class="badge price__badge-sold-out">Sold out</span></div><form action="/cart/add"><button type="submit" name="add"><span>Add to cart</span></button></form>'
+        + ld(offers=offer(49.0)),
+        {"price": "49", "regular_price": None, "currency": "USD", "in_stock": True},
+    ),
+    "a marketplace's split price": (
+        '<div><span class="savings">-17%</span><span class="price pay"><span class="offscreen">$49.99</span><span aria-hidden="true"><span class="price-symbol">$</span>'
+        '<span class="price-whole">49<span class="price-decimal">.</span></span><span class="price-fraction">99</span></span></span><span>($2.08 / Ounce)</span></div>'
+        f'<div>List Price: <span class="price"><span>$59.99</span></span></div><p>FREE delivery on orders over $35</p>{BUY}',
+        {"price": "49.99", "regular_price": "59.99", "in_stock": True},
+    ),
+    "rows of a grid": (
+        f'<div class="row"><b>$49.00</b>{BUY}<a href="/pay-later"><img src="/bank.png"></a></div><div class="row">{CARDS}</div>',
+        {"price": "49", "in_stock": True},
     ),
     "cents by name": (
         state(
@@ -547,6 +567,20 @@ def test_each_item_gets_the_page_s_product():
 def test_a_job_that_cannot_work_is_refused(keys, message):
     with pytest.raises(JobError, match=message):
         job_of(**keys)
+
+
+@pytest.mark.parametrize(
+    "box",
+    [
+        "<div><b>$1</b>" * 5000,
+        '<p class="price">$3 <a href="/x"><img></a>In stock <button>Buy</button></p>' * 10000,
+        "<p>" + "1 " * 200000,
+        "<ul><li><a>x</a>" * 3000,
+    ],
+    ids=["deep", "long", "digits", "menus"],
+)
+def test_an_outsize_page_is_read_within_the_limit(box):
+    holds(page(box, ld(sku="K-1")), sku="K-1")
 
 
 def test_data_of_any_shape_is_read_without_failing():

@@ -39,6 +39,8 @@ _CARD_LINKS = (
 )
 _IN_NO_MENU = "[class*=price i], [class*=sku i], [type=submit], table, dl"
 _CONTROLS = frozenset(("a", "button", "label"))
+_LARGEST_CARD = 3000
+_MOST_CARD_LINKS = 2
 _BEFORE_COUNTS_AS = 3
 # So many runs of text after the title are near it.
 NEAR = 200
@@ -189,11 +191,18 @@ class Layout:
     def _is_card(self, node: LexborNode) -> bool:
         kind = _kind(node)
         twins = [twin for twin in _neighbours(node) if twin.mem_id not in self._rings and _kind(twin) == kind]
-        if not twins and node.tag not in ("li", "article"):
+        if not (twins or node.tag in ("li", "article")) or not (target := _card_target(node)):
             return False
-        if not (target := _card_target(node)):
-            return False
-        return not twins or any(_card_target(twin) not in (None, target) for twin in twins)
+        # A grid's rows and columns are alike too, but the product's own is not the size of the next.
+        size = _size(node)
+        alike = (
+            twin
+            for twin in twins
+            if size / 3 <= _size(twin) <= size * 3 and _link_count(twin) <= _MOST_CARD_LINKS
+        )
+        return size < _LARGEST_CARD and (
+            not twins or any(_card_target(twin) not in (None, target) for twin in alike)
+        )
 
 
 def lineage(node: LexborNode | None) -> Iterator[LexborNode]:
@@ -240,6 +249,14 @@ def _meaning(classes: str | None, identifier: str | None) -> _Meaning:
 def _is_menu(node: LexborNode) -> bool:
     """Menus that are not named as such are most of many a page."""
     return len(node.css("li > a")) >= 20 and node.css_first(_IN_NO_MENU) is None
+
+
+def _size(node: LexborNode) -> int:
+    return len(node.text(strip=True)) + 20
+
+
+def _link_count(node: LexborNode) -> int:
+    return len({link.attrs.get("href") for link in node.css("a:has(img)")})
 
 
 def _kind(node: LexborNode) -> tuple[str | None, list[str]]:

@@ -19,10 +19,14 @@ _BIGCOMMERCE = re.compile(r"var BCData\s*=\s*(?=\{)")
 
 
 def platform_claims(sheet: Sheet) -> Iterator[Claims]:
-    # Looking for a platform's name is far cheaper than reading the scripts.
+    """Try only the platforms that the page has a sign of, which is far cheaper to look for."""
     body = sheet.page.envelope.body
-    in_scripts = [read for name, read in ((b"Shopify", _shopify), (b"BCData", _bigcommerce)) if name in body]
-    return filter(None, (read(sheet) for read in (*in_scripts, _woocommerce, _prestashop, _magento)))
+    readers = [read for sign, read in ((b"Shopify", _shopify), (b"BCData", _bigcommerce)) if sign in body]
+    if sheet.body.css_first(
+        "[data-product_variations], #product-details, .product-info-main, #product_addtocart_form"
+    ):
+        readers += (_woocommerce, _prestashop, _magento)
+    return filter(None, (read(sheet) for read in readers))
 
 
 def _literal(text: str | None, start: int = 0) -> Any:

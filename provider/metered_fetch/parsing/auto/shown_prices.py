@@ -33,6 +33,7 @@ _NOT_MONEY = re.compile(r" ?(?:%|[x\xd7/:-] ?\d)|[a-z]")
 _has_digit = re.compile(r"\d").search
 # Scores: enough to be the price where nothing else gives one, and enough to overrule what does.
 LIKELY, PLAIN = 0.0, 2.5
+_is_no_amount = re.compile(r"\(\d+\)|-?\d+ ?%|\d+[/:x-]\d.*|[a-zA-Z]+\d\w*").fullmatch
 _LONGEST = 100
 _FARTHEST = 7
 _MOST_AMOUNTS = 30
@@ -108,7 +109,7 @@ def _may_be_money(layout: Layout, piece: Piece) -> bool:
     text = piece.text
     if len(text) > _LONGEST or not _has_digit(text) or layout.remoteness(piece) > _FARTHEST:
         return False
-    return _letters(text) <= 4 or has_currency(text)
+    return has_currency(text) or (_letters(text) <= 4 and not _is_no_amount(text))
 
 
 def _whole_amount(layout: Layout, piece: Piece) -> tuple[LexborNode, str]:
