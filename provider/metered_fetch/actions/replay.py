@@ -15,7 +15,9 @@ from metered_fetch.runs.results import Results, parsed_lanes
 from metered_fetch.runs.retention import has_lost_pages
 from metered_fetch.runs.session_config import check_job, request_options
 from metered_fetch.stages.parse.stage import parse
+from metered_fetch.steps.tally import earlier_failures
 from metered_fetch.store.files.documents import Plan, Replay
+from metered_fetch.store.files.folder import to_batch
 from metered_fetch.store.files.tables import replay_name
 
 
@@ -38,23 +40,23 @@ def replay(pipeline: Pipeline, token: str | None = None) -> int:
     with pipeline.lifecycle.stage(Stage.DISCOVER):
         if current is None or not goes_on:
             current = Replay(round=current.round + 1 if current else 1, token=token or uuid.uuid4().hex)
-            positions = pa.array(_dead_letters(pipeline), pa.int64())
-            run.files.folder.write_table(replay_name(current.round), pa.table({"position": positions}))
+            run.files.folder.write_table(replay_name(current.round), _dead_letters(pipeline))
             current.save(run.files)
-        return int(run.files.folder.parquet(replay_name(current.round)).metadata.num_rows)
+        planned = int(run.files.folder.parquet(replay_name(current.round)).metadata.num_rows)
+        return planned + sum(1 for _ in earlier_failures(run.files.folder))
 
 
-def _dead_letters(pipeline: Pipeline) -> list[int]:
+def _dead_letters(pipeline: Pipeline) -> pa.Table:
     run, deployment = pipeline.run, pipeline.deployment
     if (parsed := parsed_lanes(run)) is None or not run.files.is_published:
         # Judged by the job as it now is, so that nothing is bought again that has become good.
         for lane in range(run.job.fetch.workers):
             parse(run, lane, pipeline.runner)
         parsed = parsed_lanes(run) or []
-    positions = [result.position for result in Results(run, parsed).dead_letters()]
-    if len(positions) == (plan := Plan.require(run.files)).planned:
+    letters = [result[:2] for result in Results(run, parsed).dead_letters()]
+    if len(letters) == (plan := Plan.require(run.files)).planned:
         # With no good page to mix with, the requests may be corrected.
         plan.options, plan.connection = request_options(run.job, run.variables), run.job.connection or DIRECT
         check_job(run.job, deployment.vendor(deployment.account(plan.connection)))
         plan.save(run.files)
-    return positions
+    return pa.table(to_batch(letters, pa.schema([("position", pa.int64()), ("url", pa.string())])))

@@ -20,6 +20,7 @@ from metered_fetch.runs.retention import has_lost_pages, prune_pages
 from metered_fetch.runs.run import Run, now
 from metered_fetch.runs.turns import turn_of
 from metered_fetch.stages.discover.stage import discover
+from metered_fetch.stages.extract.extend import extend_plan
 from metered_fetch.stages.extract.stage import changed_since, extract
 from metered_fetch.stages.fetch.stage import fetch
 from metered_fetch.stages.parse.stage import parse
@@ -88,6 +89,8 @@ class Pipeline:
                 ledger = deployment.ledger(run.job, run.stamp, account)
                 draft = extract(run, deployment.vendor(account), ledger, self.runner)
                 index_hosts(deployment.database, run.job.id, draft.origins)
+            elif run.job.discover.steps or run.job.discover.crawl:
+                extend_plan(run, deployment.vendor(deployment.account(run.job.connection)), self.runner)
             return {"planned": Plan.require(run.files).planned}
 
     def fetch(self, lane: int = 0) -> dict[str, int]:

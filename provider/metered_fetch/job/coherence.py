@@ -22,6 +22,7 @@ def contradictions(job: Job, unknown: Collection[str] = ()) -> Iterator[Mistake]
         (step_mistakes, {"items"}),
         (_key, {"discover", "fields", "hosts", "auto"}),
         (_step_scopes, set()),
+        (_crawl, set()),
         (_sources, {"parser", "items", "fields", "hosts", "auto"}),
         (_scopes, {"items", "hosts"}),
         (_shifts, {"fields", "hosts", "auto"}),
@@ -91,6 +92,20 @@ def _key(job: Job, files: FileColumns | None = None) -> Iterator[Mistake]:
             yield Mistake(("key", index), f"the records have no column {name!r}{did_you_mean(name, specs)}")
         elif name in specs and specs[name].all:
             yield Mistake(("key", index), f"{name!r} is a list, and a key's columns hold one value each")
+
+
+def _crawl(job: Job) -> Iterator[Mistake]:
+    if job.discover.crawl is None:
+        return
+    if job.discover.connection:
+        yield Mistake(
+            ("discover", "connection"), "a crawl's pages are the run's, so it uses the job's `connection`"
+        )
+    for name in ("select", "tiers", "limit"):
+        if getattr(job.extract, name) not in ("all", [], None):
+            yield Mistake(
+                ("extract", name), "a crawl fetches every page that it reaches; bound it with max_pages"
+            )
 
 
 def _step_scopes(job: Job) -> Iterator[Mistake]:

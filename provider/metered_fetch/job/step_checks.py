@@ -134,3 +134,9 @@ def _last_step_mistakes(job: Job, step: Step, path: KeyPath) -> Iterator[Mistake
     paginate = step.paginate
     if paginate and not job.items and (paginate.total or not (paginate.next or paginate.cursor)):
         yield Mistake((*path, "paginate"), "this counts items, so the job needs `items`")
+
+
+def value_types(job: Job) -> dict[str, str]:
+    """Return the type of each name that a row may hold. A file's values are text, and are not among them."""
+    types: dict[str, str] = {name: spec.type for _, name, spec in step_fields(job)}
+    return types | {name: values.type for step in job.discover.steps for name, values in step.listed.items()}

@@ -197,9 +197,12 @@ class Step(Section):
         return self.secret or not (self.reads_sitemaps or self.items or self.fields or self.paginate)
 
     @property
+    def has_body(self) -> bool:
+        return self.json_body is not None or bool(self.form) or self.body is not None
+
+    @property
     def verb(self) -> str:
-        has_body = self.json_body is not None or self.form or self.body is not None
-        return self.method or ("POST" if has_body else "GET")
+        return self.method or ("POST" if self.has_body else "GET")
 
     @property
     def file(self) -> str | None:

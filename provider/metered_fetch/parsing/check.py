@@ -14,6 +14,7 @@ from metered_fetch.job.fields import Query
 from metered_fetch.job.loader import errors_at
 from metered_fetch.job.model import Job
 from metered_fetch.job.source import KeyPath
+from metered_fetch.job.step_checks import step_fields
 from metered_fetch.parsing.cldr import family
 from metered_fetch.parsing.exact_json import compile_jmespath
 from metered_fetch.parsing.reader import load_auto, load_parser
@@ -44,7 +45,13 @@ def _checks(job: Job) -> Iterator[_Check]:
     yield from _query_checks(("items",), job.items)
     for host, overrides in job.hosts.items():
         yield from _query_checks(("hosts", host, "items"), overrides.items)
-    for path, _, spec in declared_fields(job):
+    for index, step in enumerate(job.discover.steps):
+        yield from _query_checks(("discover", "steps", index, "items"), step.items)
+        for name in ("next", "cursor", "total") if step.paginate else ():
+            yield from _query_checks(
+                ("discover", "steps", index, "paginate", name), getattr(step.paginate, name)
+            )
+    for path, _, spec in (*declared_fields(job), *step_fields(job)):
         yield from _query_checks(path, spec)
         for index, selector in enumerate(spec.fallback):
             yield from _query_checks((*path, "fallback", index), selector)

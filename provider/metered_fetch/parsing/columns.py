@@ -7,6 +7,7 @@ import pyarrow as pa
 from metered_fetch.job.coherence import declared_fields
 from metered_fetch.job.fields import DECIMAL_DIGITS, JSON_COLUMN, FieldSpec
 from metered_fetch.job.model import Job
+from metered_fetch.job.step_checks import FileColumns, kept_columns
 
 _TYPES = {
     "text": pa.string(),
@@ -26,12 +27,12 @@ def field_columns(job: Job) -> dict[str, pa.DataType]:
     return {name: _column(spec) for _, name, spec in declared_fields(job)}
 
 
-def arrow_fields(job: Job) -> list[pa.Field]:
-    """As `field_columns`, with the columns that hold JSON marked."""
-    holds_json = {name for _, name, spec in declared_fields(job) if spec.type == "json"}
+def arrow_fields(job: Job, files: FileColumns | None = None) -> list[pa.Field]:
+    """Return the columns that steps hand on and then the fields, with those that hold JSON marked."""
+    specs = {name: spec for _, name, spec in (*kept_columns(job, files or {}), *declared_fields(job))}
     return [
-        pa.field(name, column, metadata=JSON_COLUMN if name in holds_json else None)
-        for name, column in field_columns(job).items()
+        pa.field(name, _column(spec), metadata=JSON_COLUMN if spec.type == "json" else None)
+        for name, spec in specs.items()
     ]
 
 

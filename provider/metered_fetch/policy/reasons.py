@@ -57,7 +57,15 @@ class Check(Name):
     BLANK = "blank"
     ITEMS = "items"
     PARSER = "parser"
+    # A list of many pages was not read whole.
+    REQUEST = "request"
+    CUT_SHORT = "cut_short"
+    LOOP = "loop"
+    TOTAL = "total"
+    MAX_PAGES = "max_pages"
+    NOT_STORED = "not_stored"
     # The run as a whole.
+    WHOLE_LISTS = "whole_lists"
     FETCH = "fetch"
     MIN_SUCCESS = "min_success"
     MAX_GONE = "max_gone"

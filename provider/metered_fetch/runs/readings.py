@@ -9,6 +9,7 @@ from functools import lru_cache
 import pyarrow as pa
 
 from metered_fetch.job.model import Job
+from metered_fetch.job.step_checks import kept_columns
 from metered_fetch.job.templates import is_template
 from metered_fetch.policy.keys import fingerprint
 from metered_fetch.policy.secrets import is_secret_name
@@ -24,6 +25,10 @@ def read_with(job: Job) -> int:
     hosts = {
         host: own.model_dump(mode="json", include=_READING, exclude_defaults=True)
         for host, own in job.hosts.items()
+    }
+    stated |= {
+        f"row.{name}": spec.model_dump(mode="json", exclude_defaults=True)
+        for _, name, spec in kept_columns(job, {})
     }
     return _digest([stated, {host: own for host, own in hosts.items() if own}])
 

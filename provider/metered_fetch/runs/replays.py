@@ -17,3 +17,11 @@ def replayed_positions(files: RunFiles) -> tuple[int, frozenset[int]]:
     if not (round_number := current_round(files)):
         return 0, frozenset()
     return round_number, frozenset(files.folder.read_table(replay_name(round_number))["position"].to_pylist())
+
+
+def replayed_urls(files: RunFiles) -> frozenset[str]:
+    """Return the same by URL, for a run of steps, whose plan a replay may extend."""
+    name = replay_name(current_round(files))
+    if not files.folder.exists(name) or "url" not in (table := files.folder.read_table(name)).column_names:
+        return frozenset()
+    return frozenset(table["url"].to_pylist())

@@ -34,7 +34,8 @@ _OF_THE_PLAN = ["position", "order", "url", "lastmod", "failed_before", "source"
 
 def parse_settings(job: Job) -> str:
     stated = job.model_dump(mode="json", include={"expect", "fields", "items", "parser", "hosts"})
-    return digest(stated, job.extract.allow_hosts, job.fetch.workers)
+    later = job.model_dump(mode="json", include={"discover": {"steps"}, "key": True}, exclude_defaults=True)
+    return digest(stated, job.extract.allow_hosts, job.fetch.workers, *filter(None, later.values()))
 
 
 def parsed_lanes(run: Run) -> list[Parsed] | None:

@@ -21,6 +21,7 @@ from metered_fetch.policy.secrets import MASK, SHORTEST_UNMISTAKABLE
 from metered_fetch.policy.urls import normalise
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.run import Run
+from metered_fetch.runs.step_needs import check_steps
 from metered_fetch.store.files.documents import RequestOptions
 from metered_fetch.traffic.headers import is_harmless
 from metered_fetch.traffic.work import Profile, SessionConfig
@@ -30,6 +31,8 @@ from metered_fetch.vendors.base import Vendor
 def check_job(job: Job, vendor: Vendor | None) -> None:
     """Refuse what the job file cannot show by itself: selectors, plugged-in code, options the vendor lacks."""
     check_selectors(job)
+    if vendor:
+        check_steps(job, vendor)
     problems: dict[str, None] = {}
     for rules in job.all_rules().values():
         retry.strategy(rules.retry.backoff)

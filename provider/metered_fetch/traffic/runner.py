@@ -63,6 +63,8 @@ class Runner:
     last_try: bool = True
     """False while Airflow will retry an unexpected error, which is then no incident yet."""
     stop: threading.Event = field(default_factory=threading.Event)
+    handed_on: dict[str, object] = field(default_factory=dict, repr=False)
+    """Tokens and cookies, by run, for later stages in this process. They are never stored."""
 
     def check_stop(self) -> None:
         if self.stop.is_set():

@@ -32,6 +32,8 @@ def rendered_url(job: Job, variables: Variables, template: str) -> str:
 def start_urls(job: Job, variables: Variables) -> list[str]:
     discover = job.discover
     templates = [*discover.site, *discover.sitemaps, *(listing.url for listing in discover.listing)]
+    templates += [template for step in discover.steps for template in (*step.site, *step.sitemaps)]
+    templates += discover.crawl.start if discover.crawl else ()
     return [rendered_url(job, variables, template) for template in templates]
 
 
@@ -46,11 +48,11 @@ def listed_entries(
     for template in job.discover.urls:
         yield Entry(rendered_url(job, variables, template)), carries_date(template)
     if (spec := job.discover.file) is not None:
-        with _open(job, spec, open_folder) as stream:
+        with open_file(job, spec, open_folder) as stream:
             yield from ((entry, False) for entry in read_url_file(stream, spec))
 
 
-def _open(job: Job, spec: UrlFile, open_folder: OpenFolder) -> BinaryIO:
+def open_file(job: Job, spec: UrlFile, open_folder: OpenFolder) -> BinaryIO:
     beside = job.path.parent if job.path else Path()
     where = spec.path if "://" in spec.path else str(beside / Path(spec.path).expanduser())
     if where.startswith(("http://", "https://")):

@@ -6,6 +6,7 @@ import itertools
 import math
 import time
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -30,7 +31,7 @@ from metered_fetch.stages.extract.selection import Selection
 from metered_fetch.store.files.documents import Discovery, Plan, Summary
 from metered_fetch.store.files.folder import Folder
 from metered_fetch.store.files.layout import RunFiles
-from metered_fetch.store.files.tables import LEFT_FILE, PLANNED, shard_name
+from metered_fetch.store.files.tables import LEFT_FILE, PLANNED, Planned, shard_name
 from metered_fetch.store.state.ledger import Ledger
 from metered_fetch.traffic.runner import Runner
 from metered_fetch.vendors.base import Vendor
@@ -54,7 +55,7 @@ def extract(run: Run, vendor: Vendor, ledger: Ledger, runner: Runner) -> Draft:
     Plan.discard(run.files)
     found = Discovery.require(run.files)
     draft = draft_plan(run, run.files.folder, found, vendor, runner)
-    _summarised(run.summary(), draft.plan, found).save(run.files)
+    summarised(run.summary(), draft.plan, found).save(run.files)
     judge_plan(run, draft)
     lanes = run.job.fetch.workers
     try:
@@ -72,12 +73,14 @@ def draft_plan(run: Run, folder: Folder, found: Discovery, vendor: Vendor, runne
         key: vendor.max_units(region=each.region, render=each.render)
         for key, each in selection.options.items()
     }
-    # A multiple of the lanes, of equal sizes, so that every lane has the same load.
-    count = job.fetch.workers * math.ceil(len(selection) / (job.fetch.workers * SHARD_ROWS))
-    shards = [(len(selection) + number) // count for number in reversed(range(count))]
+    shards = shard_sizes(len(selection), job.fetch.workers)
+    # A crawl has fetched its pages in finding them.
+    is_fetched = bool(job.discover.crawl and found.steps)
     rows, shard_units, origins = iter(selection), [], Counter[str]()
     for size in shards:
-        in_shard = Counter(origin_of(row.url) for row in itertools.islice(rows, size) if not row.stored)
+        in_shard = Counter(
+            origin_of(row.url) for row in itertools.islice(rows, size) if not (row.stored or is_fetched)
+        )
         shard_units.append(
             sum(price[job.host_key(host_of(origin)) or ""] * urls for origin, urls in in_shard.items())
         )
@@ -116,6 +119,12 @@ def draft_plan(run: Run, folder: Folder, found: Discovery, vendor: Vendor, runne
         shard_units,
         origins,
     )
+
+
+def shard_sizes(rows: int, lanes: int) -> list[int]:
+    """A multiple of the lanes, of equal sizes, so that every lane has the same load."""
+    count = lanes * math.ceil(rows / (lanes * SHARD_ROWS))
+    return [(rows + number) // count for number in reversed(range(count))]
 
 
 def _scope(job: Job) -> str:
@@ -238,7 +247,7 @@ def _drift(run: Run, draft: Draft) -> list[Finding]:
     return findings
 
 
-def _summarised(summary: Summary, plan: Plan, found: Discovery) -> Summary:
+def summarised(summary: Summary, plan: Plan, found: Discovery) -> Summary:
     figures = plan.model_dump(
         include={"coverage", "past", "discovered", "eligible", "planned", "left_sitemap"}
     )
@@ -251,11 +260,14 @@ def _summarised(summary: Summary, plan: Plan, found: Discovery) -> Summary:
     return summary.model_copy(update=figures | stated)
 
 
-def _write(files: RunFiles, draft: Draft) -> None:
-    rows = iter(draft.selection)
-    for number, size in enumerate(draft.plan.shards):
+def write_shards(files: RunFiles, sizes: list[int], rows: Iterator[Planned]) -> None:
+    for number, size in enumerate(sizes):
         with files.folder.row_writer(shard_name(number), PLANNED) as shard:
             for row in itertools.islice(rows, size):
                 shard.add(row)
+
+
+def _write(files: RunFiles, draft: Draft) -> None:
+    write_shards(files, draft.plan.shards, iter(draft.selection))
     files.folder.write_table(LEFT_FILE, pa.concat_tables(draft.selection.moves).combine_chunks())
     draft.plan.save(files)

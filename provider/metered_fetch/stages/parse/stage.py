@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import uuid
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timezone
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from metered_fetch.errors import MeteredFetchError
 from metered_fetch.job.model import RECORD_COLUMNS, TAKEN_NAMES, Job
+from metered_fetch.job.step_checks import kept_columns
 from metered_fetch.parsing.columns import arrow_fields, field_columns
 from metered_fetch.parsing.reader import PageReader
 from metered_fetch.policy.checks import Miss, check_page, landing, lost_date
@@ -27,8 +28,10 @@ from metered_fetch.runs.replays import current_round
 from metered_fetch.runs.results import parse_settings
 from metered_fetch.runs.run import Run
 from metered_fetch.runs.session_config import check_job
+from metered_fetch.stages.parse.steps import StepResults
+from metered_fetch.steps.stored import stored_steps
 from metered_fetch.store.files.attempts import Attempt, PageStore, among
-from metered_fetch.store.files.documents import Discovery, Parsed, Plan
+from metered_fetch.store.files.documents import Discovery, Parsed, Plan, StepCount
 from metered_fetch.store.files.folder import RowWriter
 from metered_fetch.store.files.tables import RESULT, Result, lane_shards, read_planned
 from metered_fetch.traffic.runner import Runner
@@ -44,15 +47,15 @@ _FIXED_TYPES = {
 }
 
 
-def record_schema(job: Job, carried: list[str]) -> pa.Schema:
+def record_schema(job: Job, found: Discovery) -> pa.Schema:
     fields = field_columns(job)
     columns = {name: _FIXED_TYPES.get(name, pa.string()) for name in RECORD_COLUMNS}
-    for name in carried:
+    for name in found.carried:
         # Warehouses fold case, so `Status` would clash with `status`.
         while name.lower() in {each.lower() for each in (*columns, *fields, *TAKEN_NAMES)}:
             name = f"file_{name}"
         columns[name] = pa.string()
-    return pa.schema([*columns.items(), *arrow_fields(job)])
+    return pa.schema([*columns.items(), *arrow_fields(job, found.step_files)])
 
 
 def parse(run: Run, lane: int, runner: Runner) -> int:
@@ -66,11 +69,12 @@ def parse(run: Run, lane: int, runner: Runner) -> int:
     )  # fmt: skip
     found = Discovery.require(run.files)
     with (
-        folder.row_writer(parsed.records, record_schema(run.job, found.carried)) as records,
+        folder.row_writer(parsed.records, record_schema(run.job, found)) as records,
         folder.row_writer(parsed.results, RESULT) as results,
     ):
         parser = _LaneParser(run, lane, found, records)
-        for result in parser.results():
+        parsed.last_step = count = StepCount(name=found.steps[-1].name) if found.steps else None
+        for result in parser.step_results(count, runner) if count else parser.results():
             results.add(result)
             runner.check_stop()
             if not results.count % 256:
@@ -93,7 +97,8 @@ class _LaneParser:
             PageStore(run.files.log),
         )
         self._scope = Scope(found.named_hosts, run.job.extract.allow_hosts)
-        self._fields, self._no_carried = list(field_columns(run.job)), [None] * len(found.carried)
+        self._fields, self._found = list(field_columns(run.job)), found
+        self._no_carried = [None] * len([*found.carried, *kept_columns(run.job, found.step_files)])
         self._shards = lane_shards(len(self._plan.shards), lane, run.job.fetch.workers)
         spans = self._plan.positions(lane, run.job.fetch.workers)
         self.total = sum(map(len, spans))
@@ -128,6 +133,11 @@ class _LaneParser:
                 result = min(result, self._read(earlier, *known), key=lambda each: each.check is not None)
             yield result
 
+    def step_results(self, count: StepCount, runner: Runner) -> Iterator[Result]:
+        with stored_steps(self._run, self._found, runner) as stored:
+            results = StepResults(self._run.job, stored, self._read_page, count)
+            yield from results.of(read_planned(self._run.files, self._shards))
+
     def _rejected_pages(self) -> dict[int, Attempt]:
         """Return the first page of each URL that failed `expect` as it then was, in a run with replays."""
         if not current_round(self._run.files):
@@ -155,11 +165,19 @@ class _LaneParser:
         return {row.position: row for row in sorted(errors, key=lambda row: row.at)}
 
     def _read(self, row: Attempt, lastmod: float | None, carried: list[str] | None) -> Result:
-        page, key = self._page(row), self._run.job.host_key(host_of(row.url))
+        return self._read_page(row, self._page(row), lastmod, [carried or self._no_carried])
+
+    def _read_page(
+        self, row: Attempt, page: Envelope, lastmod: float | None, carried: Sequence[Sequence[object]]
+    ) -> Result:
+        """Write the page's records once for each set of carried values."""
+        key = self._run.job.host_key(host_of(row.url))
         options, expect = self._plan.options.get(key or "", self._plan.options[""]), self._rules[key].expect
         miss = check_page(page, expect, region=options.region, owns=self._scope.owns, passed=row.body_rules)
         if miss is None and self._day and expect.final_url is None:
-            miss = lost_date(with_params(row.url, options.params), row.final_url, self._day)
+            miss = lost_date(
+                with_params(page.url.partition("#")[0], options.params), row.final_url, self._day
+            )
         if miss:
             return self._result(
                 row, miss._replace(actual=f"{miss.actual} ({row.detail})") if row.detail else miss
@@ -175,11 +193,13 @@ class _LaneParser:
         fixed = (
             row.url, row.final_url, row.status, row.content_type, row.bytes, row.region_used,
             None if lastmod is None else round(lastmod * 1e6), self._run.logical_date, fetched_at,
-            fetched_at >= self._plan.next_due, self._plan.coverage, row.attempt_id, *(carried or self._no_carried),
+            fetched_at >= self._plan.next_due, self._plan.coverage, row.attempt_id,
         )  # fmt: skip
         values = [[record.get(name) for name in self._fields] for record in reading.rows]
-        for record in values:
-            self._records.add((*fixed, *record))
+        for each in carried:
+            start = (*fixed, *each)
+            for record in values:
+                self._records.add((*start, *record))
         body_hash = fingerprint(page.body)
         return self._result(
             row,
@@ -192,7 +212,7 @@ class _LaneParser:
                 for name in self._fields
                 if any(record.get(name) not in (None, []) for record in reading.rows)
             ],
-            records=len(values),
+            records=len(values) * len(carried),
             fetched_at=fetched_at.timestamp(),
             validator=row.validator,
             not_modified=row.not_modified,

@@ -8,17 +8,16 @@ import pyarrow.compute as pc
 from metered_fetch.errors import MeteredFetchError
 from metered_fetch.policy.reasons import Check, Remedy
 from metered_fetch.runs.history import History
+from metered_fetch.runs.keyed_rows import KeyedRows, rejected_urls
 from metered_fetch.runs.results import parsed_lanes
 from metered_fetch.runs.run import Run
 from metered_fetch.stages.verify.other_dates import copy_of_another_date
 from metered_fetch.stages.verify.stage import refusal, verify
-from metered_fetch.store.files.documents import Parsed, Plan, Published, Summary
+from metered_fetch.store.files.documents import Plan, Published, Summary
 from metered_fetch.store.files.layout import FORMAT_VERSION, RECORDS, RunFiles
 from metered_fetch.store.files.tables import (
-    DEAD_LETTERS_FILE,
     SHOWN_FILE,
     VERIFIED_FILE,
-    Result,
 )
 
 
@@ -34,26 +33,31 @@ def publish(run: Run, summary: Summary) -> None:
     # The runs of a backfill are verified side by side, so only now is the other one sure to be seen.
     if not run.accepts(Check.DATE_IGNORED) and (finding := copy_of_another_date(run, plan)):
         raise refusal(run, [finding], [Remedy.ACCEPT])
-    _write_records(run.files, summary.verified)
+    _write_records(run.files, summary, run.job.key)
     _keep_verified(run.files)
     Published(**dict(summary), is_baseline=plan.is_baseline, scope=plan.scope).save(run.files)
     History(run.job_files, run.job).add(run, plan, summary)
 
 
-def _write_records(files: RunFiles, parsed: list[Parsed]) -> None:
-    folder = files.folder
+def _write_records(files: RunFiles, summary: Summary, key: list[str]) -> None:
+    folder, parsed = files.folder, summary.verified
     schema = folder.parquet(parsed[0].records).schema_arrow.with_metadata(
         {"metered_fetch.format_version": str(FORMAT_VERSION)}
     )
-    # Pages that only the whole run could show to be bad still have their records in the lanes' files.
-    letters = folder.row_table(DEAD_LETTERS_FILE, Result, ["url", "body_hash"])
-    rejected = letters.filter(pc.field("body_hash").is_valid())["url"].combine_chunks()
+    rejected, start = rejected_urls(folder), 0
+    by_key = KeyedRows(folder, [lane.records for lane in parsed], key, rejected).kept if key else None
     # The draft stays out of records/, where a reader's glob could find it.
     with files.job.records(files.stamp).row_writer(RECORDS, schema, drafts=folder) as writer:
         for lane in parsed:
             for batch in folder.batches(lane.records):
-                kept = batch.filter(pc.invert(pc.is_in(batch["url"], rejected)))
-                writer.add_batch(pa.RecordBatch.from_arrays(kept.columns, schema=schema))
+                wanted = (
+                    by_key.slice(start, len(batch)) if by_key else pc.invert(pc.is_in(batch["url"], rejected))
+                )
+                columns, start = batch.filter(wanted).columns, start + len(batch)
+                # Whether the last step's lists were whole is known only once every lane has been parsed.
+                if parsed[0].last_step:
+                    columns[schema.get_field_index("coverage")] = pa.repeat(summary.coverage, len(columns[0]))
+                writer.add_batch(pa.RecordBatch.from_arrays(columns, schema=schema))
 
 
 def _keep_verified(files: RunFiles) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -18,6 +20,8 @@ from metered_fetch.runs.run import Run
 from metered_fetch.stages.verify.drift import Comparison
 from metered_fetch.stages.verify.other_dates import copy_of_another_date
 from metered_fetch.stages.verify.shortfalls import Count
+from metered_fetch.stages.verify.steps import account_for_key, account_for_steps
+from metered_fetch.steps.tally import earlier_failures
 from metered_fetch.store.files.documents import Discovery, Parsed, Plan, Summary
 from metered_fetch.store.files.folder import Folder
 from metered_fetch.store.files.tables import DEAD_LETTERS_FILE, KNOWN, RESULT, VERIFIED_FILE
@@ -42,21 +46,25 @@ def verify(run: Run) -> Summary:
             for batch in _shown(run, plan, pages).to_batches():
                 writer.add_batch(batch)
     summary.good, summary.records, summary.unpublished = count.good, count.records, dict(count.unpublished)
-    _describe_failures(folder, results, parsed, summary)
+    found = Discovery.require(run.files)
+    _describe_failures(folder, results, parsed, found, summary)
     summary.profile = comparison.profile()
     summary.site = comparison.site(folder.row_batches(VERIFIED_FILE, Known), summary.profile)
-    summary.notes = [*Discovery.require(run.files).notes, *plan.notes, *comparison.notes()]
-    drift = comparison.drift(summary.profile, summary.site)
+    summary.notes = [*found.notes, *plan.notes, *comparison.notes()]
+    account_for_key(run, parsed, summary)
+    drift = account_for_steps(run, plan, found, parsed, summary)
+    drift += comparison.drift(summary.profile, summary.site)
     drift += filter(None, [copy_of_another_date(run, plan)])
     overruled = [finding for finding in drift if overrules(run, finding.check)]
     summary.accepted = [*plan.accepted, *results.accepted, *overruled]
     drift = [finding for finding in drift if finding not in overruled]
     shortfalls = count.shortfalls()
-    summary.failed_checks = [*shortfalls, *(summary.page_failures if shortfalls else ()), *drift]
+    lacks_pages = bool(shortfalls) or any(finding.check == Check.WHOLE_LISTS for finding in drift)
+    summary.failed_checks = [*shortfalls, *(summary.page_failures if lacks_pages else ()), *drift]
     summary.verified = [] if summary.failed_checks else parsed
     summary.save(run.files)
     if summary.failed_checks:
-        remedies = [Remedy.REPLAY] * bool(shortfalls) + [Remedy.CORRECT_JOB]
+        remedies = [Remedy.REPLAY] * lacks_pages + [Remedy.CORRECT_JOB]
         remedies += [Remedy.ACCEPT] * bool(drift or (shortfalls and results.can_be_accepted))
         raise refusal(run, summary.failed_checks, remedies)
     return summary
@@ -91,12 +99,15 @@ def _shown(run: Run, plan: Plan, pages: pa.Table) -> pa.Table:
     return project(pages, {name: columns[name] for name in KNOWN.names}).cast(KNOWN)
 
 
-def _describe_failures(folder: Folder, results: Results, parsed: list[Parsed], summary: Summary) -> None:
+def _describe_failures(
+    folder: Folder, results: Results, parsed: list[Parsed], found: Discovery, summary: Summary
+) -> None:
     failures, problems = Findings(), Findings()
     with folder.row_writer(DEAD_LETTERS_FILE, RESULT) as writer:
-        for result in results.dead_letters():
+        for result in itertools.chain(earlier_failures(folder), results.dead_letters()):
             writer.add(result)
             failures.add(result.url, Miss(str(result.check), str(result.expected), str(result.actual)))
+    problems.merge(found.step_problems)
     for lane in parsed:
         problems.merge(lane.problems)
     summary.dead_letters, summary.page_failures, summary.field_problems = (

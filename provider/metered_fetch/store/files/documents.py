@@ -59,6 +59,26 @@ class Opening(Document):
     """Otherwise a hand-written DAG's run is filed under the start of its data interval."""
 
 
+class StepCount(BaseModel):
+    """How the requests of one step, or of a crawl, ended. A list of many pages is one request."""
+
+    name: str
+    requests: int = 0
+    done: int = 0
+    pages: int = 0
+    rows: int = 0
+    failed: int = 0
+    gone: int = 0
+    cut: int = 0
+    """Lists that go on beyond a bound that the job states."""
+    left_out: dict[str, int] = {}
+    examples: dict[str, str] = {}
+
+    def leave_out(self, reason: str, example: str) -> None:
+        self.left_out[str(reason)] = self.left_out.get(reason, 0) + 1
+        self.examples.setdefault(str(reason), example)
+
+
 class Discovery(Document):
     name, made_by = "discovery", "discover"
 
@@ -82,6 +102,16 @@ class Discovery(Document):
     units: int = 0
     requests: int = 0
     latency: float | None = None
+    steps: list[StepCount] = []
+    """Empty unless the pages come by steps or a crawl."""
+    steps_settings: str = ""
+    step_files: dict[int, list[str]] = {}
+    """The headers of each `for_each.file`, by the step's index."""
+    step_problems: list[Finding] = []
+    since_round: int = 0
+    """The first discovery whose replies to steps this one takes over."""
+    replay: int = 0
+    """The last replay for which the steps were walked again."""
 
 
 class RequestOptions(BaseModel):
@@ -130,6 +160,8 @@ class Plan(Document):
     """Planned pages that are read from earlier runs, and not fetched."""
     notes: list[str] = []
     accepted: list[Finding] = []
+    replay: int = 0
+    """The last replay whose new pages it has taken in."""
 
     def positions(self, lane: int, lanes: int) -> list[range]:
         """Return the positions in each of a lane's shards."""
@@ -173,6 +205,7 @@ class Parsed(Document):
     records: str
     results: str
     problems: list[Finding] = []
+    last_step: StepCount | None = None
 
 
 class Summary(Document):

@@ -1,0 +1,278 @@
+"""A reply as one page of a list: its rows, the way on, and the signs that it is no such page."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+from selectolax.lexbor import LexborNode
+
+from metered_fetch.job.fields import FieldSpec, Items, Selector
+from metered_fetch.job.steps import Paginate
+from metered_fetch.parsing.field import MAX_RAW, FieldReader, Problem
+from metered_fetch.parsing.page import Item, Page, is_element, markup_of
+from metered_fetch.parsing.records import RecordReader
+from metered_fetch.parsing.refusals import BadValue, Unreadable
+from metered_fetch.parsing.selection import ItemFinder
+from metered_fetch.parsing.worker import GaveUp, Worker
+from metered_fetch.policy.checks import Miss
+from metered_fetch.policy.envelope import Envelope
+from metered_fetch.policy.keys import fingerprint
+from metered_fetch.policy.paging import Frame, Leaf
+from metered_fetch.policy.reasons import Check
+from metered_fetch.policy.urls import normalise, path_of, with_query_in
+from metered_fetch.sources.entry import locate
+from metered_fetch.sources.listing import target_of
+
+_ERROR_KEYS = frozenset(
+    {"error", "errors", "errorcode", "errormessage", "error_code", "error_message", "exception"}
+)
+_MESSAGE_KEYS = frozenset(
+    {"message", "msg", "detail", "code", "status", "success", "ok", "title", "type", "reason"}
+)
+_NO_CURSOR: tuple[object, ...] = (None, "", 0, [], {}, "false", "null")
+_is_plain_name = re.compile(r"[A-Za-z_][\w-]*", re.ASCII).fullmatch
+
+
+@dataclass(slots=True)
+class ListPage:
+    leaf: Leaf
+    rows: Sequence[Mapping[str, Any]] = ()
+    base: str | None = None
+    """The URL that its relative links start from."""
+    problems: list[Problem] = field(default_factory=list)
+    failure: Miss | None = None
+
+
+class _Failed(Exception):
+    """Its arguments are those of a Miss."""
+
+
+class ListReader:
+    def __init__(
+        self, items: Items | None, fields: Mapping[str, FieldSpec], paginate: Paginate | None
+    ) -> None:
+        self._items = ItemFinder(items) if items else None
+        self._records = RecordReader(fields, items) if fields else None
+        self._paginate = paginate
+        self._total = _reader("total", paginate.total if paginate else None, "integer")
+        self._next = _reader("next", paginate.next if paginate else None, "url")
+        cursor = paginate.cursor if paginate else None
+        self._cursor = _reader(
+            "cursor", cursor, "json" if cursor and cursor.engine == "json" and not cursor.regex else "text"
+        )
+        self._worker: Worker[ListPage] = Worker()
+
+    def read(self, envelope: Envelope, frame: Frame | None) -> ListPage:
+        """`frame` is that of the list's page before."""
+        url = envelope.final_url or envelope.url
+        if not (self._items or self._records or self._paginate):
+            return ListPage(Leaf(url), [{}], url)
+        try:
+            return self._worker.call(self._read, envelope, frame)
+        except GaveUp as error:
+            return ListPage(
+                Leaf(url),
+                failure=Miss(Check.UNREADABLE, "a page that can be read in a few seconds", str(error)),
+            )
+
+    def _read(self, envelope: Envelope, frame: Frame | None) -> ListPage:
+        page = Page(envelope)
+        try:
+            made = ListPage(self._leaf(page, frame), [{}], page.base_url)
+        except _Failed as error:
+            return ListPage(Leaf(envelope.url), failure=Miss(*error.args))
+        if self._records:
+            reading = self._records.read_page(page)
+            made.rows, made.problems = reading.rows, reading.problems
+            made.failure = Miss(*reading.failure) if reading.failure else None
+        return made
+
+    def _leaf(self, page: Page, before: Frame | None) -> Leaf:
+        try:
+            items = self._items.items(page) if self._items else None
+        except Unreadable as error:
+            raise _Failed(Check.ITEMS, error.expected, error.actual) from None
+        except BadValue as error:
+            raise _Failed(Check.ITEMS, "a list of items", str(error)) from None
+        envelope = page.envelope
+        leaf = Leaf(envelope.final_url or envelope.url, None if items is None else len(items))
+        if self._paginate:
+            marked = items if self._total or not items else [items[0], items[len(items) // 2], items[-1]]
+            leaf = leaf._replace(
+                marks=[_mark(item) for item in marked or ()],
+                onward=self._onward(page),
+                total=_value(self._total, page, strict=bool(items)),
+                is_html=page.kind == "html",
+            )
+        if items:
+            return leaf._replace(frame=_frame(page, items[0]) if self._paginate else None)
+        if items is not None:
+            return leaf._replace(doubt=self._doubt(page, before))
+        if page.kind == "json" and _is_an_error(page.data):
+            return leaf._replace(doubt=_opening(page))
+        return leaf._replace(
+            frame=_frame(page, None) if self._paginate else None, doubt=_if_foreign(page, before)
+        )
+
+    def _onward(self, page: Page) -> object:
+        if self._cursor:
+            cursor = _value(self._cursor, page)
+            if cursor is not None and self._cursor.spec.type == "json":
+                cursor = json.loads(cursor, parse_float=Decimal)
+            return None if cursor in _NO_CURSOR else cursor
+        if self._next is None:
+            return None
+        spec = self._next.spec
+        if spec.css and page.kind == "html" and not (spec.attr or spec.regex or spec.within):
+            text = next(filter(None, map(target_of, page.css(spec.css))), None)
+            if text and (url := _located(text, page)) is None:
+                raise _Failed("next", "an http or https URL", repr(text[:MAX_RAW]))
+            return url if text else None
+        if (
+            spec.jmespath
+            and not (spec.regex or spec.within)
+            and _value(_as_json(spec.jmespath), page) == "false"
+        ):
+            return None
+        return _value(self._next, page)
+
+    def _doubt(self, page: Page, before: Frame | None) -> str | None:
+        """Judge a reply with no items. Raises if it is surely something other than an empty page."""
+        envelope, finder = page.envelope, self._items
+        assert finder is not None
+        if page.kind == "json":
+            data = page.data
+            if finder.engine != "json" or finder.within:
+                return _opening(page) if _is_an_error(data) else None
+            has_list = finder.find(page)[0] is not None
+            if _is_an_error(data, has_list=has_list):
+                raise _Failed(Check.ITEMS, "a list of items", _opening(page))
+            # Some APIs leave an empty list out, and then say nothing that the earlier pages did not.
+            is_known = not isinstance(data, dict) or before is None or data.keys() <= before.marks
+            return None if has_list or is_known else _opening(page)
+        if page.kind != "html" or before is None:
+            return None
+        if envelope.final_url and path_of(envelope.final_url).rstrip("/") != path_of(
+            envelope.url.partition("#")[0]
+        ).rstrip("/"):
+            raise _Failed(Check.FINAL_URL, "the list's own page", f"a redirect to {envelope.final_url}")
+        if foreign := _if_foreign(page, before):
+            raise _Failed(Check.ITEMS, "the list's own page", foreign)
+        return None if before.holder and page.css(before.holder) else "a page with no items"
+
+
+class LinkReader:
+    """Finds the links that a crawl may follow."""
+
+    def __init__(self) -> None:
+        self._worker: Worker[list[str]] = Worker()
+
+    def read(self, envelope: Envelope) -> list[str] | Miss:
+        if not re.search("html|^$", envelope.content_type or ""):
+            return []
+        try:
+            return self._worker.call(_links_in, envelope)
+        except GaveUp as error:
+            return Miss(Check.UNREADABLE, "a page that can be read in a few seconds", str(error))
+
+
+def _links_in(envelope: Envelope) -> list[str]:
+    page = Page(envelope)
+    if page.kind != "html":
+        return []
+    nodes = page.css("a[href], area[href], link[rel~=next][href]")
+    texts = dict.fromkeys((node.attrs.get("href") or "").partition("#")[0] for node in nodes)
+    return [url for text in texts if text and (url := _located(text, page))]
+
+
+def _located(link: str, page: Page) -> str | None:
+    return locate(link if link.isascii() else with_query_in(link, page.envelope.charset), page.base_url)
+
+
+def _reader(name: str, selector: Selector | None, kind: str) -> FieldReader | None:
+    return FieldReader(name, selector.as_field(type=kind)) if selector else None
+
+
+@lru_cache(maxsize=64)
+def _as_json(expression: str) -> FieldReader:
+    return FieldReader("next", FieldSpec(json=expression, type="json"))
+
+
+def _value(reader: FieldReader | None, page: Page, *, strict: bool = True) -> Any:
+    """What is there and cannot be read must not pass for the end of the list."""
+    if reader is None:
+        return None
+    try:
+        found = reader.read(page)
+    except Unreadable as error:
+        raise _Failed(reader.name, error.expected, error.actual) from None
+    if found.value is None and found.problems and strict:
+        raise _Failed(
+            reader.name, "a value that can be read", f"{found.problems[0].raw!r} {found.problems[0].why}"
+        )
+    return found.value
+
+
+def _mark(item: Item) -> int:
+    """Go by what an element says and where it leads, as the rest of its markup may hold nonces."""
+    element = item.element
+    if isinstance(element, LexborNode):
+        nodes = (element, *element.css("[href], [src]"))
+        text = repr((element.text(), [each.attrs.get("href") or each.attrs.get("src") for each in nodes]))
+        text = text if element.text().strip() or nodes[1:] else markup_of(element)
+    else:
+        text = repr(list(element.itertext())) + markup_of(element) if is_element(element) else repr(element)
+    return fingerprint(text.encode(errors="replace"))
+
+
+def _frame(page: Page, first: Item | None) -> Frame | None:
+    if page.kind == "json":
+        return Frame(None, frozenset(page.data if isinstance(page.data, dict) else ()))
+    if page.kind != "html":
+        return None
+    holder = first.element.parent if first and isinstance(first.element, LexborNode) else None
+    if holder is None or holder.tag in ("body", "html"):
+        return Frame(None, _styles(page))
+    classes = filter(_is_plain_name, (holder.attrs.get("class") or "").split()[:1])
+    name = holder.attrs.get("id") or ""
+    selector = f"#{name}" if _is_plain_name(name) else ".".join([holder.tag or "", *classes])
+    is_any_box = selector in ("div", "main", "section") or not _is_plain_name(holder.tag or "")
+    return Frame(None if is_any_box else selector, _styles(page))
+
+
+def _styles(page: Page) -> frozenset[str]:
+    links = (
+        normalise(node.attrs.get("href") or "", page.base_url) for node in page.css("link[rel~=stylesheet]")
+    )
+    # The folder, as the name of a bundle changes with each release.
+    return frozenset(link.partition("?")[0].rpartition("/")[0] for link in links if link)
+
+
+def _if_foreign(page: Page, before: Frame | None) -> str | None:
+    if page.kind == "html" and before and before.marks and before.marks.isdisjoint(_styles(page)):
+        return "a page with none of the site's stylesheets"
+    return None
+
+
+def _is_an_error(data: object, *, has_list: bool = False) -> bool:
+    if not isinstance(data, dict):
+        return False
+    stated = {str(key).lower(): value for key, value in data.items()}
+    if any(stated.get(key) not in (None, "", "0", 0, [], {}) for key in _ERROR_KEYS):
+        return True
+    has_failed = (
+        stated.get("success") is False or stated.get("ok") is False or stated.get("status") == "error"
+    )
+    return has_failed or (
+        not has_list and bool(stated.keys() & {"message", "msg", "detail"}) and stated.keys() <= _MESSAGE_KEYS
+    )
+
+
+def _opening(page: Page) -> str:
+    return repr(page.text.strip()[:80])

@@ -1,0 +1,73 @@
+"""What a run's steps and its key add to its account."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from metered_fetch.job.model import Job
+from metered_fetch.policy.checks import tolerated_gone
+from metered_fetch.policy.findings import Finding
+from metered_fetch.policy.paging import tolerated_lists
+from metered_fetch.policy.reasons import Check
+from metered_fetch.runs.keyed_rows import KeyedRows, rejected_urls
+from metered_fetch.runs.run import Run
+from metered_fetch.steps.tally import earlier_failures
+from metered_fetch.store.files.documents import Discovery, Parsed, Plan, StepCount, Summary
+
+
+def account_for_steps(
+    run: Run, plan: Plan, found: Discovery, parsed: list[Parsed], summary: Summary
+) -> list[Finding]:
+    """Add the requests that never reached the plan, and return what is wrong with the steps' lists."""
+    if not found.steps:
+        return []
+    job, failures = run.job, Counter(str(letter.check) for letter in earlier_failures(run.files.folder))
+    unplanned = sum((Counter(count.left_out) for count in found.steps), failures)
+    summary.discovered, summary.coverage = plan.discovered + unplanned.total(), plan.coverage
+    summary.unpublished = dict(unplanned + Counter(summary.unpublished))
+    if job.discover.crawl or not job.discover.steps:
+        return []
+    lanes = [lane.last_step for lane in parsed if lane.last_step]
+    totals = {name: sum(getattr(lane, name) for lane in lanes) for name in ("done", "failed", "gone", "cut")}
+    last = StepCount.model_validate({"name": found.steps[-1].name, **totals})
+    findings = [
+        finding for count in found.steps[:-1] for finding in (*_failed(job, count), *_gone(job, count))
+    ]
+    if job.items or job.discover.steps[-1].paginate:
+        findings += _failed(job, last)
+        if (last.failed or last.cut) and plan.coverage != "dated":
+            summary.coverage = "partial"
+        if last.cut:
+            summary.notes.append(
+                f"{last.cut:,} of the {last.done:,} lists of {last.name} go on beyond max_pages."
+            )
+    return findings
+
+
+def account_for_key(run: Run, parsed: list[Parsed], summary: Summary) -> None:
+    if not run.job.key:
+        return
+    folder = run.files.folder
+    rows = KeyedRows(folder, [lane.records for lane in parsed], run.job.key, rejected_urls(folder))
+    summary.records -= rows.repeats
+    if rows.repeats:
+        summary.notes.append(f"{rows.repeats:,} records repeat another's key, and are left out.")
+    if rows.keyless:
+        summary.notes.append(
+            f"{rows.keyless:,} records have no value for their key ({', '.join(run.job.key)})."
+        )
+
+
+def _failed(job: Job, count: StepCount) -> list[Finding]:
+    asked = count.done - count.gone
+    if count.failed <= tolerated_lists(job.expect, asked):
+        return []
+    expected = f"{job.expect.min_success * 100:g}% of the lists of {count.name} to be read whole"
+    return [Finding(Check.WHOLE_LISTS, expected, f"{asked - count.failed:,} of {asked:,}")]
+
+
+def _gone(job: Job, count: StepCount) -> list[Finding]:
+    if count.gone <= tolerated_gone(job.expect, count.done, count.done - count.gone - count.failed):
+        return []
+    expected = f"at most {job.expect.max_gone * 100:g}% of the requests of {count.name} to be gone"
+    return [Finding(Check.WHOLE_LISTS, expected, f"{count.gone:,} of {count.done:,}")]

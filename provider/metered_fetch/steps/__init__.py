@@ -1,0 +1,1 @@
+"""Jobs whose requests lead on to each other: steps, listings and crawls."""

@@ -1,0 +1,179 @@
+"""Gets a step's replies for one row, page after page: from the run's store, or else from the site."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections import Counter
+from collections.abc import Callable, Container, Iterable
+from dataclasses import dataclass, field
+
+from metered_fetch.errors import FetchStopped
+from metered_fetch.parsing.lists import ListPage
+from metered_fetch.policy.checks import Miss
+from metered_fetch.policy.paging import START_OVER, Chain
+from metered_fetch.policy.reasons import Check
+from metered_fetch.policy.urls import origin_of
+from metered_fetch.steps.access import Access, apart_by
+from metered_fetch.steps.lists import ReadyStep
+from metered_fetch.steps.replies import Replies
+from metered_fetch.steps.requests import NoRequest, Turn
+from metered_fetch.steps.rows import Row
+from metered_fetch.steps.walker import Trip, Walker, without_requests
+from metered_fetch.store.files.attempts import NOT_IN_PLAN, Attempt
+from metered_fetch.traffic.outcomes import Settled
+from metered_fetch.traffic.work import SESSION, Work
+
+# How often one request is sent again with a new token.
+RENEWALS = 4
+MISSING = Miss(Check.NOT_STORED, "a stored reply", "none, as the job asked for other pages when it ran")
+
+OnPage = Callable[[Settled, ListPage], None]
+
+
+@dataclass
+class Walked:
+    """One list, or one lone reply, as far as it went."""
+
+    chain: Chain
+    parts: list[str] = field(default_factory=list)
+    """The attempts that brought its replies."""
+    last: Settled | None = None
+    mend_from: float = math.inf
+    """The page from which on it cannot be trusted, if it was stored in an earlier round."""
+
+
+@dataclass
+class Courier:
+    replies: Replies
+    access: Access
+    walker: Walker | None
+    """None to read stored replies only."""
+    is_old: Callable[[Attempt], bool] | None = None
+    """Tells the replies of earlier rounds, of which the bad are fetched again."""
+    dead: Container[str] = ()
+    """The planned requests that a replay is for."""
+    most_pages: float = math.inf
+    _has_got_in: bool = False
+
+    def walk(
+        self, step: ReadyStep, row: Row, url: str, on_page: OnPage, position: int = NOT_IN_PLAN
+    ) -> Trip[Walked]:
+        """`url` is the identity of its first request."""
+        mend_from = math.inf
+        if self.is_old and self.walker:
+            stored = without_requests(self._walk(step, row, url, lambda reply, page: None, position, None))
+            # A fault that only parsing found may be on any page.
+            is_unexplained = (
+                url in self.dead
+                and stored.last
+                and self.is_old(stored.last.attempt)
+                and not stored.chain.miss
+            )
+            mend_from = 1 if is_unexplained else stored.mend_from
+        return (yield from self._walk(step, row, url, on_page, position, mend_from if self.walker else None))
+
+    def stored(self, last: Attempt | None) -> Settled | None:
+        try:
+            return self.replies.settled(last) if last and last.settled else None
+        except FileNotFoundError:
+            return None
+
+    def count_unfetched(self, urls: Iterable[str]) -> tuple[int, Counter[str]]:
+        """Return how many these are, and by origin how many have no good reply yet."""
+        total, unfetched = 0, Counter[str]()
+        for url in urls:
+            last, total = self.replies.last_try(url), total + 1
+            if not (last and last.settled) or (
+                self.is_old and self.is_old(last) and (last.status or 400) >= 400
+            ):
+                unfetched[origin_of(url)] += 1
+        return total, unfetched
+
+    def _walk(
+        self, step: ReadyStep, row: Row, url: str, on_page: OnPage, position: int, mend_from: float | None
+    ) -> Trip[Walked]:
+        """With `mend_from` None, it goes only as far as the stored replies."""
+        walked, turn, was_new = Walked(Chain(step.judge.step.paginate)), step.requests.first, False
+        chain, apart = walked.chain, apart_by(self.access.steps, row)
+        while not chain.is_over and chain.pages < self.most_pages:
+            try:
+                if chain.pages:
+                    turn, position = step.judge.turn_after(chain, step.requests.first), NOT_IN_PLAN
+                    url = step.requests.identity(row, turn, apart)
+                last = self.replies.last_try(url)
+                reply: Settled | Miss | None = self._stored(
+                    last, row, is_spoilt=chain.pages + 1 >= (mend_from or math.inf)
+                )
+                if reply is None:
+                    reply = (
+                        MISSING
+                        if mend_from is None
+                        else (yield from self._fetch(step, row, turn, url, position))
+                    )
+            except NoRequest as error:
+                reply = Miss(Check.REQUEST, "values that make a request", str(error))
+            if isinstance(reply, Miss):
+                chain.hear_failure(reply, None)
+                break
+            if self.is_old:
+                # What follows a page that has been fetched again may not fit it.
+                if was_new and self.is_old(reply.attempt):
+                    walked.mend_from = min(walked.mend_from, chain.pages + 1)
+                was_new = not self.is_old(reply.attempt)
+            walked.parts.append(reply.attempt.attempt_id)
+            walked.last = reply
+            if page := step.judge.hear(chain, reply):
+                on_page(reply, page)
+            self.access.on_reply(step, reply, page, chain)
+        if chain.miss and chain.miss is not MISSING:
+            walked.mend_from = min(
+                walked.mend_from, 1 if chain.miss.check in START_OVER else chain.sound_pages + 1
+            )
+        return walked
+
+    def _stored(self, last: Attempt | None, row: Row, *, is_spoilt: bool) -> Settled | None:
+        if last is None or (is_spoilt and self.is_old and self.is_old(last)):
+            return None
+        return (
+            None if last.status == 401 and self.walker and self.access.can_renew(row) else self.stored(last)
+        )
+
+    def _fetch(self, step: ReadyStep, row: Row, turn: Turn, url: str, position: int) -> Trip[Settled | Miss]:
+        access, refusals = self.access, 0
+        while True:
+            held = yield from access.open(row)
+            if held.miss:
+                return held.miss
+            # Another trip may have got it while this one waited for a token.
+            last = self.replies.last_try(url)
+            if row.visits and (stored := self._stored(last, row, is_spoilt=True)):
+                return stored
+            reply = yield Work(
+                url, position, step.purpose, request=step.requests.request(row, turn, held.values, access.connections),
+                cookies=copy.copy(held.jar) if step.requests.role.sets_apart else held.jar,
+                generation=last.next_generation if last else 0, failed_before=bool(last and last.settled),
+            )  # fmt: skip
+            if reply is None:
+                continue
+            if reply.attempt.status != 401 or not access.can_renew(row):
+                break
+            refusals += 1
+            if refusals > RENEWALS:
+                self._give_up(url)
+                return reply
+            # A refusal that a vendor has replayed was of a token from before a crash.
+            if not reply.attempt.replayed and access.expire(held) and self.walker:
+                jar = held.jar
+                self.walker.recall(lambda work, jar=jar: work.purpose != SESSION and work.cookies is jar)  # type: ignore[misc]
+        self._has_got_in = True
+        if reply.attempt.sets_cookies and reply.work.cookies:
+            access.note_cookies(row, step.index, reply.work.cookies)
+        return reply
+
+    def _give_up(self, url: str) -> None:
+        if not self._has_got_in:
+            raise FetchStopped(
+                f"{url.partition('#')[0]} answers 401 to each new login. Check how the step sends its token, "
+                "then run again; nothing is lost."
+            )

@@ -1,0 +1,194 @@
+"""Follows links level by level. Each level is taken in the same order, so a resumed crawl meets the same pages."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Callable, Iterable
+
+from metered_fetch.errors import DiscoveryError
+from metered_fetch.job.model import Job
+from metered_fetch.job.steps import Crawl
+from metered_fetch.parsing.lists import LinkReader
+from metered_fetch.policy.checks import Miss
+from metered_fetch.policy.paging import Chain
+from metered_fetch.policy.patterns import url_matcher
+from metered_fetch.policy.reasons import Check, LeftOut
+from metered_fetch.policy.request import REDIRECTS
+from metered_fetch.policy.scope import Scope
+from metered_fetch.policy.urls import hostname_of, normalise, param_dropper, path_of
+from metered_fetch.steps.courier import Courier, Walked
+from metered_fetch.steps.lists import check_any
+from metered_fetch.steps.tally import Tally
+from metered_fetch.steps.walker import Trip
+from metered_fetch.store.files.documents import StepCount
+from metered_fetch.store.files.tables import Result
+from metered_fetch.traffic.outcomes import Settled
+from metered_fetch.traffic.redirects import MAX_REDIRECTS
+from metered_fetch.traffic.runner import Observer
+from metered_fetch.traffic.work import STEP, Work
+
+_is_a_file = re.compile(
+    r"\.(?:7z|avi|avif|bmp|bz2|css|dmg|docx?|epub|exe|gif|gz|ico|iso|jpe?g|js|m4[av]|mkv|mov|mp[34]|od[pst]|ogg|pdf|png"
+    r"|pptx?|rar|svg|tar|tgz|tiff?|ttf|wav|web[mp]|woff2?|xlsx?|xz|zip)$",
+    re.IGNORECASE,
+).search
+
+
+class Crawler:
+    def __init__(
+        self,
+        job: Job,
+        spec: Crawl,
+        courier: Courier,
+        scope: Scope,
+        observer: Observer,
+        add: Callable[[str], None],
+    ) -> None:
+        self.count = StepCount(name="the crawl")
+        self.notes: list[str] = []
+        self.on_reply: Callable[[Settled, Miss | None, set[str]], None] = lambda *heard: None
+        """Hears of each reply, and of the links that the level has given so far, for a trial to show."""
+        self.has_hidden_links = False
+        """A page has failed, so what only it links to was not found."""
+        self._spec, self._courier, self._scope, self._observer, self._add = (
+            spec,
+            courier,
+            scope,
+            observer,
+            add,
+        )
+        self._follow = [url_matcher(each) for each in spec.follow]
+        self._include = [url_matcher(each) for each in job.extract.include]
+        self._exclude = [url_matcher(each) for each in job.extract.exclude]
+        self._drop_params = param_dropper(job.extract.drop_params)
+        self._reader = LinkReader()
+        self._seen: set[str] = set()
+        self._pages: set[str] = set()
+        self._linked: set[str] = set()
+        self._moved: dict[str, int] = {}
+
+    def crawl(self, start: Iterable[str], on_failure: Callable[[Result], None]) -> StepCount:
+        """`on_failure` hears of the pages that were wanted only for their links. The others are in the plan."""
+
+        def note(letter: Result) -> None:
+            self.has_hidden_links |= letter.check != Check.GONE
+            if letter.check != Check.GONE and not self._gives_records(letter.url):
+                on_failure(letter)
+
+        began = time.time()
+        self._tally = Tally(self.count, note, lambda attempt: attempt.at < began)
+        self._follow_from(start)
+        return self.count
+
+    def _gives_records(self, url: str) -> bool:
+        is_included = not self._include or any(finds(url) for finds in self._include)
+        return is_included and not any(finds(url) for finds in self._exclude)
+
+    def _follow_from(self, start: Iterable[str]) -> None:
+        spec, depth = self._spec, 0
+        level = dict.fromkeys(start, 0)
+        while level and (spec.max_depth is None or depth <= spec.max_depth):
+            self._seen.update(level)
+            while level and (room := spec.max_pages - len(self._pages)) > 0:
+                self._visit({url: level.pop(url) for url in sorted(level)[:room]})
+                # Where a page has moved to is no further from the start.
+                level |= {url: hops for url, hops in self._moved.items() if url not in self._seen}
+                self._seen.update(self._moved)
+                self._moved = {}
+            if level:
+                self._stop_at_max_pages(len(level) + len(self._linked - self._seen), min(level))
+                return
+            level, self._linked, depth = dict.fromkeys(self._linked - self._seen, 0), set(), depth + 1
+        if level:
+            self._cut(f"max_depth ({spec.max_depth})", len(level), min(level))
+
+    def _stop_at_max_pages(self, left: int, example: str) -> None:
+        if "max_pages" not in self._spec.model_fields_set:
+            raise DiscoveryError(
+                f"The crawl goes on beyond {self._spec.max_pages:,} pages, with {left:,} links left, such as {example}. "
+                "If those never end, as a calendar's do, narrow discover.crawl.follow. Or set discover.crawl.max_pages "
+                "to fetch more, or to accept stopping there."
+            )
+        self._cut(f"max_pages ({self._spec.max_pages:,})", left, example)
+
+    def _cut(self, bound: str, left: int, example: str) -> None:
+        self.count.cut = 1
+        self.notes.append(
+            f"The crawl stopped at {bound}, with {left:,} links not followed, such as {example}."
+        )
+
+    def _visit(self, urls: dict[str, int]) -> None:
+        walker = self._courier.walker
+        assert walker is not None
+        self.count.requests += len(urls)
+        walker.expect(self._courier.count_unfetched(urls)[1], self.count.name)
+        walker.walk(self._trip(url, hops) for url, hops in urls.items())
+
+    def _trip(self, url: str, hops: int) -> Trip[None]:
+        reply, chain = (yield from self._reply(url)), Chain(None)
+        page = reply.envelope
+        if (
+            page
+            and page.status in REDIRECTS
+            and hops < MAX_REDIRECTS
+            and (target := self._target(url, reply))
+        ):
+            if self._scope.owns(hostname_of(target)):
+                self._moved[target] = max(hops + 1, self._moved.get(target, 0))
+            else:
+                self.count.leave_out(LeftOut.OFF_SITE, target)
+        elif (landed := (page and page.final_url) or url) not in self._pages:
+            links = self._miss(reply) or (self._reader.read(page) if page else [])
+            if miss := links if isinstance(links, Miss) else None:
+                chain.hear_failure(miss, None)
+            if not (miss and miss.check == Check.ROBOTS):
+                self._pages.add(url if miss else landed)
+                # A broken link is no page of the site's, and a crawl meets many.
+                if miss and miss.check == Check.GONE:
+                    self.count.leave_out(Check.GONE, url)
+                elif not miss or self._gives_records(url):
+                    self._add(url)
+            if not isinstance(links, Miss):
+                self._seen.add(landed)
+                self._linked.update(filter(self._is_wanted, map(self._drop_params, links)))
+        self.on_reply(reply, chain.miss, self._linked)
+        self._tally.add(url, Walked(chain, [reply.attempt.attempt_id], reply))
+        self._observer.progress("crawl", self.count.done, self.count.requests)
+
+    def _reply(self, url: str) -> Trip[Settled]:
+        courier = self._courier
+        last = courier.replies.last_try(url)
+        stored = courier.stored(last)
+        if stored and not (
+            courier.is_old
+            and courier.is_old(stored.attempt)
+            and (url in courier.dead or self._is_bad(stored))
+        ):
+            return stored
+        # A redirect is taken as a link, or a page that is also linked to directly would be fetched twice.
+        work = Work(url, purpose=STEP, follows_redirects=False, failed_before=stored is not None)
+        work.generation = last.next_generation if last else 0
+        reply = yield work
+        assert reply is not None
+        return reply
+
+    def _target(self, url: str, reply: Settled) -> str | None:
+        location = reply.envelope and (reply.envelope.location or reply.envelope.headers.get("location"))
+        target = normalise(location, url) if location else None
+        return self._drop_params(target) if target and self._drop_params(target) != url else None
+
+    def _is_bad(self, reply: Settled) -> bool:
+        return reply.attempt.status not in REDIRECTS and self._miss(reply) is not None
+
+    def _miss(self, reply: Settled) -> Miss | None:
+        if reply.envelope is None:
+            return Miss(reply.attempt.check or Check.REFUSED, "a page", reply.why)
+        return check_any(reply.envelope, self._scope)
+
+    def _is_wanted(self, url: str) -> bool:
+        if url in self._seen or not self._scope.owns(hostname_of(url)):
+            return False
+        if self._follow:
+            return any(finds(url) for finds in self._follow)
+        return not _is_a_file(path_of(url)) or any(finds(url) for finds in self._include)

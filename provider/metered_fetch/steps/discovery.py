@@ -1,0 +1,157 @@
+"""What steps, listings and crawls give to a discovery: its entries, and an account of what was not read whole."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import datetime, timezone
+
+from metered_fetch.errors import DiscoveryError
+from metered_fetch.job.sections import Listing
+from metered_fetch.job.steps import Crawl
+from metered_fetch.job.templates import carries_date
+from metered_fetch.policy.reasons import Check, LeftOut
+from metered_fetch.policy.scope import Scope
+from metered_fetch.policy.secrets import mask
+from metered_fetch.policy.sources import SEVERAL, Source, source_id
+from metered_fetch.runs.run import Run
+from metered_fetch.sources.entry import Entry, Invalid
+from metered_fetch.steps.courier import Courier
+from metered_fetch.steps.crawl import Crawler
+from metered_fetch.steps.earlier import EarlierSteps, steps_digest
+from metered_fetch.steps.listing import walk_listing
+from metered_fetch.steps.tally import STEP_FAILURES_FILE, earlier_failures
+from metered_fetch.store.files.documents import Discovery, StepCount
+from metered_fetch.store.files.folder import Folder
+from metered_fetch.store.files.tables import RESULT
+from metered_fetch.traffic.runner import Runner
+
+STEPS = source_id("steps")
+"""The source of what the first step asks for. Those of sitemaps come before it, and those of lists after."""
+_FAILURES_NOTED = 3
+_WAYS_OUT = {LeftOut.OFF_SITE: "; see extract.allow_hosts"}
+
+
+@dataclass
+class StepSources:
+    run: Run
+    found: Discovery
+    folder: Folder
+    courier: Courier
+    scope: Scope
+    runner: Runner
+    add: Callable[[Entry | Invalid, bool, int], None]
+    """Takes an entry, whether it carries the date, and its source."""
+
+    def steps(self) -> None:
+        job, found, named = self.run.job, self.found, self._source("steps")
+        named.optional = True
+        with self.folder.row_writer(STEP_FAILURES_FILE, RESULT) as failures:
+            earlier = EarlierSteps(job, self.courier, self.scope, self.runner, self.folder, failures.add)
+            table = earlier.walk()
+        with closing(table):
+            # In a replay, a page stays in the run even if its list no longer has it.
+            if self.run.is_frozen:
+                table.load(self.folder)
+            table.save(self.folder)
+            for url, rows in table.groups():
+                lastmods = [row.lastmod for row in rows if row.lastmod is not None]
+                lastmod = (
+                    datetime.fromtimestamp(max(lastmods), timezone.utc)
+                    if len(lastmods) == len(rows)
+                    else None
+                )
+                sources = {named.id if row.source is None else row.source for row in rows}
+                self.add(
+                    Entry(url, lastmod),
+                    any(row.dated for row in rows),
+                    SEVERAL if len(sources) > 1 else sources.pop(),
+                )
+        found.steps, found.steps_settings = earlier.counts, steps_digest(job)
+        found.step_problems = earlier.problems.sorted()
+        found.notes += [note for count in earlier.counts for note in _notes(count)]
+        found.sources += earlier.sources(found.sources)
+        self._note_failures()
+
+    def crawl(self, spec: Crawl, start: list[str], *, only_start: bool) -> None:
+        source, dated = self._source("crawl"), any(map(carries_date, spec.start))
+        if only_start:
+            for url in start:
+                self._add(Entry(url), dated, source)
+            return
+        crawler = Crawler(
+            self.run.job,
+            spec,
+            self.courier,
+            self.scope,
+            self.runner.observer,
+            lambda url: self._add(Entry(url), dated, source),
+        )
+        with self.folder.row_writer(STEP_FAILURES_FILE, RESULT) as failures:
+            count = crawler.crawl(start, failures.add)
+        self.found.steps = [count]
+        self.found.notes += [*crawler.notes, *_notes(count)]
+        source.gap = "unread" if count.cut or crawler.has_hidden_links else None
+        self._note_failures()
+
+    def listing(self, spec: Listing, first: str) -> None:
+        source, dated = self._source(f"{spec.url} {spec.links}"), carries_date(spec.url)
+        source.optional = dated
+        walked = walk_listing(
+            self.run, spec, first, self.courier, self.scope, lambda link: self._add(link, dated, source)
+        )
+        chain, notes = walked.chain, self.found.notes
+        url, miss = walked.last.attempt.url if walked.last else first, chain.miss
+        if chain.is_cut:
+            source.gap = "unread"
+            notes.append(f"The listing goes on at {chain.onward}, beyond max_pages ({chain.pages}).")
+        elif miss is None:
+            if spec.next and chain.pages == 1 and not chain.has_led_on:
+                notes.append(
+                    f"discover.listing.next ({spec.next}) matches nothing on {first}, so only that page was read."
+                )
+        elif miss.check == Check.LOOP:
+            source.gap = "doubtful"
+            notes.append(f"The listing was left at {url}, as {miss.actual}.")
+        elif miss.check == Check.MAX_PAGES:
+            raise DiscoveryError(
+                f"The listing goes on beyond {chain.pages} pages, at {chain.onward}. Set discover.listing.max_pages "
+                "to read more, or to accept stopping there."
+            )
+        elif chain.pages > len(walked.parts):
+            source.gap = "unread"
+            self.found.skipped[str(chain.onward)] = (
+                f"it is not on the job's sites{_WAYS_OUT[LeftOut.OFF_SITE]}"
+            )
+        else:
+            raise DiscoveryError(
+                f"The listing page {url} cannot be used: expected {miss.expected}, got {miss.actual}"
+            )
+        if not (chain.sound_pages or dated):
+            raise DiscoveryError(f"discover.listing.links ({spec.links}) matches no link on {first}.")
+
+    def _note_failures(self) -> None:
+        for letter in itertools.islice(earlier_failures(self.folder), _FAILURES_NOTED):
+            self.found.notes.append(
+                f"{letter.url} failed {letter.check}: expected {letter.expected}, got {letter.actual}."
+            )
+
+    def _add(self, entry: Entry | Invalid, dated: bool, source: Source) -> None:
+        source.listed += isinstance(entry, Entry)
+        self.add(entry, dated, source.id)
+
+    def _source(self, name: str) -> Source:
+        self.found.sources.append(source := Source(source_id(mask(name))))
+        return source
+
+
+def _notes(count: StepCount) -> list[str]:
+    notes = [
+        f"{number:,} left out of {count.name} as {reason}, such as {count.examples[reason]}{_WAYS_OUT.get(reason, '')}."  # type: ignore[call-overload]
+        for reason, number in count.left_out.items()
+    ]
+    if count.cut and count.name.startswith("step"):
+        notes.append(f"{count.cut:,} of the {count.requests:,} lists of {count.name} go on beyond max_pages.")
+    return notes

@@ -1,0 +1,209 @@
+"""Walks the steps before the last, whose rows become the requests that a run plans."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import date, datetime, timezone
+
+from metered_fetch.errors import DiscoveryError
+from metered_fetch.job.model import Job
+from metered_fetch.parsing.lists import ListPage
+from metered_fetch.policy.checks import Miss
+from metered_fetch.policy.findings import Findings
+from metered_fetch.policy.reasons import Check, LeftOut
+from metered_fetch.policy.scope import Scope
+from metered_fetch.policy.sources import Source, source_id
+from metered_fetch.policy.urls import hostname_of
+from metered_fetch.runs.run import digest
+from metered_fetch.steps.access import apart_by
+from metered_fetch.steps.courier import Courier
+from metered_fetch.steps.lists import ReadyStep
+from metered_fetch.steps.requests import NoRequest
+from metered_fetch.steps.rows import Row, RowTable
+from metered_fetch.steps.tally import Tally
+from metered_fetch.steps.values import combinations
+from metered_fetch.steps.walker import Trip, without_requests
+from metered_fetch.store.files.documents import StepCount
+from metered_fetch.store.files.folder import Folder
+from metered_fetch.store.files.tables import Found, Result
+from metered_fetch.traffic.outcomes import Settled
+from metered_fetch.traffic.runner import Runner
+
+# How many rows of a step are worth holding to try a few of them.
+_SAMPLED_ROWS = 20_000
+_MOST_SOURCES = 2000
+
+
+def steps_digest(job: Job) -> str:
+    """Return a digest of what the rows are made by."""
+    return digest([step.model_dump(mode="json", exclude_defaults=True) for step in job.discover.steps])
+
+
+def sitemap_entries_name(index: int) -> str:
+    return f"step-{index + 1}.parquet"
+
+
+@dataclass
+class EarlierSteps:
+    job: Job
+    courier: Courier
+    scope: Scope
+    runner: Runner
+    folder: Folder
+    """Holds the steps' files, and what their sitemaps list."""
+    on_failure: Callable[[Result], None] = lambda letter: None
+    sample: int | None = None
+    """Make only so many requests of each step."""
+    problems: Findings = field(default_factory=Findings)
+
+    def __post_init__(self) -> None:
+        self._steps = self.courier.access.steps
+        self._tables = [RowTable(self.job) for _ in self._steps]
+        self._sources: dict[int, Source] = {}
+        self._pooled: set[int] = set()
+        self._began = time.time()
+        self._choices: dict[int, list[dict[str, object]]] = {}
+        self.counts = [StepCount(name=f"step {step.index + 1}") for step in self._steps]
+
+    def walk(self) -> RowTable:
+        """Return the rows of the last step, by request. The caller closes the table."""
+        self._hand_on(0, Row({}))
+        for step, table in zip(self._steps[:-1], self._tables, strict=False):
+            if step.requests.step.reads_sitemaps:
+                self._read_sitemaps(step, [row for _, rows in table.groups() for row in rows])
+            elif table.count:
+                self._make_requests(step, table)
+            table.close()
+        return self._tables[-1]
+
+    def _hand_on(self, index: int, row: Row) -> None:
+        """Give a row to a step, once for each of that step's own values."""
+        step, table, count = self._steps[index], self._tables[index], self.counts[index]
+        spec, is_last = step.requests.step, index == len(self._steps) - 1
+        for values in self._values_of(step):
+            if self.sample and table.count >= _SAMPLED_ROWS:
+                return
+            own = Row({**row.values, **values}, row.base, row.dated or step.requests.is_dated, *row[3:])
+            try:
+                url = (
+                    step.requests.identity(own, step.requests.first, apart_by(self._steps, own))
+                    if spec.url
+                    else ""
+                )
+            except NoRequest as error:
+                count.leave_out(LeftOut.INVALID, str(error))
+                continue
+            if url and not is_last and not self.scope.owns(hostname_of(url)):
+                count.leave_out(LeftOut.OFF_SITE, url)
+            elif spec.opens_session and not is_last:
+                self._hand_on(index + 1, own.after_visit(index))
+            else:
+                table.add(url, own)
+                self._mind_the_size(table, count)
+
+    def _values_of(self, step: ReadyStep) -> Iterable[dict[str, object]]:
+        """A file is read once for all rows, unless it is too long to hold."""
+        if (choices := self._choices.get(step.index)) is not None:
+            return choices
+        values = combinations(step.requests.step, step.index, self.folder)
+        first = list(itertools.islice(values, 10_000))
+        if len(first) < 10_000:
+            self._choices[step.index] = first
+        return itertools.chain(first, values)
+
+    def _mind_the_size(self, table: RowTable, count: StepCount) -> None:
+        if table.count > (limit := self.job.discover.max_urls):
+            raise DiscoveryError(
+                f"There are over {limit:,} rows for {count.name}. Narrow it, or raise discover.max_urls."
+            )
+        if not table.count % 4096:
+            self.runner.check_stop()
+
+    def _read_sitemaps(self, step: ReadyStep, rows: list[Row]) -> None:
+        name = sitemap_entries_name(step.index)
+        for entry in self.folder.rows(name, Found) if self.folder.exists(name) else ():
+            self.counts[step.index].rows += 1
+            lastmod = None if entry.lastmod is None else datetime.fromtimestamp(entry.lastmod, timezone.utc)
+            for row in rows:
+                values = {**row.values, "url": entry.url, "lastmod": lastmod}
+                self._hand_on(
+                    step.index + 1,
+                    Row(values, entry.url, entry.dated, entry.lastmod, row.visits, entry.source),
+                )
+
+    def _make_requests(self, step: ReadyStep, table: RowTable) -> None:
+        count, walker = self.counts[step.index], self.courier.walker
+        tally = Tally(count, self.on_failure, lambda attempt: attempt.at < self._began)
+        urls = itertools.islice(
+            (url for url, _ in table.groups()) if self.sample else table.urls(), self.sample
+        )
+        count.requests, unfetched = self.courier.count_unfetched(urls)
+        trips = (
+            self._trip(step, url, rows, tally) for url, rows in itertools.islice(table.groups(), self.sample)
+        )
+        if walker is None:
+            for trip in trips:
+                without_requests(trip)
+        else:
+            walker.expect(unfetched, count.name)
+            walker.walk(trips)
+
+    def _trip(self, step: ReadyStep, url: str, rows: list[Row], tally: Tally) -> Trip[None]:
+        has_cookies, source = False, self._source(tally.count, url, rows)
+
+        def take(reply: Settled, page: ListPage) -> None:
+            nonlocal rows, has_cookies
+            if reply.attempt.sets_cookies and not has_cookies:
+                rows, has_cookies = [row.after_visit(step.index) for row in rows], True
+            for problem in page.problems:
+                expected = f"a value that can be read ({problem.why})"
+                self.problems.add(reply.attempt.url, Miss(problem.field, expected, repr(problem.raw)))
+            tally.count.rows += len(page.rows)
+            source.listed += len(page.rows)
+            for made in self._rows_from(rows, page, source.id):
+                self._hand_on(step.index + 1, made)
+
+        walked = yield from self.courier.walk(step, rows[0], url, take)
+        miss = walked.chain.miss
+        if walked.chain.is_cut or (miss and miss.check not in (Check.GONE, Check.ROBOTS)):
+            source.gap = "unread"
+        elif miss and miss.check == Check.GONE:
+            source.gap = source.gap or "doubtful"
+        tally.add(url, walked)
+        self.runner.observer.progress(tally.count.name, tally.count.done, tally.count.requests)
+
+    def _source(self, count: StepCount, url: str, rows: list[Row]) -> Source:
+        """Each list is a source of its own, unless the step has too many to remember."""
+        if count.requests <= _MOST_SOURCES:
+            name, parent = url, rows[0].source
+        else:
+            name, parent = count.name, None
+            self._pooled.add(source_id(name))
+        return self._sources.setdefault(source_id(name), Source(source_id(name), parent, optional=True))
+
+    def sources(self, others: list[Source]) -> list[Source]:
+        """`others` are the discovery's sitemaps. A whole step as one source is in doubt if any list is."""
+        sources = list(self._sources.values())
+        if any(source.gap for source in (*others, *sources)):
+            for pooled in self._pooled:
+                self._sources[pooled].gap = "unread"
+        return sources
+
+    def _rows_from(self, rows: list[Row], page: ListPage, source: int) -> Iterator[Row]:
+        for values in page.rows:
+            lastmod = _seconds(values.get("lastmod"))
+            for row in rows:
+                yield Row({**row.values, **values}, page.base, row.dated, lastmod, row.visits, source)
+
+
+def _seconds(moment: object) -> float | None:
+    if isinstance(moment, datetime):
+        return moment.timestamp()
+    return (
+        datetime(*moment.timetuple()[:3], tzinfo=timezone.utc).timestamp()
+        if isinstance(moment, date)
+        else None
+    )

@@ -1,0 +1,83 @@
+"""Fetches the planned requests of a job's last step, or takes over the pages that its crawl has fetched."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+from metered_fetch.policy.checks import Miss
+from metered_fetch.runs.deployment import Deployment
+from metered_fetch.runs.run import Run
+from metered_fetch.steps.courier import MISSING, Courier
+from metered_fetch.steps.kit import sending_courier
+from metered_fetch.steps.rows import RowTable
+from metered_fetch.steps.tally import Tally
+from metered_fetch.steps.walker import Trip
+from metered_fetch.store.files.attempts import JOINED
+from metered_fetch.store.files.documents import Discovery, StepCount
+from metered_fetch.traffic.outcomes import Settled
+from metered_fetch.traffic.runner import Runner
+from metered_fetch.traffic.session import LaneLog, Session
+from metered_fetch.traffic.work import PAGE, Work
+
+
+@dataclass
+class LastStep:
+    run: Run
+    session: Session
+    courier: Courier
+    runner: Runner
+
+    def is_settled(self, url: str, round_number: int) -> bool:
+        joined = self.courier.replies.joined(url)
+        return joined is not None and (url not in self.courier.dead or joined.round >= round_number)
+
+    def fetch(self, pending: Sequence[Work]) -> None:
+        """Tell `session.on_page` of each planned request as it is settled, with all its pages."""
+        if self.run.job.discover.crawl:
+            for work in pending:
+                page = self.courier.replies.last_try(work.url)
+                self._join(work, [page.attempt_id] if page else [], None if page else MISSING)
+        elif pending:
+            with closing(RowTable(self.run.job)) as table:
+                table.load(self.run.files.folder)
+                self._walk(pending, table)
+
+    def _walk(self, pending: Sequence[Work], table: RowTable) -> None:
+        courier, began = self.courier, time.time()
+        step = courier.access.steps[-1]
+        count = StepCount(name=f"step {step.index + 1}", requests=len(pending))
+        tally = Tally(count, lambda letter: None, lambda attempt: attempt.at < began)
+
+        def trip(work: Work) -> Trip[None]:
+            walked = yield from courier.walk(
+                step, table.rows_of(work.url)[0], work.url, lambda *page: None, work.position
+            )
+            self._join(work, walked.parts, walked.chain.miss)
+            tally.add(work.url, walked)
+
+        assert courier.walker is not None
+        courier.walker.reserve(courier.count_unfetched(work.url for work in pending)[1])
+        courier.walker.walk(map(trip, pending))
+
+    def _join(self, work: Work, parts: list[str], miss: Miss | None) -> None:
+        """Record which replies make up a planned request. Parse judges them anew, by the job as it then is."""
+        attempt = self.session.journal.add(
+            outcome=JOINED, url=work.url, purpose=PAGE, position=work.position, settled=True, parts=parts,
+            check=miss.check if miss else None, detail=miss and f"expected {miss.expected}, got {miss.actual}",
+        )  # fmt: skip
+        self.session.on_page(Settled(work, attempt, None, miss))
+
+
+@contextmanager
+def last_step(
+    run: Run, found: Discovery, deployment: Deployment, runner: Runner, session: Session, lane_log: LaneLog
+) -> Iterator[LastStep | None]:
+    """Yield None for a run whose plan is of plain URLs."""
+    if not found.steps:
+        yield None
+        return
+    with sending_courier(run, deployment, runner, session, lane_log, found.since_round) as courier:
+        yield LastStep(run, session, courier, runner)

@@ -1,0 +1,63 @@
+"""Counts how a step's requests end, and keeps those that fail."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from metered_fetch.errors import FetchStopped
+from metered_fetch.policy.checks import Miss
+from metered_fetch.policy.reasons import Check
+from metered_fetch.steps.courier import Walked
+from metered_fetch.store.files.attempts import NOT_IN_PLAN, Attempt
+from metered_fetch.store.files.documents import StepCount
+from metered_fetch.store.files.folder import Folder
+from metered_fetch.store.files.tables import Result
+
+# So many failures in a row are a ban or a wall, which the remaining requests would only pay for.
+FAILURES_IN_A_ROW = 200
+STEP_FAILURES_FILE = "step_failures.parquet"
+
+
+def earlier_failures(folder: Folder) -> Iterator[Result]:
+    """Yield the dead letters that are in no plan: of the steps before the last, or of pages crawled for links."""
+    if folder.exists(STEP_FAILURES_FILE):
+        yield from folder.rows(STEP_FAILURES_FILE, Result)
+
+
+def dead_letter(url: str, position: int, miss: Miss, last: Attempt | None, attempts: int) -> Result:
+    if last is None:
+        return Result(position, url, *miss)
+    return Result(
+        position, url, *miss, attempts, last.attempt_id, last.status, last.final_url, last.content_type, last.bytes,
+        last.region_used,
+    )  # fmt: skip
+
+
+class Tally:
+    def __init__(
+        self, count: StepCount, on_failure: Callable[[Result], None], is_stored: Callable[[Attempt], bool]
+    ) -> None:
+        self.count, self._on_failure, self._is_stored = count, on_failure, is_stored
+        self._in_a_row = 0
+
+    def add(self, url: str, walked: Walked) -> None:
+        count, miss = self.count, walked.chain.miss
+        count.done += 1
+        count.pages += len(walked.parts)
+        count.cut += walked.chain.is_cut
+        if miss is None:
+            self._in_a_row = 0
+        elif miss.check == Check.ROBOTS:
+            count.leave_out(Check.ROBOTS, url)
+        else:
+            last = walked.last.attempt if walked.last else None
+            count.gone += miss.check == Check.GONE
+            count.failed += miss.check != Check.GONE
+            self._on_failure(dead_letter(url, NOT_IN_PLAN, miss, last, len(walked.parts)))
+            self._in_a_row += miss.check != Check.GONE and last is not None and not self._is_stored(last)
+            if self._in_a_row >= FAILURES_IN_A_ROW and count.done < count.requests:
+                raise FetchStopped(
+                    f"Fetching stopped, as {self._in_a_row} requests of {count.name} failed in a row. The last, {url}, "
+                    f"failed {miss.check}: expected {miss.expected}, got {miss.actual}. Run again when the site "
+                    "answers; nothing already fetched is lost."
+                )

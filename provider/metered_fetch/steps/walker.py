@@ -1,0 +1,96 @@
+"""Runs many sequences of requests side by side, each written as a generator."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from typing import TypeVar
+
+from metered_fetch.errors import BudgetExceeded
+from metered_fetch.policy.paging import tolerated_lists
+from metered_fetch.steps.replies import Replies, name_of
+from metered_fetch.traffic.outcomes import Settled
+from metered_fetch.traffic.runner import Runner
+from metered_fetch.traffic.session import Session
+from metered_fetch.traffic.work import SESSION, Work
+
+T = TypeVar("T")
+Trip = Generator[Work, Settled | None, T]
+"""Yields a request and is sent its result, or None if it was called back unsent."""
+
+# Enough under way that a slow host leaves room for the others, and few enough to hold in memory.
+UNDER_WAY = 1024
+
+
+class Walker:
+    def __init__(self, session: Session, replies: Replies, runner: Runner) -> None:
+        self._session, self._replies, self._runner = session, replies, runner
+        self._most = max(UNDER_WAY, 2 * session.config.concurrency)
+        self._fresh: Iterator[Trip[None]] = iter(())
+        self._waiting: dict[str, tuple[Work, list[Trip[None]]]] = {}
+        self._due: deque[tuple[Trip[None], Settled | None]] = deque()
+        self._under_way = 0
+        replies.flush = session.journal.flush
+
+    def expect(self, known: Mapping[str, int], what: str) -> None:
+        """Set the stakes and hold the budget for a wave of requests, counted by origin."""
+        total = sum(known.values())
+        self._session.expect_pages(known, tolerated=tolerated_lists(self._session.config.job.expect, total))
+        try:
+            self.reserve(known)
+        except BudgetExceeded as error:
+            raise BudgetExceeded(
+                f"The next {total:,} requests of {what} were not sent. {error} The run then resumes."
+            ) from None
+
+    def reserve(self, known: Mapping[str, int]) -> None:
+        self._session.expect_stream(known)
+
+    def walk(self, trips: Iterable[Trip[None]]) -> None:
+        """Take each trip to its end. Those that ask for the same request at once share it."""
+        self._fresh = iter(trips)
+        self._go_on()
+        self._session.stream(self._hear)
+
+    def recall(self, wanted: Callable[[Work], bool]) -> None:
+        """Take back the requests that have not left yet, for their trips to make anew."""
+        works = [work for work, _ in self._waiting.values() if wanted(work)]
+        for work in self._session.recall(works):
+            self._due += ((trip, None) for trip in self._waiting.pop(name_of(work.url, work.purpose))[1])
+
+    def _hear(self, settled: Settled) -> None:
+        self._replies.add(settled.attempt)
+        _, trips = self._waiting.pop(name_of(settled.work.url, settled.work.purpose))
+        self._due += ((trip, settled) for trip in trips)
+        self._go_on()
+
+    def _go_on(self) -> None:
+        while self._due:
+            self._advance(*self._due.popleft())
+        while self._under_way < self._most and (trip := next(self._fresh, None)) is not None:
+            # Trips whose replies are all stored end here, and there may be millions.
+            self._runner.check_stop()
+            self._under_way += 1
+            self._advance(trip, None)
+
+    def _advance(self, trip: Trip[None], settled: Settled | None) -> None:
+        try:
+            work = trip.send(settled)
+        except StopIteration:
+            self._under_way -= 1
+            return
+        name = name_of(work.url, work.purpose)
+        if name not in self._waiting:
+            self._waiting[name] = work, []
+            is_known = work.purpose != SESSION and (settled is None or settled.work.purpose == SESSION)
+            self._session.send(work, is_known=is_known)
+        self._waiting[name][1].append(trip)
+
+
+def without_requests(trip: Trip[T]) -> T:
+    """Return the result of a trip that only reads stored replies."""
+    try:
+        raise AssertionError(f"unexpected request for {next(trip).url}")
+    except StopIteration as end:
+        result: T = end.value
+        return result
