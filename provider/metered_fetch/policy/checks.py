@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from datetime import date
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -21,10 +19,7 @@ from metered_fetch.policy.reasons import Check
 from metered_fetch.policy.stand_ins import find_stand_in
 from metered_fetch.policy.urls import hostname_of, origin_of, path_of
 
-GONE = Check.GONE
 RUN_CHECKS_FROM = 20
-EARLY_STOP_SAMPLE = 200
-EARLY_STOP_SHARE = 0.95
 
 # A query parameter that is named like a session's, or holds a long run of letters and digits.
 _is_token = re.compile(
@@ -165,46 +160,3 @@ def crowded_landing(count: int, landed: str | None) -> Miss:
 def crowded_body(count: int) -> Miss:
     expected = "a body of its own, not a challenge or error page"
     return Miss(Check.IDENTICAL_BODIES, expected, f"{count:,} URLs with one body")
-
-
-class Sampled(NamedTuple):
-    url: str
-    miss: Miss | None
-    landing: str | None = None
-    body_hash: int | None = None
-
-
-@dataclass
-class FailureSample:
-    """Judges the first pages of a shuffled plan, so that a hopeless run stops paying."""
-
-    expect: Expect
-    sample: int = EARLY_STOP_SAMPLE
-    pages: list[Sampled] = field(default_factory=list)
-
-    @property
-    def is_decided(self) -> bool:
-        return len(self.pages) >= self.sample
-
-    def add(self, page: Sampled) -> list[tuple[str, Miss]] | None:
-        """Return the sample's failures if it is now complete and nearly all failed."""
-        self.pages.append(page)
-        if len(self.pages) != self.sample:
-            return None
-        failures = list(self._failures())
-        gone = sum(miss.check == Check.GONE for _, miss in failures)
-        too_many_gone = gone > self.expect.max_gone * self.sample
-        hopeless = too_many_gone or len(failures) - gone > tolerated_failures(self.expect, self.sample - gone)
-        return failures if hopeless and len(failures) >= EARLY_STOP_SHARE * self.sample else None
-
-    def _failures(self) -> Iterator[tuple[str, Miss]]:
-        limit = most_alike(self.expect, self.sample, self.sample)
-        landings = Counter(page.landing for page in self.pages if page.landing)
-        bodies = Counter(page.body_hash for page in self.pages if page.body_hash)
-        for url, miss, landed, body_hash in self.pages:
-            if landed and landings[landed] > limit:
-                yield url, crowded_landing(landings[landed], landed)
-            elif miss:
-                yield url, miss
-            elif body_hash and bodies[body_hash] > limit:
-                yield url, crowded_body(bodies[body_hash])

@@ -6,7 +6,6 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable
 
-from metered_fetch.policy.checks import EARLY_STOP_SAMPLE
 from metered_fetch.policy.envelope import Outcome
 from metered_fetch.policy.reasons import Check
 from metered_fetch.policy.urls import host_of
@@ -30,7 +29,6 @@ class ResumeState:
         self._settled_in, self._unused_generation = array("i"), array("i")
         self._failures: dict[int | str, list[Attempt]] = defaultdict(list)
         self._outages: dict[str, dict[float, float]] = defaultdict(dict)
-        self._earliest: list[Attempt] = []
         for row in rows:
             if row.lane == lane:
                 tally.add(row)
@@ -46,11 +44,6 @@ class ResumeState:
 
     def was_sent(self, position: int) -> bool:
         return position < len(self._unused_generation) and self._unused_generation[position] > 0
-
-    def sample(self) -> list[Attempt]:
-        """Return the first pages settled since fetching last stopped."""
-        rows = sorted((row for row in self._earliest if row.at > self.stopped_at), key=lambda row: row.at)
-        return rows[:EARLY_STOP_SAMPLE]
 
     def retries_used(self) -> Iterable[str]:
         """Yield the URL of each retry that the retry budget has paid for."""
@@ -113,16 +106,8 @@ class ResumeState:
         if row.outcome == Outcome.ANSWERED and row.purpose != ROBOTS:
             self.last_good[host] = max(self.last_good[host], row.sent_at or 0.0)
         if row.purpose == PAGE:
-            self._keep_if_early(row)
+            self.failed += row.check not in (None, Check.GONE, Check.ROBOTS)
         elif row.purpose in STREAMED:
             self._failures.pop(row.url, None)
         elif row.url not in self.documents or row.at > self.documents[row.url].at:
             self.documents[row.url] = row
-
-    def _keep_if_early(self, row: Attempt) -> None:
-        self.failed += row.check not in (None, Check.GONE, Check.ROBOTS)
-        # Rows come in about the order they were written, so a stop is seen before the rows after it.
-        if self._earliest and self._earliest[0].at <= self.stopped_at:
-            self._earliest.clear()
-        if len(self._earliest) < EARLY_STOP_SAMPLE:
-            self._earliest.append(row)

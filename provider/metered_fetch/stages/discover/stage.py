@@ -13,6 +13,7 @@ from metered_fetch.errors import DiscoveryError, Wait
 from metered_fetch.job.sections import Expect
 from metered_fetch.job.values import HOUR
 from metered_fetch.policy.checks import tolerated_failures
+from metered_fetch.policy.job_secrets import UrlSecrets
 from metered_fetch.policy.keys import fingerprint, fraction
 from metered_fetch.policy.scope import Scope
 from metered_fetch.policy.sources import UNKNOWN, source_id
@@ -20,7 +21,7 @@ from metered_fetch.policy.urls import hostname_of, normalise, origin_of
 from metered_fetch.runs import incidents
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.run import Run, digest
-from metered_fetch.runs.session_config import check_job, session_config
+from metered_fetch.runs.session_config import check_job, session_config, url_secrets
 from metered_fetch.sources.entry import Entry, Invalid
 from metered_fetch.stages.discover.named_urls import OpenFolder, listed_entries, start_urls
 from metered_fetch.stages.discover.sitemaps import Crawl, TooManyUrls
@@ -146,8 +147,11 @@ def _lender(
 class _Entries:
     """Writes entries as they are found, and keeps the counts."""
 
-    def __init__(self, found: Discovery, writer: RowWriter, max_urls: int, runner: Runner) -> None:
+    def __init__(
+        self, found: Discovery, writer: RowWriter, max_urls: int, runner: Runner, secrets: UrlSecrets
+    ) -> None:
         self.origins: Counter[str] = Counter()
+        self._conceal = secrets.conceal
         self._found, self._writer, self._max_urls, self._runner = found, writer, max_urls, runner
 
     def add(self, entry: Entry | Invalid, dated: bool, source: int) -> None:
@@ -158,7 +162,13 @@ class _Entries:
             self._found.carried = list(entry.carried)
         carried = list(entry.carried.values()) if entry.carried else None
         self._writer.add(
-            Found(entry.url, entry.lastmod.timestamp() if entry.lastmod else None, dated, carried, source)
+            Found(
+                self._conceal(entry.url),
+                entry.lastmod.timestamp() if entry.lastmod else None,
+                dated,
+                carried,
+                source,
+            )
         )
         self.origins[origin_of(entry.url)] += 1
         if self._writer.count > (limit := self._max_urls):
@@ -183,7 +193,7 @@ def collect(
     """Read the job's sources into `folder`, and complete `found`."""
     robots = RobotsCache(deployment.user_agent)
     with folder.row_writer(ENTRIES_FILE, FOUND) as writer:
-        entries = _Entries(found, writer, run.job.discover.max_urls, runner)
+        entries = _Entries(found, writer, run.job.discover.max_urls, runner, url_secrets(run))
         named = _read_named(run, deployment.open_folder, entries)
         found.named_hosts = sorted(set(map(hostname_of, named)))
         found.https_only = all(origin.startswith("https:") for origin in named)

@@ -8,10 +8,11 @@ import math
 import time
 from collections import Counter
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 
 from metered_fetch.policy.checks import tolerated_failures
 from metered_fetch.policy.scope import Scope
-from metered_fetch.policy.urls import origin_of
+from metered_fetch.policy.urls import host_of, origin_of
 from metered_fetch.runs import incidents
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.replays import replayed_positions
@@ -137,7 +138,8 @@ class _Lane:
         self.done = self.done_before = self.total - len(self._pending)
         tolerated = tolerated_failures(run.job.expect, plan.planned) * self.total // max(plan.planned, 1)
         session.expect_pages(origins, tolerated=tolerated, share_of_run=1 / lanes)
-        self._early_stop = EarlyStop(run, session.config, session.resumed.sample() if self._pending else [])
+        left = Counter(host_of(work.url) for work in self._pending)
+        self._early_stop = EarlyStop(run, lane_log, session, left, self.total)
         self._reporter = ThreadPoolExecutor(1, thread_name_prefix="metered-fetch-progress")
         self._report: Future[None] | None = None
         self._started = self._reported = time.monotonic()
@@ -148,7 +150,7 @@ class _Lane:
         session.on_tick.append(self._on_tick)
         session.reserve(self._pending)
         session.dispatcher.spread = self._spread(run_started_at)
-        with self._reporter:
+        with self._reporter, closing(self._early_stop):
             if sample := self.validators.draw_sample(self._pending):
                 session.pages(sample, suspect=self._has_failed_before)
                 del sample
@@ -177,9 +179,7 @@ class _Lane:
 
     def _on_page(self, settled: Settled) -> None:
         self.done += 1
-        stop = self._early_stop.hear(settled.attempt, settled.envelope) if settled.work.weight else None
-        if stop is not None and self.done < self.total:
-            self._session.dispatcher.halt(stop)
+        self._early_stop.add(settled)
 
     def _on_tick(self) -> None:
         self._observer.lane_progress("fetch", self._lane_log.lane, self.done, self.total)
