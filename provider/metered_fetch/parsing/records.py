@@ -15,7 +15,6 @@ from metered_fetch.parsing.worker import GaveUp, Worker, begin_step
 from metered_fetch.policy.envelope import Envelope
 from metered_fetch.policy.reasons import Check, field_check
 
-UNREADABLE = Check.UNREADABLE
 _ITEMS_PER_STEP = 1000
 
 
