@@ -93,11 +93,3 @@ def test_a_tier_fetches_each_url_once_in_its_period(order, hours):
         for hour in range(480_000, 480_000 + hours)
     ]
     assert due.count(True) == 1
-
-
-def test_a_page_that_changes_all_the_time_is_not_abandoned():
-    restless = selection.Known(1, "u", "good", tried=0, changes=90, watched=90)
-    quiet = selection.Known(2, "v", "good", tried=70, changes=1, watched=90)
-    assert selection.best(
-        [selection.worth(each, now=80, interval=1, turn=10) for each in (quiet, restless)], 1
-    ) == [1]

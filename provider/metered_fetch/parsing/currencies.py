@@ -80,7 +80,11 @@ def _codes() -> dict[str, set[str]]:
 
     marks = list(cldr.data_of("en")["currency_symbols"].items())
     marks += cldr.data_of("root")["currency_symbols"].items()
-    symbols = cache(lambda name: cldr.data_of(name).get("currency_symbols", {}) if exists(name) else {})
+
+    @cache
+    def symbols(locale: str) -> dict[str, str]:
+        return dict(cldr.data_of(locale).get("currency_symbols", {})) if exists(locale) else {}
+
     for territory, languages in cldr.table("territory_languages").items():
         for language in (name for name, facts in languages.items() if facts["official_status"]):
             known = symbols(language) | symbols(f"{language}_{territory}")

@@ -120,7 +120,8 @@ def checked(day: date, text: str = "", language: str | None = None) -> date:
 
 
 def _parts(said: list[str], known: Names, language: str | None) -> list[_Part]:
-    parts, index = [], 0
+    parts: list[_Part] = []
+    index = 0
     while index < len(said):
         word = said[index]
         end, months = known.months.at(said, index)

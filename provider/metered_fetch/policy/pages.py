@@ -47,7 +47,11 @@ class Known(NamedTuple):
     filled: list[str] | None = None
     changes: float = 0.0
     watched: float = 0.0
-    """The runs over which `changes` were counted. Both fade with age."""
+    changed_at: float | None = None
+    changed_after: float | None = None
+    changed_earlier: float | None = None
+    clue: int = 0
+    """These six are its `Habits`."""
     records: int = 0
     attempt_id: str | None = None
     """With `published`, leads to the stored page."""

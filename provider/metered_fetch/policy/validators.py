@@ -5,6 +5,8 @@ from __future__ import annotations
 import heapq
 import math
 from collections.abc import Mapping, Sequence
+from email.utils import mktime_tz, parsedate_tz
+from functools import lru_cache
 from typing import NamedTuple
 
 NOT_MODIFIED = 304
@@ -26,6 +28,17 @@ def validator_of(headers: Mapping[str, str]) -> str | None:
     else:
         return None  # Made on request, or edited within the second, where a second edit would not show.
     return line if len(line) <= _LONGEST and line.isascii() and line.isprintable() else None
+
+
+@lru_cache(maxsize=4096)
+def modified_at(validator: str | None) -> float | None:
+    """Return when the page last changed, if its validator is a date."""
+    name, _, value = (validator or "").partition(": ")
+    try:
+        parts = parsedate_tz(value) if name == "if-modified-since" else None
+        return parts and float(mktime_tz(parts))
+    except (ValueError, OverflowError):
+        return None
 
 
 class Candidate(NamedTuple):

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from metered_fetch.policy import selection
-from metered_fetch.policy.pages import EMPTY, FAILED, GONE, GONE_AFTER, GOOD, LONGEST_REST, Known
+from metered_fetch.policy.page_habits import Habits, Page, observe
+from metered_fetch.policy.pages import EMPTY, FAILED, GONE, GONE_AFTER, GOOD, LONGEST_REST
 from metered_fetch.policy.sources import UNKNOWN
+from metered_fetch.policy.validators import modified_at
 from metered_fetch.runs.columns import beside, holds, project, rows_besides, rows_for, was
 from metered_fetch.store.files.folder import to_rows
 from metered_fetch.store.files.tables import KNOWN
@@ -100,8 +101,7 @@ def learn(known: pa.Table, shown: pa.Table, occasion: Occasion) -> pa.Table:
         **{name: pc.if_else(is_try, value, was(name)) for name, value in tried.items()},
         **{name: pc.if_else(gives_records, now(name), was(name)) for name in RECORD},
         "source": pc.if_else(holds(was("source") != UNKNOWN), was("source"), now("source")),
-        "changes": was("changes"),
-        "watched": was("watched"),
+        **{name: was(name) for name in Habits._fields},
     }
     # A 304 gives records without a download.
     columns["downloaded"] = pc.coalesce(columns["downloaded"], was("downloaded"))
@@ -115,11 +115,13 @@ def learn(known: pa.Table, shown: pa.Table, occasion: Occasion) -> pa.Table:
         "due_run": 0,
         "changes": 0.0,
         "watched": 0.0,
+        "clue": 0,
     }.items():
         columns[name] = pc.coalesce(columns[name], pc.scalar(default))
-    seen_again = is_try & is_good & holds(was("published") < moment)
-    learnt = project(pages, columns | {"seen_again": seen_again})
-    learnt = _with_change_rates(learnt, pages, occasion.interval)
+    is_first_dated = was("published").is_null() & (now("lastmod").is_valid() | now("validator").is_valid())
+    shows_habits = is_try & is_good & (holds(was("published") < moment) | is_first_dated)
+    learnt = project(pages, columns | {"shows_habits": shows_habits})
+    learnt = _with_habits(learnt, pages, occasion.interval)
     # A past run's failure is no news of a page that the job has never had.
     learnt = learnt.filter(now("tried").is_valid() | now("published").is_valid())
     return pa.concat_tables([rows_besides(shown, known), learnt.select(KNOWN.names).cast(KNOWN)]).sort_by(
@@ -127,20 +129,24 @@ def learn(known: pa.Table, shown: pa.Table, occasion: Occasion) -> pa.Table:
     )
 
 
-def _with_change_rates(learnt: pa.Table, pages: pa.Table, interval: float) -> pa.Table:
-    mask = learnt["seen_again"].combine_chunks()
-    seen = pages.select(["was_changes", "was_watched", "was_published", "tried", "was_content", "content"])
-    rates = [
-        selection.observe(
-            Known(0, "", published=then, content=before, changes=changes, watched=watched),
-            content=content,
+def _with_habits(learnt: pa.Table, pages: pa.Table, interval: float) -> pa.Table:
+    mask = learnt["shows_habits"].combine_chunks()
+    before = [f"was_{name}" for name in ("content", "published", "lastmod", *Habits._fields)]
+    seen = pages.select(["tried", "content", "lastmod", "validator", *before]).filter(mask)
+    habits = [
+        observe(
+            None if then is None else Page(then, then, old_lastmod, Habits._make(old_habits)),
+            changed=content != old_content,
+            lastmod=lastmod,
+            modified=modified_at(validator),
             now=now,
             interval=interval,
         )
-        for changes, watched, then, now, before, content in to_rows(seen.filter(mask))
+        for now, content, lastmod, validator, old_content, then, old_lastmod, *old_habits in to_rows(seen)
     ]
-    for name, values in zip(("changes", "watched"), zip(*rates, strict=True), strict=False):
-        column = pc.replace_with_mask(learnt[name].combine_chunks(), mask, pa.array(values, pa.float64()))
+    for name, values in zip(Habits._fields, zip(*habits, strict=True), strict=False):
+        column = learnt[name].combine_chunks()
+        column = pc.replace_with_mask(column, mask, pa.array(values, column.type))
         learnt = learnt.set_column(learnt.column_names.index(name), name, column)
     return learnt
 

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import math
 import re
+from array import array
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from metered_fetch.job.values import DAY
 from metered_fetch.policy import selection
-from metered_fetch.policy.pages import DAY_ENDS_AFTER, FAILED, GOOD, Known
+from metered_fetch.policy.adaptive import Ranking
+from metered_fetch.policy.page_habits import Habits, Page
+from metered_fetch.policy.pages import DAY_ENDS_AFTER, FAILED, GOOD
 from metered_fetch.policy.reasons import LeftOut
 from metered_fetch.runs.columns import holds, project, was
 from metered_fetch.runs.history import History
@@ -40,6 +43,7 @@ class Due:
         self._now, self._since = run.logical_date.timestamp(), run.window_start.timestamp()
         self._interval = run.schedule.interval(run.logical_date)
         self._last_run = overview.latest if 0 < overview.latest < self._now else self._since
+        self._ranking, self._waits = Ranking(now=self._now, interval=self._interval), array("d")
         self._is_owed = (
             holds(was("state") == FAILED)
             | holds((was("state") != GOOD) & (was("due_run") <= overview.runs + 1))
@@ -56,21 +60,30 @@ class Due:
             reason = pc.if_else(self._is_owed | pc.field("has_turn"), reason, str(LeftOut.NOT_DUE))
         return project(pages, {"reason": reason})["reason"]
 
-    def worths(self, pages: pa.Table, turn: float) -> list[float]:
-        """Return what fetching each page is worth. `turn` is the runs that a round-robin would need."""
+    def weigh(self, pages: pa.Table) -> None:
+        """Take note of pages that compete for the run's limit."""
         if self._extract.select == "all" and not self._extract.tiers:
-            return [0.0] * len(pages)  # The same sample in every run, so that runs can be compared.
+            self._waits.extend(
+                [0.0] * len(pages)
+            )  # The same sample in every run, so that runs can be compared.
+            return
         tried = pc.if_else(
             WAS_ASKED_OTHERWISE & (was("state") == GOOD), pa.scalar(None, pa.float64()), was("tried")
         )
-        columns = project(pages, {"tried": tried, "changes": was("changes"), "watched": was("watched")})
         if self._extract.select != "adaptive":
-            return [math.inf if each is None else self._now - each for each in columns["tried"].to_pylist()]
-        known = (
-            Known(0, "", tried=at, changes=changes, watched=watched)
-            for at, changes, watched in to_rows(columns)
-        )
-        return [selection.worth(each, now=self._now, interval=self._interval, turn=turn) for each in known]
+            times = project(pages, {"tried": tried})["tried"].to_pylist()
+            self._waits.extend(math.inf if each is None else self._now - each for each in times)
+            return
+        columns = {"url": pc.field("url"), "listed": pc.field("lastmod"), "tried": tried}
+        columns |= {name: was(name) for name in ("published", "lastmod", *Habits._fields)}
+        for url, listed, at, published, lastmod, *habits in to_rows(project(pages, columns)):
+            self._ranking.add(
+                url, listed, None if at is None else Page(at, published, lastmod, Habits._make(habits))
+            )
+
+    def worths(self, turn: float) -> array[float]:
+        """Return what fetching each page that was weighed is worth. A round-robin would need `turn` runs."""
+        return array("d", self._ranking.worths(turn)) if self._extract.select == "adaptive" else self._waits
 
     def _turns(self, pages: pa.Table) -> pa.Array:
         def has_turn(order: int, url: str, tried: float | None) -> bool:

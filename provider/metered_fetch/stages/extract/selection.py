@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from array import array
 from collections.abc import Callable, Iterator
 from functools import cache
 
@@ -108,7 +107,7 @@ class Selection:
         columns = {name: pc.field(name) for name in ("order", *_CHOSEN[:-1])}
         columns["failed_before"] = failed_before & self._is_incremental
         columns |= _LAST_VERSION
-        parts, outdated, worths, gone = [], [], array("d"), []
+        parts, outdated, gone = [], [], []
         for known, entries in aligned(self.history.pages(), self._urls.batches(), ELIGIBLE):
             self.eligible += len(entries)
             digests = asked_with(self._run.job, self.options, entries["url"])
@@ -124,13 +123,14 @@ class Selection:
             gone.append(pages.filter(was("state") == GONE).select(["row"]))
             pages = self._without(pages, reasons)
             parts.append(project(pages, columns))
-            worths.extend(due.worths(pages, turn) if limit else ())
+            if limit:
+                due.weigh(pages)
         if not parts:
             return pa.table({"row": pa.array([], pa.uint64())})
         chosen = pa.concat_tables(parts)
         if limit is not None and len(chosen) > limit:
             self.left_out[LeftOut.LIMIT] = len(chosen) - limit
-            chosen = chosen.take(sorted(selection.best(worths, limit)))
+            chosen = chosen.take(sorted(selection.best(due.worths(turn), limit)))
         self._is_cut = bool(self.left_out[LeftOut.LIMIT] or self.left_out[LeftOut.NOT_DUE])
         self.still_gone = count_true(pc.invert(pc.is_in(pa.concat_tables(gone)["row"], chosen["row"])))
         return self._with_stored(chosen, outdated).drop_columns("order")
