@@ -27,7 +27,7 @@ from metered_fetch.store.files.tables import KNOWN, PLANNED, Planned, Result, sh
 
 _SLIM = [
     "position", "check", "attempts", "attempt_id", "status", "content_type", "fetched_at", "bytes", "content",
-    "filled", "records", "landing", "body_hash",
+    "filled", "records", "landing", "body_hash", "validator", "not_modified",
 ]  # fmt: skip
 _OF_THE_PLAN = ["position", "order", "url", "lastmod", "failed_before", "source", "stored"]
 

@@ -92,6 +92,8 @@ def _shown(run: Run, plan: Plan, pages: pa.Table) -> pa.Table:
         "tried": pc.if_else(is_news, moment, no_time),
         "published": pc.if_else(is_good, moment, no_time),
         "fetched": field("fetched_at"),
+        "validator": field("validator"),
+        "downloaded": pc.if_else(field("not_modified"), no_time, field("fetched_at")),
         "read_with": pc.scalar(read_with(run.job)),
         "misses": pc.if_else(is_gone, pc.if_else(holds(field("status") == 410), GONE_AFTER, 1), 0),
     }
