@@ -122,6 +122,8 @@ def _dag(job: Job, source: JobSource, assets: Collection[Any]) -> Any:
     dag = _empty_dag(job, assets)
     dag.doc_md = job_docs(job)
     _add_stages(job, source, dag)
+    # Last, or each task would get a copy to validate and store. A task that runs reads the DAG's anyway.
+    dag.params.update(dag_params())
     return dag
 
 
@@ -140,7 +142,6 @@ def _empty_dag(job: Job, assets: Collection[Any]) -> Any:
             max_active_runs=runs,
             max_active_tasks=runs * job.fetch.workers,
             tags=list(dict.fromkeys([TAG, *job.tags])),
-            params=dag_params(),
         )
     except Exception as error:
         # Airflow has rules of its own for ids, tags and asset URIs, and no one type for breaking them.
