@@ -129,6 +129,12 @@ def test_a_running_task_builds_only_its_own_dag(tmp_path, monkeypatch):
     assert "broken" in loaded(tmp_path, b="id: second\n")["second"].tags
 
 
+def test_the_trigger_forms_parameters_are_stored_once_and_not_with_each_task():
+    dag = build_dag(job())
+    assert {"date", "replay", "accept", "urls"} <= set(dag.params)
+    assert stored(dag).count(dag.params.get_param("replay").description) == 1
+
+
 def test_the_stages_join_a_hand_written_dag():
     with DAG("mine", schedule=None) as dag, TaskGroup("shop"):
         tasks = add_stages(job())
