@@ -24,9 +24,9 @@ class Button:
     is_enabled: bool
 
 
-def buy_buttons(layout: Layout) -> list[Button]:
+def buy_buttons(layout: Layout, *, anywhere: bool) -> list[Button]:
     """Return those outside other products' cards, the nearest to the title first."""
-    if buttons := _buttons(layout):
+    if (buttons := _buttons(layout)) or not anywhere:
         return buttons
     layout.read_on()
     return _buttons(layout)
@@ -38,7 +38,7 @@ def _buttons(layout: Layout) -> list[Button]:
         for piece in layout.pieces
         if piece.in_control and len(piece.text) <= 40 and wordings.BUY.search(piece.text.lower())
     ]
-    named = [piece for piece in layout.controls if _buys(piece.element)]
+    named = [piece for piece in layout.controls if not piece.hidden and _buys(piece.element)]
     buttons: dict[int, Button] = {}
     for piece in layout.nearest([piece for piece in (*labelled, *named) if not piece.hidden], 2 * _MOST):
         control = next(

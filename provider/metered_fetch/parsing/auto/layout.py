@@ -38,7 +38,8 @@ _CARD_LINKS = (
     "a[href] img, a[href] :is(h2, h3, h4, h5), :is(h2, h3, h4, h5, [class*=name], [class*=title]) a[href]"
 )
 _IN_NO_MENU = "[class*=price i], [class*=sku i], [type=submit], table, dl"
-_CONTROLS = frozenset(("a", "button", "label"))
+_CONTROLS = frozenset(("a", "button", "input", "label"))
+_MENUS = frozenset(("ul", "header", "footer", "aside"))
 _LARGEST_CARD = 3000
 _MOST_CARD_LINKS = 2
 _BEFORE_COUNTS_AS = 3
@@ -84,11 +85,12 @@ class Layout:
         self._rings = {node.mem_id: ring for ring, node in enumerate(lineage(title))}
         self.buy_button: Piece | None = None
         """What stands beside it is as much the product's as what stands beside the title."""
-        self._title_index = 0
+        self._title_index = -1
         self._horizon = math.inf
         self._cards: dict[int, bool] = {}
         self._walker = self._walk(body)
         next(self._walker, None)
+        self._title_index = max(self._title_index, 0)
         sizes = Counter(piece.ring for piece in self.pieces)
         self._ring_sizes = list(accumulate(sizes[ring] for ring in range(len(self._rings))))
 
@@ -114,9 +116,9 @@ class Layout:
                         self._title_index, self._horizon = len(pieces), len(pieces) + NEAR
                     parent, node, ring = node, node.first_child, own_ring
                     continue
-                elif tag not in _SKIPPED and (inside := self._enter(node, tag, ring, looks)):
-                    is_outer = tag in ("ul", "header", "footer", "aside")
-                    if (child := node.first_child) is not None and not (is_outer and _is_menu(node)):
+                elif tag not in _SKIPPED and ((child := node.first_child) is not None or tag in _CONTROLS):
+                    inside = self._enter(node, tag, ring, looks)
+                    if inside and child is not None:
                         pending.append((node.next, parent, ring, looks))
                         parent, node, looks = node, child, inside
                         continue
@@ -124,21 +126,27 @@ class Layout:
 
     def _enter(self, node: LexborNode, tag: str | None, ring: int, around: _Looks) -> _Looks | None:
         """Return how an element's text looks, or None if it is not about the product."""
-        attributes = node.attributes
-        meaning = _meaning(attributes.get("class"), attributes.get("id"))
-        if meaning.is_elsewhere:
+        if tag in _MENUS and _is_menu(node):
             return None
+        if not (attributes := node.attributes) and tag not in _CONTROLS and tag not in _STRUCK:
+            return around
+        meaning = _meaning(attributes.get("class"), attributes.get("id"))
         style = attributes.get("style") or ""
-        is_control = meaning.is_button or tag in _CONTROLS or "onclick" in attributes
+        hides = meaning.is_hidden or "hidden" in attributes or bool(style and _HIDDEN_STYLE.search(style))
+        # What is hidden above the title is a drawer or a dialog. Below it, it may be a tab.
+        if meaning.is_elsewhere or (hides and self._title_index < 0):
+            return None
         looks = (
-            around[0]
-            or meaning.is_hidden
-            or "hidden" in attributes
-            or bool(style and _HIDDEN_STYLE.search(style)),
+            around[0] or hides,
             around[1] or tag in _STRUCK or "line-through" in style,
-            around[2] or is_control,
+            around[2] or meaning.is_button or tag in _CONTROLS or "onclick" in attributes,
         )
-        if tag in ("button", "input") or (meaning.buys and tag == "a"):
+        is_control = (
+            tag == "button"
+            or (tag == "input" and attributes.get("type") != "hidden")
+            or (meaning.buys and tag == "a")
+        )
+        if is_control:
             self.controls.append(Piece("", node, len(self.pieces), ring, *looks))
         return looks
 

@@ -40,10 +40,11 @@ class Product:
         sheet.stated_name = next((claims.name for claims in schema if claims.name), None)
         self._stated = [*schema, *platform_claims(sheet), *filter(None, [open_graph_claims(sheet)])]
         self._layout = layout = sheet.layout
-        self._buttons = buy_buttons(layout) if layout else []
+        offers = [offer for claims in self._stated for offer in claims.offers]
+        is_stated = any(offer.price and offer.in_stock is not None for offer in offers)
+        self._buttons = buy_buttons(layout, anywhere=not is_stated) if layout else []
         if layout and 0 < len(self._buttons) <= _MOST_OWN_BUTTONS:
             layout.buy_button = self._buttons[0].piece
-        offers = [offer for claims in self._stated for offer in claims.offers]
         self._scales = Scales(sheet.urls[0], shown_prices(layout, offers) if layout else [])
 
     @cached_property
