@@ -19,7 +19,8 @@ _is_home = re.compile(
 _is_first_page = re.compile(r".*/(?:page|p|seite)/[01]/?").fullmatch
 # Parameters that say how a visitor came, or what went wrong, and not which page is meant.
 _is_incidental = re.compile(
-    r"utm_.*|.*(?:ref|from|source|redir|return|sess|sid|err|found|404|msg|message|reason|lang|locale|country).*|hl|_.*"
+    r"utm_.*|hl|_.*|.*(?:ref|from|source|redir|return|sess|sid|lang|locale|country"
+    r"|err|found|404|msg|message|notice|reason|status|missing|gone|removed|deleted|expired|unavailable).*"
 ).fullmatch
 _PLACES = {
     Check.GONE: rf"^{_LOCALE}(?:/pages)?/404{_SUFFIX}/?$|/errors?(?:[-_]?pages?)?[/_-]?404|/404[-_]?(?:error|page)"

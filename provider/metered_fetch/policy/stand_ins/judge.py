@@ -17,7 +17,14 @@ from metered_fetch.policy.stand_ins.addresses import is_login, redirected_away
 from metered_fetch.policy.stand_ins.outline import Outline, outline_of, shown
 from metered_fetch.policy.stand_ins.phrases import BARE_CHALLENGE_MARKS, CHALLENGE_MARKS
 from metered_fetch.policy.stand_ins.replies import error_in
-from metered_fetch.policy.stand_ins.wording import Said, hints_at, is_filler, said_in, words_of
+from metered_fetch.policy.stand_ins.wording import (
+    Said,
+    addresses_visitor,
+    hints_at,
+    is_filler,
+    said_in,
+    words_of,
+)
 from metered_fetch.policy.urls import hostname_of, origin_of, path_of
 
 StandIn = tuple[Check, str]
@@ -32,7 +39,8 @@ _SOON = 10
 
 _first_byte = re.compile(rb"[^\s\0\xef\xbb\xbf]").search
 _is_hollow = re.compile(
-    rb"(?i)(?:\s|<!doctype[^>]*>|</?(?:html|head|body)\b[^>]*>|</?(?:title|pre)>|<meta charset[^>]*>|&nbsp;)*"
+    rb"(?i)(?:\s|&nbsp;|<![^>]*>|</?(?:html|head|body)\b[^>]*>|</?pre>|<title>[^<]*</title>"
+    rb"""|<meta (?:charset|name=["']?viewport|http-equiv=["']?content-type)[^>]*>)*"""
 ).fullmatch
 _TITLE = re.compile(rb"<(?:title|TITLE|Title)\b[^>]{0,300}>([^<]{0,400})")
 _H1, _H2 = (re.compile(rb"<[hH]%d\b[^>]{0,1000}>" % level) for level in (1, 2))
@@ -50,6 +58,9 @@ _may_refresh = re.compile(rb"""-(?:equiv|EQUIV|Equiv)\s*=\s*["']?(?i:refresh)|pr
 _refresh = re.compile(r"""\s*(\d{0,9})[\d.]*\s*(?:[;,]|\s)\s*(?:url\s*=\s*)?["']?([^"'\s]+)""", re.I).match
 _leaves_by_script = re.compile(
     r"""location(?:\.href)?\s*=[^=]|location\.(?:replace|assign|reload)\("""
+).search
+_has_check_or_reference = re.compile(
+    r"(?i)<[^<>]{0,300}(?:captcha|challenge|turnstile)|\b(?:id|incident|error code|ref)\b[:# ]+[a-f-]*\d"
 ).search
 _UNSHOWN = re.compile(r"<(script|style|title)\b.*?(?:</\1|\Z)|<[^>]*>?", re.I | re.DOTALL)
 _TITLE_PARTS = re.compile(r"\s*[|\u00b7\u2022\u00bb\u203a\uff5c]\s*|\s+(?:[-/\u2013\u2014]|::?)\s+|_")
@@ -70,7 +81,7 @@ def find_stand_in(page: Envelope, *, by_address: bool = True) -> StandIn | None:
     if body.startswith((b"\xff\xfe", b"\xfe\xff")) and "html" in media_type:
         body = page.text.encode()
     if not (first := _first_byte(body)) or (len(body) < 1024 and _is_hollow(body, first.start())):
-        return Check.EMPTY_BODY, "an empty page"
+        return _Reading(page).stand_in() or (Check.EMPTY_BODY, "an empty page")
     if first[0] in b"{[":
         return error_in(body)
     is_html = "html" in media_type or b"<html" in body[:512].lower()
@@ -188,7 +199,10 @@ class _Reading:
                     self._outline.has_password and said.other_words <= 3
                 )  # "Log in to" and the site's name.
             else:
-                counts = said.is_telling and self._is_unlisted and said.other_words == 1
+                # A real page's title has its heading, and a stand-in's is often just the site's name.
+                is_apart = text not in self._outline.title or (has_sign and said.check == Check.CHALLENGE)
+                is_spoken = is_apart and said.other_words <= 3 and addresses_visitor(text)
+                counts = said.is_telling and (is_spoken or (self._is_unlisted and said.other_words == 1))
             if counts and not self._is_about(text, said, has_sign):
                 return said.check, f"a page that says {text[:100]!r}"
         return None
@@ -202,15 +216,20 @@ class _Reading:
             text
             for text in headings
             if not (is_filler(text) or _is_host(text, self._page))
-            and ((s := said_in(text)) is None or s.other_words > 2)
+            and ((s := said_in(text)) is None or s.other_words > 3)
         ]
 
     def _stock_headings(self) -> Iterator[tuple[str, Said]]:
         """Yield the texts that speak for the whole page and hold a stock phrase, the most telling first."""
         outline, own = self._outline, self._own_headings()
         parts = _TITLE_PARTS.split(outline.title)
+        parts += parts[-1].split(": ", 1)[1:]  # What comes before a colon may be an article's subject.
         qualified = [said for said in map(said_in, outline.text_of("h1")) if said and said.other_words]
-        found = [(text, said_in(text)) for text in ([] if own else outline.text_of("h1"))]
+        headings = [] if own else outline.text_of("h1")
+        headings += [
+            each for text in headings if text not in outline.title for each in _SENTENCES.split(text)
+        ]
+        found = [(text, said_in(text)) for text in headings]
         for part in parts:
             # "404 Not Found - Poster" is one name, and "Peugeot - 404" names what its heading does.
             is_name = (
@@ -255,7 +274,7 @@ class _Reading:
         if said.check == Check.META_REFRESH:
             return self._size < _FEW_WORDS and bool(_leaves_by_script(self._markup))
         if said.check == Check.CHALLENGE and self._size < _FEW_WORDS and (
-            "refresh" in self._outline.metas or re.search("(?i)captcha|challenge|turnstile", self._markup)
+            "refresh" in self._outline.metas or _has_check_or_reference(self._markup)
         ):  # fmt: skip
             return True
         is_alone = not others and (said.check != Check.GONE or said.is_telling)

@@ -13,14 +13,16 @@ TELLING = {
         couldnt find, could not find, unable to find, didnt find, doesnt exist, does not exist, no longer exists,
         no longer available, doesnt seem to exist, no such page, no such product, page not available,
         page is not available, page isnt available, page unavailable, page is unavailable, page is missing,
-        page missing, has been removed, has been deleted, 410 gone,
+        page missing, has been removed, has been deleted, 410 gone, page is gone, page has gone, product unavailable,
+        product not available, item unavailable, has been discontinued, nothing found at this, nothing was found at this,
         nicht gefunden, nicht finden, existiert nicht, gibt es nicht, nicht mehr verfügbar, nicht mehr vorhanden,
-        existiert leider nicht, fehler 404, introuvable, non trouvée, non trouvé, nexiste pas, nexiste plus,
+        fehler 404, introuvable, non trouvée, non trouvé, nexiste pas, nexiste plus,
         pas été trouvée, nest plus disponible, erreur 404, no encontrada, no encontrado, no se encontró,
         no se encuentra, no se ha encontrado, no existe, no encontramos, podido encontrar, pudimos encontrar,
         podemos encontrar, puede encontrar, ya no está disponible, não encontrada, não encontrado, não existe,
         não foi encontrada, não encontramos, erro 404, non trovata, non trovato, non esiste, è stata trovata,
-        non è più disponibile, errore 404, no sha trobat, no trobada, niet gevonden, bestaat niet, niet vinden,
+        non è più disponibile, pagina non disponibile, página no disponible, page non disponible,
+        seite nicht verfügbar, errore 404, no sha trobat, no trobada, niet gevonden, bestaat niet, niet vinden,
         niet worden gevonden, hittades inte, inte hittas, finns inte, ikke fundet, findes ikke, ikke findes,
         ikke funnet, finnes ikke, fant ikke, ei löytynyt, ei löydy, fannst ekki, nie znaleziono,
         nie została znaleziona, nie została odnaleziona, nie istnieje, błąd 404, nenalezena, nebyla nalezena,
@@ -43,7 +45,8 @@ TELLING = {
         being rate limited, 403 forbidden, security checkpoint, ddos guard, request is being verified,
         if the site connection is secure, enable javascript and cookies, enter the characters you see,
         complete the captcha, solve the captcha, complete the security check, captcha required,
-        not available in your country, not available in your region,
+        verifying your connection, checking your connection, bot detected, you are now in line,
+        browser wird geprüft, not available in your country, not available in your region,
         kein roboter, ein mensch sind, browser wird überprüft, zu viele anfragen, pas un robot, êtes humain,
         êtes un humain, vérification de votre navigateur, trop de requêtes, no eres un robot, eres humano,
         eres un ser humano, comprobando tu navegador, verificando tu navegador, demasiadas solicitudes,
@@ -84,6 +87,7 @@ SUGGESTIVE = {
         just a moment, one moment, please wait, one more step, attention required, access denied, access restricted,
         access blocked, forbidden, blocked, security check, security verification, verification required,
         browser check, client challenge, challenge validation, captcha, rate limited, before you continue,
+        bot detection, bot protection, sicherheitsprüfung,
         waiting room, einen moment, einen augenblick, bitte warten, zugriff verweigert, sicherheitsüberprüfung,
         sicherheitsabfrage, un instant, veuillez patienter, accès refusé, vérification de sécurité, un momento,
         acceso denegado, verificación de seguridad, um momento, acesso negado, accesso negato, ci siamo quasi,
@@ -126,6 +130,7 @@ FILLER = """
     site website server internal you youre youve your requested request looking for trying tried to reach access
     visit view find asked on in at here anymore any more longer or and please making sure before accessing
     continue while wait currently temporarily right now later try again ip address by from of i am im account
+    what directory location below need make sure just press hold meer ihr
     hoppla ups huch entschuldigung leider es tut uns leid die der das diese dieser dieses ein eine seite produkt
     artikel datei fehler angeforderte gesuchte gewünschte aufgerufene von ihnen wurde konnte konnten kann können
     werden wir ist sie bitte dass bestätigen sind nur noch mehr
@@ -141,6 +146,12 @@ FILLER = """
     halaman maaf produk trang lỗi ที่คุณต้องการเว็บนี้ お探しの指定されたページ商品はがでしたエラー
     抱歉对不起您你访问的页面网页頁面網頁该商品错误要 페이지를 페이지입니다 요청하신 죄송합니다 상품을
 """
+
+# A heading with one of these speaks to the visitor, unless it starts as an article's does.
+ADDRESSING = (
+    "sorry oops ooops whoops we weve our you youre your wir sie désolé nous vous sentimos desculpe spiacenti"
+)
+EXPLAINING = "how why what when fix fixing wie warum was comment pourquoi cómo por"
 
 BUYING = """
     add to cart, add to basket, add to bag, add to trolley, buy now, in den warenkorb, ajouter au panier,

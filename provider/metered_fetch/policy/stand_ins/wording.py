@@ -16,6 +16,7 @@ _DROPPED = re.compile(r"['`\u2019\u0300-\u036f\u064b-\u0652]")
 _UNSPACED = "\u0e00-\u0e7f\u1100-\u11ff\u3040-\u30ff\u4e00-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 _LONGEST = 400
+_ASIDES = frozenset(("leider", "helaas", "tyvarr", "desverre", "unfortunately", "sadly"))
 _NEGATIONS = frozenset(("not", "cant", "cannot", "couldnt", "non"))
 
 
@@ -59,7 +60,7 @@ def _filler() -> frozenset[str]:
 
 
 def said_in(text: str) -> Said | None:
-    words = words_of(text)
+    words = [word for word in words_of(text) if word not in _ASIDES]
     telling = [
         (check, span)
         for check, span in _phrases("TELLING").among(words)
@@ -72,6 +73,13 @@ def said_in(text: str) -> Said | None:
     # "Page 404" and "Item 12 error" are names, where "Product 12 not found" is not.
     others = [word for word in others if word not in _filler() and not (telling and re.search(r"\d", word))]
     return Said(found[0][0], bool(telling), len(others))
+
+
+def addresses_visitor(text: str) -> bool:
+    words = words_of(text)
+    return words[0] not in words_of(phrases.EXPLAINING) and not set(words).isdisjoint(
+        words_of(phrases.ADDRESSING)
+    )
 
 
 def is_filler(text: str) -> bool:
