@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from array import array
 
 import pyarrow as pa
@@ -14,6 +13,7 @@ from metered_fetch.policy import selection
 from metered_fetch.policy.adaptive import Ranking
 from metered_fetch.policy.page_habits import Habits, Page
 from metered_fetch.policy.pages import DAY_ENDS_AFTER, FAILED, GOOD
+from metered_fetch.policy.patterns import url_matcher
 from metered_fetch.policy.reasons import LeftOut
 from metered_fetch.runs.columns import holds, project, was
 from metered_fetch.runs.history import History
@@ -88,7 +88,7 @@ class Due:
     def _turns(self, pages: pa.Table) -> pa.Array:
         def has_turn(order: int, url: str, tried: float | None) -> bool:
             tier = next(
-                (each for each in self._extract.tiers if each.match is None or re.search(each.match, url)),
+                (each for each in self._extract.tiers if each.match is None or url_matcher(each.match)(url)),
                 None,
             )
             if tier is None:
