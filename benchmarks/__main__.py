@@ -16,6 +16,7 @@ BENCHMARKS = {
     "hidden-limit": "hidden_limit:run",
     "freshness": "freshness:run",
     "pages": "pages:run",
+    "storage": "storage:run",
 }
 
 names = sys.argv[1:] or list(BENCHMARKS)

@@ -41,18 +41,27 @@ def modified_at(validator: str | None) -> float | None:
         return None
 
 
+def would_confirm(asked: str | None, current: str | None) -> bool:
+    """Say whether a site whose page has the `current` validator would answer the `asked` one with a 304."""
+    then, now = modified_at(asked), modified_at(current)
+    if then and now:
+        return now <= then
+    # Tags are compared weakly. nginx marks a compressed page's as weak, and not that of its 304.
+    return bool(asked and current and asked.replace(" W/", " ", 1) == current.replace(" W/", " ", 1))
+
+
 class Candidate(NamedTuple):
     """A page that could be asked for conditionally. The longest without a download sorts first."""
 
     downloaded: float
     position: int
     is_suspect: bool
-    """Its lastmod has moved, so it is the likeliest to expose a false validator."""
+    """Its lastmod has moved. Of two claims by one site, that of a change is believed."""
 
 
 def sample_of(candidates: Sequence[Candidate]) -> set[int]:
     """Return the positions of those of one host's pages to fetch in full."""
     count = len(candidates)
     size = max(math.ceil(count / FULL_EVERY), min(_ENOUGH_TO_CATCH, math.ceil(count / 4)))
-    suspects = (each for each in candidates if each.is_suspect)
-    return {each.position for pool in (candidates, suspects) for each in heapq.nsmallest(size, pool)}
+    suspects = {each.position for each in candidates if each.is_suspect}
+    return suspects | {each.position for each in heapq.nsmallest(size, candidates)}

@@ -16,7 +16,7 @@ from metered_fetch.parsing.reader import PageReader
 from metered_fetch.policy.envelope import Envelope
 from metered_fetch.policy.keys import fingerprint
 from metered_fetch.policy.urls import host_of
-from metered_fetch.policy.validators import Candidate, sample_of
+from metered_fetch.policy.validators import Candidate, sample_of, would_confirm
 from metered_fetch.runs.run import Run
 from metered_fetch.store.files import pages
 from metered_fetch.store.files.attempts import Attempt, PageStore
@@ -97,7 +97,8 @@ class ValidatorCheck:
             }
             for row in self._settled(~pc.field("not_modified")) if doubtful else ():
                 doubtful.pop(row.position, None)
-            self._session.on_page = lambda settled: None
+            # The lane has reported its own pages as done.
+            self._session.on_page, self._session.on_tick = lambda settled: None, []
             self._session.pages(doubtful.values())
             self._session.journal.flush()
 
@@ -123,7 +124,11 @@ class ValidatorCheck:
         found: dict[str, str] = {}
         for row in self._settled(pc.field("check").is_null() & pc.field("position").isin(list(self._sample))):
             address, validator = self._sample[row.position]
-            if row.validator == validator and address and (host := host_of(row.url)) not in found:
+            if (
+                would_confirm(validator, row.validator)
+                and address
+                and (host := host_of(row.url)) not in found
+            ):
                 try:
                     before = row.envelope(stored.body(address))
                 except (FileNotFoundError, SetupError):
