@@ -67,3 +67,10 @@ def test_an_empty_json_page_is_no_error(items):
 def test_a_page_that_does_not_fit_says_why(page, links, onward, cause):
     with pytest.raises(DiscoveryError, match=cause):
         read(page, links, onward)
+
+
+def test_queries_are_in_the_listings_charset_and_paths_in_utf_8():
+    body = '<a class=p href="/é?q=é">A</a><a rel=next href="?q=ü&p=2">B</a>'.encode("latin-1")
+    envelope = Envelope(f"{SITE}/", 200, None, "text/html; charset=iso-8859-1", body)
+    page = read_listing(envelope, Listing(url=envelope.url, links=".p", next="[rel=next]"))
+    assert page == ([Entry(f"{SITE}/%C3%A9?q=%E9")], f"{SITE}/?q=%FC&p=2")

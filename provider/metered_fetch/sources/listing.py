@@ -15,7 +15,7 @@ from metered_fetch.errors import DiscoveryError
 from metered_fetch.job.sections import Listing
 from metered_fetch.policy.envelope import Envelope
 from metered_fetch.policy.stand_ins import find_stand_in
-from metered_fetch.policy.urls import normalise, trim
+from metered_fetch.policy.urls import normalise, trim, with_query_in
 from metered_fetch.sources.entry import Entry, Invalid, locate
 
 # How pages write a link that is switched off, as "next" is on the last one.
@@ -36,6 +36,10 @@ def read_listing(envelope: Envelope, spec: Listing) -> ListingPage:
         raise DiscoveryError(f"it fails the check {stand_in[0]}, being {stand_in[1]}")
     read = _read_json if text.startswith(("{", "[")) else _read_html
     base, locations, onward = read(text, envelope.final_url or envelope.url, spec)
+    if read is _read_html and not "".join((*locations, onward or "")).isascii():
+        charset = envelope.charset
+        locations = [with_query_in(link, charset) for link in locations]
+        onward = onward and with_query_in(onward, charset)
     links = [Entry(url) if (url := locate(text, base)) else Invalid(text) for text in locations]
     next_url = locate(onward, base) if onward else None
     if onward and not next_url:
