@@ -6,17 +6,19 @@ import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from metered_fetch.errors import MeteredFetchError, Skip
+from metered_fetch.errors import DiscoveryError, MeteredFetchError, PlanRefused, Skip
 from metered_fetch.job.account import Account
 from metered_fetch.policy.budget import CapUsage, shortfall
+from metered_fetch.policy.findings import refusal_text
 from metered_fetch.policy.urls import origin_of
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.run import Run, now
 from metered_fetch.runs.session_config import check_job
 from metered_fetch.stages.discover.stage import collect, new_discovery, nothing_found
 from metered_fetch.stages.extract.stage import Draft, draft_plan, judge_plan, over_budget
+from metered_fetch.stages.verify.steps import broken_steps
 from metered_fetch.store.files.documents import Discovery
 from metered_fetch.store.files.folder import Folder
 from metered_fetch.store.files.layout import stamp_of
@@ -80,6 +82,10 @@ def discovering(
 
 def judged(run: Run, deployment: Deployment, runner: Runner, folder: Folder, found: Discovery) -> Preview:
     """Select from a discovery, and judge the plan by everything but the budgets."""
+    if run.job.discover.crawl:
+        # Only its start is known, which need not give records.
+        extract = run.job.extract.model_copy(update={"include": [], "exclude": []})
+        run = replace(run, job=run.job.model_copy(update={"extract": extract}))
     draft = draft_plan(run, folder, found, deployment.vendor(deployment.account(run.job.connection)), runner)
     unreadable = [row.origin for row in read_robots(folder) if row.text is None]
     caps = deployment.ledger(run.job, side_occasion("estimate"), draft.account).caps()
@@ -91,8 +97,14 @@ def judged(run: Run, deployment: Deployment, runner: Runner, folder: Folder, fou
 def _objection(run: Run, found: Discovery, draft: Draft) -> MeteredFetchError | Skip | None:
     if not found.entries:
         return nothing_found(found)
+    if broken := broken_steps(run.job, found):
+        return DiscoveryError(
+            refusal_text("The plan is not whole, and a run would be refused", broken, (), "")
+        )
     try:
         judge_plan(run, draft)
+    except PlanRefused as objection:
+        return None if run.job.discover.crawl else objection
     except (MeteredFetchError, Skip) as objection:
         return objection
     return None

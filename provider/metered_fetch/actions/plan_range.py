@@ -35,7 +35,7 @@ class Forecast:
     """Of the whole range's past, as if it were one run."""
     runs: list[Dated]
     discoveries: int
-    """Past runs share one, unless the sitemaps or listings carry the date."""
+    """Past runs share one, unless the sitemaps or listings carry the date, or the job has steps."""
 
     @property
     def units(self) -> int:
@@ -63,10 +63,11 @@ def forecast(run: Run, deployment: Deployment, runner: Runner, dates: list[datet
                 own = drafted(each)
                 priced[each.logical_date] = _share(each, own, own.plan.planned)
     sources = [*run.job.discover.sitemaps, *(listing.url for listing in run.job.discover.listing)]
+    shares_one = not (any(map(carries_date, sources)) or run.job.discover.steps or run.job.discover.crawl)
     result = Forecast(
         seen,
         [priced.get(moment, Dated(moment, 0, 0, 0.0, started=True)) for moment in dates],
-        len(fresh) - (0 if any(map(carries_date, sources)) else max(0, len(past) - 1)),
+        len(fresh) - (max(0, len(past) - 1) if shares_one else 0),
     )
     seen.objection = seen.objection or _over_budget(result)
     return result

@@ -28,6 +28,9 @@ def replay(pipeline: Pipeline, token: str | None = None) -> int:
     """
     run = pipeline.run
     summary, current = run.require_summary(), Replay.load(run.files)
+    if not run.is_frozen and (run.job.discover.steps or run.job.discover.crawl):
+        # Its discovery has failed, and going on with it fetches again what failed there.
+        return 0
     if not run.is_frozen:
         raise MeteredFetchError(
             f"Run {run.stamp} has fetched nothing, so it has no dead letters. {Remedy.RESUME.advice(run.date_option)}"

@@ -9,6 +9,7 @@ from typing import Any
 
 from metered_fetch.actions.plan import Preview, preview
 from metered_fetch.actions.plan_range import Forecast, forecast
+from metered_fetch.cli import plan_steps
 from metered_fetch.cli.console import Console, counted, facts, indented, iso, priced, table, warn
 from metered_fetch.cli.lookup import deployed, logical_date, open_job
 from metered_fetch.cli.progress import watching
@@ -78,6 +79,7 @@ def _figures(run: Run, seen: Preview) -> dict[str, Any]:
     plan, found, pacing = seen.draft.plan, seen.found, seen.draft.pacing
     return {
         "job": run.job.id,
+        **plan_steps.figures(run, seen),
         **plan.model_dump(
             include={"discovered", "eligible", "left_out", "left_out_examples", "left_sitemap"}
         ),
@@ -133,7 +135,8 @@ def _range(result: Forecast) -> dict[str, Any]:
 
 
 def _run_lines(data: dict[str, Any]) -> Iterator[str]:
-    yield f"{data['job']} {iso(data['logical_date'])}: {counted(data['planned'], 'page')} to fetch"
+    size = "at least " * bool(data["open_size"]) + counted(data["planned"], "page")
+    yield f"{data['job']} {iso(data['logical_date'])}: {size} to fetch"
     yield from _funnel(data)
     yield from facts(
         [("Coverage", data["coverage"] + ", as the run is in the past" * data["past"]), *_pace(data)]
@@ -180,6 +183,7 @@ def _funnel(data: dict[str, Any]) -> Iterator[str]:
         rows.append(("No longer listed", data["left_sitemap"], ""))
     yield from indented(table(rows))
     yield ""
+    yield from plan_steps.lines(data)
 
 
 def _pace(data: dict[str, Any]) -> list[tuple[str, object]]:

@@ -15,7 +15,7 @@ from metered_fetch.errors import MeteredFetchError
 from metered_fetch.job.model import Job
 from metered_fetch.job.values import format_duration
 from metered_fetch.policy.urls import param_dropper
-from metered_fetch.store.files.attempts import Attempt, AttemptLog, PageStore
+from metered_fetch.store.files.attempts import JOINED, Attempt, AttemptLog, PageStore
 from metered_fetch.store.files.layout import moment_of
 
 _TIMES = "at", "scheduled_at", "sent_at", "down_since"
@@ -34,7 +34,7 @@ class _Trace(NamedTuple):
     @property
     def has_page(self) -> bool:
         segment = self.attempt.attempt_id.rpartition(":")[0]
-        return self.attempt.status is not None and self.log.pages.exists(f"{segment}.parquet")
+        return self.attempt.bytes is not None and self.log.pages.exists(f"{segment}.parquet")
 
     def data(self) -> dict[str, Any]:
         row = self.attempt._asdict()
@@ -49,6 +49,13 @@ def trace(
     wanted = pc.field("url").isin([url, param_dropper(job.extract.drop_params)(url)]) | (
         pc.field("final_url") == url
     )
+    if job.discover.steps:
+        # A request with a body has its digest as the fragment.
+        digest = text.partition("#")[2]
+        alike = pc.starts_with(pc.field("url"), f"{url}#{digest}")
+        wanted = (alike if digest else wanted | alike) & (pc.field("outcome") != JOINED)
+    elif job.discover.crawl:
+        wanted &= pc.field("outcome") != JOINED
     if attempt_id is not None:
         wanted &= pc.field("attempt_id") == attempt_id
     with deployed() as deployment:

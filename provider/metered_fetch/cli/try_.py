@@ -7,10 +7,12 @@ from decimal import Decimal
 from typing import Any
 
 from metered_fetch.actions.try_pages import fetch_sample
+from metered_fetch.actions.try_steps import Trial, try_steps
 from metered_fetch.cli.console import Console, counted, facts, indented, priced, table
 from metered_fetch.cli.lookup import deployed, logical_date, open_job, typed_url
 from metered_fetch.cli.plan import warn_of_gaps
 from metered_fetch.cli.progress import watching
+from metered_fetch.cli.try_steps import described, left_out, step_lines
 from metered_fetch.dataset.text import plain
 from metered_fetch.errors import MeteredFetchError
 from metered_fetch.parsing.reader import PageReader, Reading
@@ -30,11 +32,20 @@ def try_pages(console: Console, name: str, urls: list[str], count: int, date: st
     reader = PageReader(job, traces=True)
     with deployed() as deployment, watching() as watcher:
         run = deployment.run(job, logical_date(job, deployment, date))
-        results = fetch_sample(run, deployment, Runner(observer=watcher), urls or count, warn_of_gaps)
+        runner, trial = Runner(observer=watcher), Trial()
+        if (job.discover.steps or job.discover.crawl) and not urls:
+            trial = try_steps(run, deployment, runner, count)
+            results = trial.pages
+        else:
+            results = fetch_sample(run, deployment, runner, urls or count, warn_of_gaps)
         cost = deployment.account(job.connection).money(units := watcher.units)
     pages = [_described(each, reader, job.host_key(host_of(each.work.url))) for each in results]
     data = {"job": job.id, "pages": pages, "requests": watcher.requests, "units": units, "cost": cost}
+    if trial.counts or trial.requests:
+        data["steps"] = [described(job, each, _exact) for each in trial.requests]
+        data["left_out"] = left_out(trial)
     console.report(data, _lines(data))
+    trial.raise_failure()
     if failed := [page["failure"]["check"] for page in pages if page["failure"]]:
         raise MeteredFetchError(
             f"{len(failed):,} of {counted(len(pages), 'page')} failed ({', '.join(dict.fromkeys(failed))}). "
@@ -74,6 +85,9 @@ def _exact(value: object) -> object:
 
 
 def _lines(data: dict[str, Any]) -> Iterator[str]:
+    for step in data.get("steps", ()):
+        yield from step_lines(step, _shown)
+    yield from (f"{text}\n" for text in data.get("left_out", ()))
     for page in data["pages"]:
         failure, records = page["failure"], page["records"]
         verdict = (

@@ -29,7 +29,8 @@ def roles_of(steps: Sequence[Step]) -> list[Role]:
         # A step whose values no later request uses can only be there for its cookies.
         is_unused = not (step.file or _used_by(steps[index + 1 :]) & {*step.fields, *step.listed})
         is_a_choice = bool(step.for_each) and is_unused and not gives_many
-        roles.append(Role(secret, constant, varies if step.opens_session else is_a_choice))
+        sets_apart = index < len(steps) - 1 and (varies if step.opens_session else is_a_choice)
+        roles.append(Role(secret, constant, sets_apart))
         own = {*step.fields, *step.listed, *(("url", "lastmod") if step.reads_sitemaps else ())}
         secret = (secret - own) | (step.fields.keys() if step.secret else set())
         constant = (constant - own) | (set() if varies or gives_many else step.fields.keys())

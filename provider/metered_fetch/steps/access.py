@@ -93,7 +93,7 @@ class Access:
                 )
                 if grant.miss:
                     return held
-            if self._is_current(held):
+            if self.is_current(held):
                 return held
 
     def can_renew(self, row: Row) -> bool:
@@ -101,17 +101,17 @@ class Access:
 
     def expire(self, held: Credentials) -> bool:
         """Forget credentials that the site has turned down. Say whether they were still the latest."""
-        if is_current := self._is_current(held):
+        if was_current := self.is_current(held):
             for key in held.grants:
                 del self.keyring.grants[key]
-        return is_current
+        return was_current
 
     def note_cookies(self, row: Row, index: int, jar: CookieJar) -> None:
         """Record that a step has just been given its cookies, so that it is not made again for them."""
         row = row.after_visit(index)
         self._keep(self._key(row, row.visits[-1]), Grant(jar))
 
-    def _is_current(self, held: Credentials) -> bool:
+    def is_current(self, held: Credentials) -> bool:
         return all(self.keyring.grants.get(key) is grant for key, grant in held.grants.items())
 
     def _key(self, row: Row, visit: Visit) -> tuple[int, str]:

@@ -14,7 +14,7 @@ from metered_fetch.policy.checks import Miss
 from metered_fetch.policy.paging import START_OVER, Chain
 from metered_fetch.policy.reasons import Check
 from metered_fetch.policy.urls import origin_of
-from metered_fetch.steps.access import Access, apart_by
+from metered_fetch.steps.access import Access, Credentials, apart_by
 from metered_fetch.steps.lists import ReadyStep
 from metered_fetch.steps.replies import Replies
 from metered_fetch.steps.requests import NoRequest, Turn
@@ -22,7 +22,7 @@ from metered_fetch.steps.rows import Row
 from metered_fetch.steps.walker import Trip, Walker, without_requests
 from metered_fetch.store.files.attempts import NOT_IN_PLAN, Attempt
 from metered_fetch.traffic.outcomes import Settled
-from metered_fetch.traffic.work import SESSION, Work
+from metered_fetch.traffic.work import Work
 
 # How often one request is sent again with a new token.
 RENEWALS = 4
@@ -55,14 +55,15 @@ class Courier:
     """The planned requests that a replay is for."""
     most_pages: float = math.inf
     _has_got_in: bool = False
+    _sent_with: dict[Work, Credentials] = field(default_factory=dict)
 
     def walk(
-        self, step: ReadyStep, row: Row, url: str, on_page: OnPage, position: int = NOT_IN_PLAN
+        self, step: ReadyStep, row: Row, url: str, on_page: OnPage, planned: Work | None = None
     ) -> Trip[Walked]:
-        """`url` is the identity of its first request."""
+        """`url` is the identity of its first request, and `planned` what the plan knows of that."""
         mend_from = math.inf
         if self.is_old and self.walker:
-            stored = without_requests(self._walk(step, row, url, lambda reply, page: None, position, None))
+            stored = without_requests(self._walk(step, row, url, lambda reply, page: None, planned, None))
             # A fault that only parsing found may be on any page.
             is_unexplained = (
                 url in self.dead
@@ -71,7 +72,7 @@ class Courier:
                 and not stored.chain.miss
             )
             mend_from = 1 if is_unexplained else stored.mend_from
-        return (yield from self._walk(step, row, url, on_page, position, mend_from if self.walker else None))
+        return (yield from self._walk(step, row, url, on_page, planned, mend_from if self.walker else None))
 
     def stored(self, last: Attempt | None) -> Settled | None:
         try:
@@ -91,7 +92,13 @@ class Courier:
         return total, unfetched
 
     def _walk(
-        self, step: ReadyStep, row: Row, url: str, on_page: OnPage, position: int, mend_from: float | None
+        self,
+        step: ReadyStep,
+        row: Row,
+        url: str,
+        on_page: OnPage,
+        planned: Work | None,
+        mend_from: float | None,
     ) -> Trip[Walked]:
         """With `mend_from` None, it goes only as far as the stored replies."""
         walked, turn, was_new = Walked(Chain(step.judge.step.paginate)), step.requests.first, False
@@ -99,7 +106,7 @@ class Courier:
         while not chain.is_over and chain.pages < self.most_pages:
             try:
                 if chain.pages:
-                    turn, position = step.judge.turn_after(chain, step.requests.first), NOT_IN_PLAN
+                    turn, planned = step.judge.turn_after(chain, step.requests.first), None
                     url = step.requests.identity(row, turn, apart)
                 last = self.replies.last_try(url)
                 reply: Settled | Miss | None = self._stored(
@@ -109,7 +116,7 @@ class Courier:
                     reply = (
                         MISSING
                         if mend_from is None
-                        else (yield from self._fetch(step, row, turn, url, position))
+                        else (yield from self._fetch(step, row, turn, url, planned))
                     )
             except NoRequest as error:
                 reply = Miss(Check.REQUEST, "values that make a request", str(error))
@@ -139,7 +146,9 @@ class Courier:
             None if last.status == 401 and self.walker and self.access.can_renew(row) else self.stored(last)
         )
 
-    def _fetch(self, step: ReadyStep, row: Row, turn: Turn, url: str, position: int) -> Trip[Settled | Miss]:
+    def _fetch(
+        self, step: ReadyStep, row: Row, turn: Turn, url: str, planned: Work | None
+    ) -> Trip[Settled | Miss]:
         access, refusals = self.access, 0
         while True:
             held = yield from access.open(row)
@@ -149,11 +158,16 @@ class Courier:
             last = self.replies.last_try(url)
             if row.visits and (stored := self._stored(last, row, is_spoilt=True)):
                 return stored
-            reply = yield Work(
-                url, position, step.purpose, request=step.requests.request(row, turn, held.values, access.connections),
+            work = Work(
+                url, planned.position if planned else NOT_IN_PLAN, step.purpose,
+                earlier=planned.earlier if planned else None,
+                request=step.requests.request(row, turn, held.values, access.connections),
                 cookies=copy.copy(held.jar) if step.requests.role.sets_apart else held.jar,
                 generation=last.next_generation if last else 0, failed_before=bool(last and last.settled),
             )  # fmt: skip
+            self._sent_with[work] = held
+            reply = yield work
+            del self._sent_with[work]
             if reply is None:
                 continue
             if reply.attempt.status != 401 or not access.can_renew(row):
@@ -164,8 +178,9 @@ class Courier:
                 return reply
             # A refusal that a vendor has replayed was of a token from before a crash.
             if not reply.attempt.replayed and access.expire(held) and self.walker:
-                jar = held.jar
-                self.walker.recall(lambda work, jar=jar: work.purpose != SESSION and work.cookies is jar)  # type: ignore[misc]
+                self.walker.recall(
+                    each for each, its in self._sent_with.items() if not access.is_current(its)
+                )
         self._has_got_in = True
         if reply.attempt.sets_cookies and reply.work.cookies:
             access.note_cookies(row, step.index, reply.work.cookies)

@@ -73,7 +73,7 @@ class Crawler:
 
         def note(letter: Result) -> None:
             self.has_hidden_links |= letter.check != Check.GONE
-            if letter.check != Check.GONE and not self._gives_records(letter.url):
+            if letter.check != Check.GONE and not self.gives_records(letter.url):
                 on_failure(letter)
 
         began = time.time()
@@ -81,7 +81,7 @@ class Crawler:
         self._follow_from(start)
         return self.count
 
-    def _gives_records(self, url: str) -> bool:
+    def gives_records(self, url: str) -> bool:
         is_included = not self._include or any(finds(url) for finds in self._include)
         return is_included and not any(finds(url) for finds in self._exclude)
 
@@ -147,7 +147,7 @@ class Crawler:
                 # A broken link is no page of the site's, and a crawl meets many.
                 if miss and miss.check == Check.GONE:
                     self.count.leave_out(Check.GONE, url)
-                elif not miss or self._gives_records(url):
+                elif not miss or self.gives_records(url):
                     self._add(url)
             if not isinstance(links, Miss):
                 self._seen.add(landed)
@@ -179,7 +179,8 @@ class Crawler:
         return self._drop_params(target) if target and self._drop_params(target) != url else None
 
     def _is_bad(self, reply: Settled) -> bool:
-        return reply.attempt.status not in REDIRECTS and self._miss(reply) is not None
+        miss = None if reply.attempt.status in REDIRECTS else self._miss(reply)
+        return miss is not None and miss.check != Check.GONE
 
     def _miss(self, reply: Settled) -> Miss | None:
         if reply.envelope is None:

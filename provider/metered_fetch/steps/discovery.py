@@ -12,7 +12,7 @@ from metered_fetch.errors import DiscoveryError
 from metered_fetch.job.sections import Listing
 from metered_fetch.job.steps import Crawl
 from metered_fetch.job.templates import carries_date
-from metered_fetch.policy.reasons import Check, LeftOut
+from metered_fetch.policy.reasons import Check
 from metered_fetch.policy.scope import Scope
 from metered_fetch.policy.secrets import mask
 from metered_fetch.policy.sources import SEVERAL, Source, source_id
@@ -22,8 +22,8 @@ from metered_fetch.steps.courier import Courier
 from metered_fetch.steps.crawl import Crawler
 from metered_fetch.steps.earlier import EarlierSteps, steps_digest
 from metered_fetch.steps.listing import walk_listing
-from metered_fetch.steps.tally import STEP_FAILURES_FILE, earlier_failures
-from metered_fetch.store.files.documents import Discovery, StepCount
+from metered_fetch.steps.tally import STEP_FAILURES_FILE, cut_note, earlier_failures, left_out_notes
+from metered_fetch.store.files.documents import Discovery
 from metered_fetch.store.files.folder import Folder
 from metered_fetch.store.files.tables import RESULT
 from metered_fetch.traffic.runner import Runner
@@ -31,7 +31,6 @@ from metered_fetch.traffic.runner import Runner
 STEPS = source_id("steps")
 """The source of what the first step asks for. Those of sitemaps come before it, and those of lists after."""
 _FAILURES_NOTED = 3
-_WAYS_OUT = {LeftOut.OFF_SITE: "; see extract.allow_hosts"}
 
 
 @dataclass
@@ -71,7 +70,8 @@ class StepSources:
                 )
         found.steps, found.steps_settings = earlier.counts, steps_digest(job)
         found.step_problems = earlier.problems.sorted()
-        found.notes += [note for count in earlier.counts for note in _notes(count)]
+        found.notes += [note for count in earlier.counts for note in left_out_notes(count)]
+        found.notes += [cut_note(count) for count in earlier.counts if count.cut]
         found.sources += earlier.sources(found.sources)
         self._note_failures()
 
@@ -92,7 +92,7 @@ class StepSources:
         with self.folder.row_writer(STEP_FAILURES_FILE, RESULT) as failures:
             count = crawler.crawl(start, failures.add)
         self.found.steps = [count]
-        self.found.notes += [*crawler.notes, *_notes(count)]
+        self.found.notes += [*crawler.notes, *left_out_notes(count)]
         source.gap = "unread" if count.cut or crawler.has_hidden_links else None
         self._note_failures()
 
@@ -122,9 +122,7 @@ class StepSources:
             )
         elif chain.pages > len(walked.parts):
             source.gap = "unread"
-            self.found.skipped[str(chain.onward)] = (
-                f"it is not on the job's sites{_WAYS_OUT[LeftOut.OFF_SITE]}"
-            )
+            self.found.skipped[str(chain.onward)] = "it is not on the job's sites; see extract.allow_hosts"
         else:
             raise DiscoveryError(
                 f"The listing page {url} cannot be used: expected {miss.expected}, got {miss.actual}"
@@ -145,13 +143,3 @@ class StepSources:
     def _source(self, name: str) -> Source:
         self.found.sources.append(source := Source(source_id(mask(name))))
         return source
-
-
-def _notes(count: StepCount) -> list[str]:
-    notes = [
-        f"{number:,} left out of {count.name} as {reason}, such as {count.examples[reason]}{_WAYS_OUT.get(reason, '')}."  # type: ignore[call-overload]
-        for reason, number in count.left_out.items()
-    ]
-    if count.cut and count.name.startswith("step"):
-        notes.append(f"{count.cut:,} of the {count.requests:,} lists of {count.name} go on beyond max_pages.")
-    return notes

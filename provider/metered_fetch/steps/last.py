@@ -5,9 +5,10 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from metered_fetch.policy.checks import Miss
+from metered_fetch.policy.urls import path_of
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.run import Run
 from metered_fetch.steps.courier import MISSING, Courier
@@ -39,7 +40,9 @@ class LastStep:
         if self.run.job.discover.crawl:
             for work in pending:
                 page = self.courier.replies.last_try(work.url)
-                self._join(work, [page.attempt_id] if page else [], None if page else MISSING)
+                self.session.on_page(
+                    self._join(work, [page.attempt_id] if page else [], None if page else MISSING)
+                )
         elif pending:
             with closing(RowTable(self.run.job)) as table:
                 table.load(self.run.files.folder)
@@ -51,24 +54,35 @@ class LastStep:
         count = StepCount(name=f"step {step.index + 1}", requests=len(pending))
         tally = Tally(count, lambda letter: None, lambda attempt: attempt.at < began)
 
+        gives_lists = bool(self.run.job.items or step.requests.step.paginate)
+
         def trip(work: Work) -> Trip[None]:
             walked = yield from courier.walk(
-                step, table.rows_of(work.url)[0], work.url, lambda *page: None, work.position
+                step, table.rows_of(work.url)[0], work.url, lambda *page: None, work
             )
-            self._join(work, walked.parts, walked.chain.miss)
-            tally.add(work.url, walked)
+            joined = self._join(work, walked.parts, walked.chain.miss)
+            if gives_lists or walked.last is None or walked.last.attempt.at < began:
+                self.session.on_page(joined)
+                tally.add(work.url, walked)
+            else:
+                # The lane watches for a wall as with any pages. Lists may well be empty or alike, which would mislead it.
+                final_url = walked.last.attempt.final_url or work.url
+                url = final_url if path_of(final_url) == path_of(work.url.partition("#")[0]) else work.url
+                self.session.on_page(
+                    replace(walked.last, work=replace(work, url=url), miss=walked.chain.miss)
+                )
 
         assert courier.walker is not None
         courier.walker.reserve(courier.count_unfetched(work.url for work in pending)[1])
         courier.walker.walk(map(trip, pending))
 
-    def _join(self, work: Work, parts: list[str], miss: Miss | None) -> None:
+    def _join(self, work: Work, parts: list[str], miss: Miss | None) -> Settled:
         """Record which replies make up a planned request. Parse judges them anew, by the job as it then is."""
         attempt = self.session.journal.add(
             outcome=JOINED, url=work.url, purpose=PAGE, position=work.position, settled=True, parts=parts,
-            check=miss.check if miss else None, detail=miss and f"expected {miss.expected}, got {miss.actual}",
+            check=str(miss.check) if miss else None, detail=miss and f"expected {miss.expected}, got {miss.actual}",
         )  # fmt: skip
-        self.session.on_page(Settled(work, attempt, None, miss))
+        return Settled(work, attempt, None, miss)
 
 
 @contextmanager

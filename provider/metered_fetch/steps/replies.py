@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import marshal
+import pickle
 from collections.abc import Callable
 
 import pyarrow.compute as pc
@@ -46,11 +46,11 @@ class Replies:
         """Return the latest attempt at a request, whether or not it settled it."""
         query = "SELECT attempt FROM replies WHERE url = ? ORDER BY at DESC LIMIT 1"
         found = self._database.execute(query, (url,)).fetchone()
-        return Attempt._make(marshal.loads(found[0])) if found else None
+        return Attempt._make(pickle.loads(found[0])) if found else None
 
     def tries(self, url: str) -> int:
         stored = self._database.execute("SELECT attempt FROM replies WHERE url = ?", (url,))
-        return sum(Attempt._make(marshal.loads(each)).sent_at is not None for (each,) in stored)
+        return sum(Attempt._make(pickle.loads(each)).sent_at is not None for (each,) in stored)
 
     def joined(self, url: str) -> Attempt | None:
         """Return the row that last settled a planned request. A replay may have moved it in the plan."""
@@ -58,7 +58,7 @@ class Replies:
 
     def by_id(self, attempt_id: str) -> Attempt:
         query = "SELECT attempt FROM replies WHERE id = ?"
-        return Attempt._make(marshal.loads(self._database.execute(query, (attempt_id,)).fetchone()[0]))
+        return Attempt._make(pickle.loads(self._database.execute(query, (attempt_id,)).fetchone()[0]))
 
     def settled(self, attempt: Attempt) -> Settled:
         """Raises FileNotFoundError if its body has been deleted."""
@@ -85,7 +85,7 @@ class Replies:
             name_of(attempt.url, attempt.purpose),
             attempt.at,
             log,
-            marshal.dumps(tuple(attempt)),
+            pickle.dumps(tuple(attempt)),
         )
         self._database.execute("INSERT OR IGNORE INTO replies VALUES (?, ?, ?, ?, ?)", values)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from metered_fetch.errors import FetchStopped
 from metered_fetch.policy.checks import Miss
-from metered_fetch.policy.reasons import Check
+from metered_fetch.policy.reasons import Check, LeftOut
 from metered_fetch.steps.courier import Walked
 from metered_fetch.store.files.attempts import NOT_IN_PLAN, Attempt
 from metered_fetch.store.files.documents import StepCount
@@ -24,11 +24,25 @@ def earlier_failures(folder: Folder) -> Iterator[Result]:
         yield from folder.rows(STEP_FAILURES_FILE, Result)
 
 
-def dead_letter(url: str, position: int, miss: Miss, last: Attempt | None, attempts: int) -> Result:
+def left_out_notes(count: StepCount) -> list[str]:
+    return [
+        f"Left out of {count.name}: {number:,} {reason} ({count.examples[reason]})."
+        + " See extract.allow_hosts." * (reason == LeftOut.OFF_SITE)
+        for reason, number in count.left_out.items()
+    ]
+
+
+def cut_note(count: StepCount) -> str:
+    return f"{count.cut:,} of the {count.done:,} lists of {count.name} go on beyond max_pages."
+
+
+def result_of(url: str, position: int, miss: Miss | None, last: Attempt | None, attempts: int) -> Result:
+    check, expected, actual = miss or (None, None, None)
     if last is None:
-        return Result(position, url, *miss)
+        return Result(position, url, check, expected, actual)
     return Result(
-        position, url, *miss, attempts, last.attempt_id, last.status, last.final_url, last.content_type, last.bytes,
+        position, url, check, expected, actual, attempts,
+        last.attempt_id, last.status, last.final_url, last.content_type, last.bytes,
         last.region_used,
     )  # fmt: skip
 
@@ -53,7 +67,7 @@ class Tally:
             last = walked.last.attempt if walked.last else None
             count.gone += miss.check == Check.GONE
             count.failed += miss.check != Check.GONE
-            self._on_failure(dead_letter(url, NOT_IN_PLAN, miss, last, len(walked.parts)))
+            self._on_failure(result_of(url, NOT_IN_PLAN, miss, last, len(walked.parts)))
             self._in_a_row += miss.check != Check.GONE and last is not None and not self._is_stored(last)
             if self._in_a_row >= FAILURES_IN_A_ROW and count.done < count.requests:
                 raise FetchStopped(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from typing import TypeVar
 
 from metered_fetch.errors import BudgetExceeded
@@ -52,9 +52,8 @@ class Walker:
         self._go_on()
         self._session.stream(self._hear)
 
-    def recall(self, wanted: Callable[[Work], bool]) -> None:
+    def recall(self, works: Iterable[Work]) -> None:
         """Take back the requests that have not left yet, for their trips to make anew."""
-        works = [work for work, _ in self._waiting.values() if wanted(work)]
         for work in self._session.recall(works):
             self._due += ((trip, None) for trip in self._waiting.pop(name_of(work.url, work.purpose))[1])
 

@@ -29,7 +29,7 @@ SESSION = "session"
 
 PAGE_LIKE = (PAGE, STEP, SESSION)
 """These get the job's `params`, and draw on its retry budget."""
-STREAMED = (STEP, SESSION)
+STREAMED = (STEP, SESSION, LISTING)
 """Whoever asks for these keeps track of their replies."""
 
 

@@ -1,4 +1,4 @@
-"""Walks sitemap indexes and listing pages."""
+"""Walks sitemap indexes."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from metered_fetch.errors import DiscoveryError
-from metered_fetch.job.sections import Listing
+from metered_fetch.job.sections import Discover
+from metered_fetch.job.steps import Step
 from metered_fetch.job.templates import carries_date
 from metered_fetch.policy.envelope import Envelope
 from metered_fetch.policy.secrets import mask
@@ -16,20 +17,18 @@ from metered_fetch.policy.sources import Source, source_id
 from metered_fetch.policy.urls import hostname_of, origin_of
 from metered_fetch.runs.run import Run
 from metered_fetch.sources.entry import Entry, Invalid
-from metered_fetch.sources.listing import read_listing
 from metered_fetch.sources.sitemap import Child, read_sitemap
 from metered_fetch.stages.discover.named_urls import rendered_url
 from metered_fetch.store.files.documents import Discovery
 from metered_fetch.traffic.outcomes import Settled
 from metered_fetch.traffic.robots_cache import robots_url
 from metered_fetch.traffic.session import Session
-from metered_fetch.traffic.work import LISTING, ROBOTS, SITEMAP, Work
+from metered_fetch.traffic.work import ROBOTS, SITEMAP, Work
 
 MAX_INDEX_DEPTH = 5
 MAX_SITEMAPS = 100_000
 # Each is held in memory, packed, until it has been read.
 SITEMAPS_AT_ONCE = 4
-BARREN_PAGES = 3
 
 
 class _Sitemap(NamedTuple):
@@ -39,7 +38,7 @@ class _Sitemap(NamedTuple):
     parent: int | None = None
 
 
-class Crawl:
+class Sitemaps:
     def __init__(
         self, run: Run, session: Session, found: Discovery, add: Callable[[Entry | Invalid, bool, int], None]
     ) -> None:
@@ -48,72 +47,29 @@ class Crawl:
         self._queue: deque[_Sitemap] = deque()
         self._seen: set[str] = set()
 
-    def sitemaps(self) -> None:
-        for template in self._discover.sitemaps:
+    def read(self, named: Discover | Step) -> None:
+        for template in named.sitemaps:
             self._enqueue(
                 _Sitemap(rendered_url(self._run.job, self._run.variables, template), carries_date(template))
             )
         origins = list(
             dict.fromkeys(
-                origin_of(rendered_url(self._run.job, self._run.variables, site))
-                for site in self._discover.site
+                origin_of(rendered_url(self._run.job, self._run.variables, site)) for site in named.site
             )
         )
         self._session.documents(self._work(robots_url(origin), ROBOTS) for origin in origins)
         for origin in origins:
             rules = self._session.robots.rules(origin)
-            named = rules.sitemaps if rules else []
+            listed = rules.sitemaps if rules else []
             robots = self._source(robots_url(origin))
-            robots.listed, robots.optional = len(named), True
-            for url in named or [f"{origin}/sitemap.xml"]:
+            robots.listed, robots.optional = len(listed), True
+            for url in listed or [f"{origin}/sitemap.xml"]:
                 self._enqueue(_Sitemap(url, dated=False, parent=robots.id))
         while self._queue:
             batch = [self._queue.popleft() for _ in range(min(len(self._queue), SITEMAPS_AT_ONCE))]
             answers = self._session.documents(self._work(sitemap.url, SITEMAP) for sitemap in batch)
             for sitemap, answer in zip(batch, answers, strict=True):
                 self._take(sitemap, answer)
-
-    def listing(self, spec: Listing) -> None:
-        url: str | None = rendered_url(self._run.job, self._run.variables, spec.url)
-        first, dated = url, carries_date(spec.url)
-        pages: set[str] = set()
-        links: set[Entry | Invalid] = set()
-        barren, source = 0, self._source(f"{spec.url} {spec.links}")
-        while url is not None and url not in pages:
-            if len(pages) == spec.max_pages or barren == BARREN_PAGES or not self._is_ours(url):
-                self._stop_listing(spec, url, len(pages), barren)
-                source.gap = "doubtful" if barren == BARREN_PAGES else "unread"
-                break
-            pages.add(url)
-            try:
-                page = read_listing(_page_of(self._session.documents([Work(url, purpose=LISTING)])[0]), spec)
-            except DiscoveryError as error:
-                raise DiscoveryError(f"The listing page {url} cannot be used: {error}") from None
-            barren = 0 if set(page.links) - links else barren + 1
-            links.update(page.links)
-            for link in page.links:
-                self._add(link, dated, source.id)
-            url = page.next_url
-        source.listed, source.optional = len(links), dated
-        if spec.next and url is None and len(pages) == 1:
-            self._found.notes.append(
-                f"discover.listing.next ({spec.next}) matches nothing on {first}, so only that page was read."
-            )
-        if not links and not dated:
-            raise DiscoveryError(f"discover.listing.links ({spec.links}) matches no link on {first}.")
-
-    def _stop_listing(self, spec: Listing, url: str, pages: int, barren: int) -> None:
-        if barren == BARREN_PAGES:
-            self._found.notes.append(f"The listing was left at {url}, after {barren} pages with no new link.")
-        elif pages < spec.max_pages:
-            self._skip_off_site(url)
-        elif "max_pages" in spec.model_fields_set:
-            self._found.notes.append(f"The listing goes on at {url}, beyond max_pages ({pages}).")
-        else:
-            raise DiscoveryError(
-                f"The listing goes on beyond {pages} pages, at {url}. Set discover.listing.max_pages to read "
-                "more, or to accept stopping there."
-            )
 
     def _source(self, name: str, parent: int | None = None) -> Source:
         # Masked, so that it stays the same source when its token is renewed.

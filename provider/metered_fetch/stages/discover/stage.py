@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 
 import pyarrow.compute as pc
 
@@ -24,7 +25,8 @@ from metered_fetch.runs.run import Run, digest
 from metered_fetch.runs.session_config import check_job, session_config, url_secrets
 from metered_fetch.sources.entry import Entry, Invalid
 from metered_fetch.stages.discover.named_urls import OpenFolder, listed_entries, start_urls
-from metered_fetch.stages.discover.sitemaps import Crawl, TooManyUrls
+from metered_fetch.stages.discover.sitemaps import Sitemaps, TooManyUrls
+from metered_fetch.stages.discover.steps import follow_replies, for_replay, prepare_steps, take_over_replies
 from metered_fetch.store.files.attempts import AttemptLog
 from metered_fetch.store.files.documents import Discovery, Opening
 from metered_fetch.store.files.folder import Folder, RowWriter
@@ -46,24 +48,38 @@ _NAMED = source_id("named")
 
 def discover(run: Run, deployment: Deployment, runner: Runner) -> Discovery:
     if run.is_frozen:
-        return Discovery.require(run.files)
+        found = Discovery.require(run.files)
+        if (again := for_replay(run, found)) is None:
+            return found
+        _collect_for_run(run, deployment, runner, again, None)
+        again.save(run.files)
+        return again
     check_job(run.job, deployment.vendor(deployment.account(run.job.connection)))
     found = _take_up(run)
     if found.state != "complete":
+        take_over_replies(run, found)
         _jitter(run, runner)
         is_stale = _is_stale(run, found)
         found.save(run.files)
-        ledger = deployment.ledger(run.job, run.stamp, deployment.discovery_account(run.job))
-        lane_log = LaneLog(run.files.log, ledger, round=found.round)
-        occasion = f"{run.stamp} discovery {found.started_at}"
         with _lender(run, found, deployment.database, runner) as lender:
-            collect(run, deployment, runner, found, run.files.folder, lane_log, occasion, lender=lender)
+            _collect_for_run(run, deployment, runner, found, lender)
             if is_stale:
                 _doubt_sources(found)
             found.save(run.files)
     if not found.entries:
         raise nothing_found(found)
     return found
+
+
+def _collect_for_run(
+    run: Run, deployment: Deployment, runner: Runner, found: Discovery, lender: tuple[AttemptLog, int] | None
+) -> None:
+    ledger = deployment.ledger(run.job, run.stamp, deployment.discovery_account(run.job))
+    lane_log = LaneLog(run.files.log, ledger, round=found.round)
+    occasion = f"{run.stamp} discovery {found.started_at}"
+    if (run.job.discover.steps or run.job.discover.crawl) and found.round > found.since_round:
+        occasion += f" {found.round}"  # It has taken over the earlier one's start, but not its keys.
+    collect(run, deployment, runner, found, run.files.folder, lane_log, occasion, lender=lender)
 
 
 def new_discovery(run: Run, round_number: int = 0) -> Discovery:
@@ -77,6 +93,7 @@ def new_discovery(run: Run, round_number: int = 0) -> Discovery:
 
 def nothing_found(found: Discovery) -> DiscoveryError:
     skipped = "".join(f"\n  - skipped {url}: {why}" for url, why in list(found.skipped.items())[:10])
+    skipped += "".join(f"\n  - {note}" for note in found.notes[:10])
     invalid = f" ({found.invalid:,} entries were not http or https URLs)" if found.invalid else ""
     return DiscoveryError(f"Discovery found no URLs{invalid}. Check the sources under `discover`.{skipped}")
 
@@ -98,8 +115,12 @@ def _is_stale(run: Run, found: Discovery) -> bool:
     """Say whether a discovery goes on from replies that are too old to tell what the site lists now."""
     if time.time() - found.started_at < RECENT:
         return False
-    is_read = (pc.field("round") == found.round) & pc.field("settled") & (pc.field("purpose") != ROBOTS)
-    return any(run.files.log.rows(is_read, only=["round", "settled", "purpose"]))
+    is_read = (pc.field("round") >= found.since_round) & pc.field("settled") & (pc.field("purpose") != ROBOTS)
+    times = [row.at for row in run.files.log.rows(is_read, only=["round", "settled", "purpose", "at"])]
+    if run.job.discover.steps or run.job.discover.crawl:
+        # These may take hours in any case, over many tasks, so only a pause counts.
+        return any(later - earlier >= RECENT for earlier, later in pairwise([*sorted(times), time.time()]))
+    return bool(times)
 
 
 def _doubt_sources(found: Discovery) -> None:
@@ -195,6 +216,7 @@ def collect(
     with folder.row_writer(ENTRIES_FILE, FOUND) as writer:
         entries = _Entries(found, writer, run.job.discover.max_urls, runner, url_secrets(run))
         named = _read_named(run, deployment.open_folder, entries)
+        named |= prepare_steps(run, deployment.open_folder, found, folder)
         found.named_hosts = sorted(set(map(hostname_of, named)))
         found.https_only = all(origin.startswith("https:") for origin in named)
         scope = Scope(found.named_hosts, run.job.extract.allow_hosts)
@@ -214,10 +236,8 @@ def collect(
             if lender:
                 session.borrow(*lender)
             if run.urls is None:
-                crawl = Crawl(run, session, found, entries.add)
-                crawl.sitemaps()
-                for listing in run.job.discover.listing:
-                    crawl.listing(listing)
+                Sitemaps(run, session, found, entries.add).read(run.job.discover)
+                follow_replies(run, deployment, runner, session, lane_log, found, folder, entries.add, lender)
             _read_robots(run.job.expect, session, entries.origins)
     with folder.row_writer(ROBOTS_FILE, ROBOTS_SCHEMA) as robots_writer:
         for row in robots.rows():

@@ -23,6 +23,7 @@ from metered_fetch.stages.fetch.date_check import DateCheck
 from metered_fetch.stages.fetch.early_stop import EarlyStop
 from metered_fetch.stages.fetch.stored_pages import copy_stored_pages
 from metered_fetch.stages.fetch.validator_check import ValidatorCheck
+from metered_fetch.steps.last import LastStep, last_step
 from metered_fetch.store.files.attempts import AttemptLog
 from metered_fetch.store.files.documents import Discovery, Fetching, Plan
 from metered_fetch.store.files.layout import RunFiles
@@ -81,8 +82,9 @@ def fetch(run: Run, lane: int, deployment: Deployment, runner: Runner) -> dict[s
     with (
         open_session(config, lane_log, runner, robots) as session,
         incidents.watching_outages(run, deployment.database, runner.observer, session),
+        last_step(run, found, deployment, runner, session, lane_log) as steps,
     ):
-        work = _Lane(run, plan, lane_log, session, replayed, runner.observer)
+        work = _Lane(run, plan, lane_log, session, replayed, runner.observer, steps)
         work.fetch(fetching.started_at)
         work.validators.refetch_doubtful(runner)
     ledger.release(lane)
@@ -110,6 +112,7 @@ class _Lane:
         session: Session,
         replayed: frozenset[int],
         observer: Observer,
+        steps: LastStep | None,
     ) -> None:
         self._run, self._plan, self._lane_log, self._session, self._replayed = (
             run,
@@ -118,18 +121,21 @@ class _Lane:
             session,
             replayed,
         )
-        self._observer = observer
+        self._observer, self._steps = observer, steps
         self._pending: list[Work] = []
         self._first: list[Work] = []
         self.validators = ValidatorCheck(run, lane_log, session)
         lanes, origins = run.job.fetch.workers, Counter[str]()
         for row in read_planned(run.files, lane_shards(len(plan.shards), lane_log.lane, lanes)):
             origins[origin_of(row.url)] += 1
-            is_settled = session.resumed.is_settled(
-                row.position, lane_log.round if row.position in replayed else 0
-            )
             work = Work(row.url, row.position, weight=int(not row.failed_before), earlier=row.earlier_address)
-            self.validators.add(row, work)
+            if steps:
+                is_settled = steps.is_settled(row.url, lane_log.round)
+            else:
+                is_settled = session.resumed.is_settled(
+                    row.position, lane_log.round if row.position in replayed else 0
+                )
+                self.validators.add(row, work)
             if not is_settled:
                 self._pending.append(work)
             if len(self._first) < DateCheck.SAMPLE:
@@ -148,9 +154,13 @@ class _Lane:
         session = self._session
         session.on_page = self._on_page
         session.on_tick.append(self._on_tick)
-        session.reserve(self._pending)
         session.dispatcher.spread = self._spread(run_started_at)
         with self._reporter, closing(self._early_stop):
+            if self._steps:
+                self._steps.fetch(self._pending)
+                self._on_tick()
+                return
+            session.reserve(self._pending)
             if sample := self.validators.draw_sample(self._pending):
                 session.pages(sample, suspect=self._has_failed_before)
                 del sample

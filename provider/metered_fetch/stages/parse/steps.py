@@ -6,14 +6,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from metered_fetch.job.model import Job
-from metered_fetch.policy.checks import Miss
 from metered_fetch.policy.envelope import Envelope
 from metered_fetch.policy.keys import fingerprint
 from metered_fetch.policy.paging import Chain
 from metered_fetch.policy.reasons import Check
 from metered_fetch.policy.urls import path_of
 from metered_fetch.steps.stored import StoredSteps
-from metered_fetch.steps.tally import dead_letter
+from metered_fetch.steps.tally import result_of
 from metered_fetch.store.files.attempts import Attempt
 from metered_fetch.store.files.documents import StepCount
 from metered_fetch.store.files.tables import Planned, Result
@@ -61,37 +60,23 @@ class StepResults:
                 page = page._replace(check=miss.check, expected=miss.expected, actual=miss.actual)
             if page.check:
                 where = f" on page {chain.pages}" if chain.pages > 1 else ""
-                return _failed(
-                    page._replace(
-                        actual=f"{page.actual}{where}", attempts=self.stored.replies.tries(reply.attempt.url)
-                    ),
-                    pages,
-                )
+                page = page._replace(attempts=self.stored.replies.tries(reply.attempt.url))
+                return _failed(page._replace(actual=f"{page.actual}{where}"), pages)
             pages.append(page)
         self.count.pages += len(parts)
         self.count.cut += chain.is_cut
-        if chain.miss or not pages:
-            last = self.stored.replies.by_id(parts[min(chain.pages, len(parts)) - 1]) if parts else None
-            result = dead_letter(
-                url,
-                position,
-                chain.miss or Miss("", "", ""),
-                last,
-                self.stored.replies.tries(last.url) if last else 0,
-            )
-            return (
-                _failed(result, pages)
-                if chain.miss
-                else result._replace(
-                    check=None,
-                    expected=None,
-                    actual=None,
-                    content=0,
-                    filled=[],
-                    fetched_at=last and last.sent_at,
-                )
-            )
-        return self._together(pages, handed_on)._replace(attempts=sent)
+        if pages and not chain.miss:
+            return self._together(pages, handed_on)._replace(attempts=sent)
+        last = self.stored.replies.by_id(parts[min(chain.pages, len(parts)) - 1]) if parts else None
+        result = result_of(
+            url, position, chain.miss, last, self.stored.replies.tries(last.url) if last else 0
+        )
+        # With no failure, it is a list of no items.
+        return (
+            _failed(result, pages)
+            if chain.miss
+            else result._replace(content=0, filled=[], fetched_at=joined.at)
+        )
 
     def _together(self, pages: list[Result], handed_on: object) -> Result:
         first, records = pages[0], sum(page.records for page in pages)

@@ -11,7 +11,7 @@ from metered_fetch.policy.paging import tolerated_lists
 from metered_fetch.policy.reasons import Check
 from metered_fetch.runs.keyed_rows import KeyedRows, rejected_urls
 from metered_fetch.runs.run import Run
-from metered_fetch.steps.tally import earlier_failures
+from metered_fetch.steps.tally import cut_note, earlier_failures
 from metered_fetch.store.files.documents import Discovery, Parsed, Plan, StepCount, Summary
 
 
@@ -30,18 +30,19 @@ def account_for_steps(
     lanes = [lane.last_step for lane in parsed if lane.last_step]
     totals = {name: sum(getattr(lane, name) for lane in lanes) for name in ("done", "failed", "gone", "cut")}
     last = StepCount.model_validate({"name": found.steps[-1].name, **totals})
-    findings = [
-        finding for count in found.steps[:-1] for finding in (*_failed(job, count), *_gone(job, count))
-    ]
+    findings = broken_steps(job, found)
     if job.items or job.discover.steps[-1].paginate:
         findings += _failed(job, last)
         if (last.failed or last.cut) and plan.coverage != "dated":
             summary.coverage = "partial"
         if last.cut:
-            summary.notes.append(
-                f"{last.cut:,} of the {last.done:,} lists of {last.name} go on beyond max_pages."
-            )
+            summary.notes.append(cut_note(last))
     return findings
+
+
+def broken_steps(job: Job, found: Discovery) -> list[Finding]:
+    """Return what is wrong with the steps before the last."""
+    return [finding for count in found.steps[:-1] for finding in (*_failed(job, count), *_gone(job, count))]
 
 
 def account_for_key(run: Run, parsed: list[Parsed], summary: Summary) -> None:

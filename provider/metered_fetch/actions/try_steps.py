@@ -1,0 +1,173 @@
+"""Makes a few requests of each step, or of a crawl, outside any run, for writing the job."""
+
+from __future__ import annotations
+
+import itertools
+import tempfile
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+
+from metered_fetch.actions.plan import side_occasion
+from metered_fetch.errors import FetchStopped, MeteredFetchError
+from metered_fetch.job.steps import Crawl
+from metered_fetch.parsing.lists import ListPage
+from metered_fetch.policy.checks import Miss
+from metered_fetch.policy.paging import Chain
+from metered_fetch.policy.patterns import url_matcher
+from metered_fetch.policy.reasons import Check, LeftOut
+from metered_fetch.policy.scope import Scope
+from metered_fetch.policy.urls import hostname_of, origin_of
+from metered_fetch.runs.deployment import Deployment
+from metered_fetch.runs.run import Run
+from metered_fetch.runs.session_config import check_job, session_config
+from metered_fetch.stages.discover.named_urls import start_urls
+from metered_fetch.stages.discover.stage import new_discovery
+from metered_fetch.stages.discover.steps import list_sitemaps, prepare_steps
+from metered_fetch.steps.courier import Courier
+from metered_fetch.steps.crawl import Crawler
+from metered_fetch.steps.earlier import EarlierSteps
+from metered_fetch.steps.kit import sending_courier
+from metered_fetch.steps.lists import ReadyStep
+from metered_fetch.steps.requests import Turn
+from metered_fetch.steps.rows import Row, RowTable
+from metered_fetch.steps.walker import Trip
+from metered_fetch.store.files.documents import StepCount
+from metered_fetch.store.files.folder import Folder
+from metered_fetch.traffic.outcomes import Settled
+from metered_fetch.traffic.robots_cache import RobotsCache
+from metered_fetch.traffic.runner import Runner
+from metered_fetch.traffic.session import LaneLog, open_session
+
+
+@dataclass
+class Tried:
+    """One request, and what came of it."""
+
+    step: int | None
+    """Its index, or None in a crawl."""
+    reply: Settled
+    miss: Miss | None
+    page: ListPage | None = None
+    next_turn: Turn | None = None
+    links: Sequence[str] = ()
+
+
+@dataclass
+class Trial:
+    requests: list[Tried] = field(default_factory=list)
+    counts: list[StepCount] = field(default_factory=list)
+    pages: list[Settled] = field(default_factory=list)
+    """The replies that a run would read records from."""
+    stopped: FetchStopped | None = None
+
+    def raise_failure(self) -> None:
+        if self.stopped:
+            raise self.stopped
+        if miss := next(
+            (each.miss for each in self.requests if each.miss and each.miss.check != Check.ROBOTS), None
+        ):
+            raise MeteredFetchError(
+                f"A request failed {miss.check}. See whether the site or the job is at fault."
+            )
+        if self.counts and not self.pages and self.counts[-1].name.startswith("step"):
+            raise MeteredFetchError(
+                "No row reached the last step. Check the rows above, or try more with --count."
+            )
+
+
+def try_steps(run: Run, deployment: Deployment, runner: Runner, count: int) -> Trial:
+    """Of a list, only the first page is fetched."""
+    job, name, found, trial = run.job, side_occasion("try"), new_discovery(run), Trial()
+    account = deployment.account(job.connection)
+    check_job(job, deployment.vendor(account))
+    lane_log = LaneLog(run.job_files.side_log(name), deployment.ledger(job, name, account), keep_bodies=False)
+    with tempfile.TemporaryDirectory(prefix="metered-fetch-") as scratch:
+        folder, start = Folder.local(scratch), start_urls(job, run.variables)
+        named = {*map(origin_of, start), *prepare_steps(run, deployment.open_folder, found, folder)}
+        scope = Scope(map(hostname_of, named), job.extract.allow_hosts)
+        https_only = all(origin.startswith("https:") for origin in named)
+        config = session_config(
+            run, deployment, account, scope, occasion=name, https_only=https_only, waits_out_outages=False
+        )
+        try:
+            with (
+                open_session(config, lane_log, runner, RobotsCache(config.user_agent)) as session,
+                sending_courier(run, deployment, runner, session, lane_log, 0) as courier,
+            ):
+                if job.discover.crawl:
+                    _crawl(run, job.discover.crawl, courier, scope, runner, start, count, trial)
+                else:
+                    list_sitemaps(run, session, found, folder)
+                    _steps(EarlierSteps(job, courier, scope, runner, folder, sample=count), count, trial)
+        except FetchStopped as stop:
+            trial.stopped = stop
+        finally:
+            lane_log.ledger.release()
+    return trial
+
+
+def _crawl(
+    run: Run,
+    spec: Crawl,
+    courier: Courier,
+    scope: Scope,
+    runner: Runner,
+    start: list[str],
+    count: int,
+    trial: Trial,
+) -> None:
+    shown: set[str] = set()
+
+    def hear(reply: Settled, miss: Miss | None, links: set[str]) -> None:
+        trial.requests.append(Tried(None, reply, miss, links=sorted(links - shown)))
+        shown.update(links)
+        if reply.envelope and reply.envelope.status < 300 and crawler.gives_records(reply.work.url):
+            trial.pages.append(replace(reply, miss=miss))
+
+    crawler = Crawler(
+        run.job,
+        spec.model_copy(update={"max_pages": count}),
+        courier,
+        scope,
+        runner.observer,
+        lambda url: None,
+    )
+    crawler.on_reply = hear
+    trial.counts = [crawler.crawl(start, lambda letter: None)]
+
+
+def _steps(earlier: EarlierSteps, count: int, trial: Trial) -> None:
+    courier = earlier.courier
+    last = courier.access.steps[-1]
+
+    def hear(step: ReadyStep, reply: Settled, page: ListPage | None, chain: Chain) -> None:
+        turn = None if chain.is_over else step.judge.turn_after(chain, step.requests.first)
+        trial.requests.append(Tried(step.index, reply, chain.miss, page, turn))
+
+    def trip(url: str, row: Row) -> Trip[None]:
+        walked = yield from courier.walk(last, row, url, lambda *page: None)
+        if walked.last:
+            trial.pages.append(replace(walked.last, miss=walked.chain.miss))
+        elif walked.chain.miss:
+            earlier.counts[-1].leave_out(walked.chain.miss.check, walked.chain.miss.actual)
+
+    courier.most_pages, courier.access.on_reply, trial.counts = 1, hear, earlier.counts
+    with closing(earlier.walk()) as table:
+        assert courier.walker is not None
+        courier.walker.walk(itertools.starmap(trip, _planned(earlier, table, count)))
+
+
+def _planned(earlier: EarlierSteps, table: RowTable, count: int) -> list[tuple[str, Row]]:
+    extract = earlier.job.extract
+    wanted: list[tuple[str, Row]] = []
+    for url, rows in table.groups():
+        if not earlier.scope.owns(hostname_of(url)):
+            earlier.counts[-1].leave_out(LeftOut.OFF_SITE, url)
+        elif any(url_matcher(each)(url) for each in extract.exclude) or not any(
+            url_matcher(each)(url) for each in extract.include or [""]
+        ):
+            earlier.counts[-1].leave_out(LeftOut.EXCLUDED, url)
+        elif len(wanted) < count:
+            wanted.append((url, rows[0]))
+    return wanted

@@ -1,0 +1,57 @@
+import pytest
+
+from metered_fetch.errors import DiscoveryError
+from metered_fetch.sandbox.messages import Page
+
+
+def crawl(project, start, **settings):
+    bounds = {name: settings.pop(name) for name in ("follow", "max_depth", "max_pages") if name in settings}
+    discover = {"crawl": {"start": start, **bounds}}
+    return project.job(
+        **{"connection": "direct", "discover": discover, "fields": {"name": {"css": "h1"}}, **settings}
+    )
+
+
+def test_a_crawl_fetches_each_page_once_and_include_says_which_give_records(project, box, shop):
+    (elsewhere,) = box.add_hosts(1)
+    links = [
+        "/categories",
+        "/categories#top",
+        "/moved",
+        "/private/a",
+        "/photo.jpg",
+        "mailto:a@b.example",
+        elsewhere,
+    ]
+    box.route("/moved", lambda hit: Page(status=301, headers={"location": "/product/1"}))
+    start = box.route("/start", "".join(f'<a href="{link}">x</a>' for link in links))
+    job = crawl(project, start, extract={"include": "/product/"}, fetch={"workers": 2})
+    for _ in range(2):
+        summary = project.run(job)
+        assert (summary.records, summary.coverage, max(shop.asked().values())) == (50, "full", 1)
+    assert len(shop.asked()) == 3 + 12 + 50
+
+
+@pytest.mark.parametrize(("bound", "pages"), [({"max_pages": 7}, 7), ({"max_depth": 3}, 4)])
+def test_an_endless_calendar_ends_at_a_stated_bound(project, box, shop, bound, pages):
+    summary = project.run(crawl(project, f"{box.site_url}/calendar/1", **bound))
+    assert (summary.records, shop.asked().total(), summary.coverage) == (pages, pages, "partial")
+    assert next(iter(bound)) in summary.notes[0] and f"/calendar/{pages + 1}" in summary.notes[0]
+
+
+@pytest.mark.slow
+def test_the_default_bound_fails_and_keeps_the_pages(project, box, shop):
+    with pytest.raises(DiscoveryError, match="beyond 1,000 pages"):
+        project.run(crawl(project, f"{box.site_url}/calendar/1"))
+    assert project.run(crawl(project, f"{box.site_url}/calendar/1", max_pages=1002)).records == 1002
+    assert shop.asked().total() == 1002
+
+
+def test_a_page_that_fails_hides_its_links_until_a_replay(project, box, shop):
+    box.fail("/category/2?page=3", 500, times=None)
+    job = crawl(project, f"{box.site_url}/categories", extract={"include": "/product/"})
+    summary = project.run(job)
+    assert (summary.records, summary.coverage, summary.dead_letters) == (47, "partial", 1)
+    box.heal(), box.reset_books()
+    summary = project.run(job, replay="again")
+    assert (summary.records, summary.coverage, shop.asked().total()) == (50, "full", 4)
