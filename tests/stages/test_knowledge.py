@@ -116,7 +116,7 @@ def test_pages_that_really_have_gone_blank_can_be_accepted(project, run):
     assert (list(site.current().values()).count(None), run().dead_letters) == (20, 0)
 
 
-def test_a_new_page_that_was_blank_is_looked_at_again_but_not_for_ever(project, run):
+def test_a_new_page_that_was_blank_is_looked_at_again_ever_more_rarely(project, run):
     site = Site(project, 20)
     run(extract=CHANGED)
     site.edit([20, 21, 0])
@@ -124,9 +124,8 @@ def test_a_new_page_that_was_blank_is_looked_at_again_but_not_for_ever(project, 
     run(extract=CHANGED)
     site.walled.remove(20)
     site.bought()
-    for _ in range(2):
-        run(extract=CHANGED)
-    assert (site.bought(), site.current()) == ([20, 21], site.truth() | {21: None})
+    assert [(run(extract=CHANGED), site.bought())[1] for _ in range(5)] == [[20, 21], [], [21], [], []]
+    assert site.current() == site.truth() | {21: None}
 
 
 def test_a_wave_of_404s_is_refused_as_often_as_it_is_met(project, run):

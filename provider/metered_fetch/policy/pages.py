@@ -11,7 +11,7 @@ from metered_fetch.policy.sources import UNKNOWN
 
 GOOD = "good"
 EMPTY = "empty"
-"""Good, but with nothing on it where something was expected, so it is looked at once more."""
+"""Good, but with nothing on it where something was expected, so it is looked at again, ever more rarely."""
 FAILED = "failed"
 GONE = "gone"
 
@@ -68,6 +68,8 @@ class Known(NamedTuple):
     failed_since: float | None = None
     misses: int = 0
     """The runs that have found it missing. A 410 counts as enough by itself."""
+    empty_looks: int = 0
+    """The runs that have found it `EMPTY`."""
     due_run: int = 0
     """The number of the run in which a gone or empty page is tried again."""
     # Where it is listed.

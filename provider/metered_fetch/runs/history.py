@@ -91,14 +91,13 @@ class History:
         levels = self.overview.levels
         return levels if run.stamp in levels.recent else levels.scaled(plan.share_left)
 
-    def after(self, run: Run, plan: Plan, shown: Iterable[Batch], profile: Profile) -> Iterator[pa.Table]:
-        """Yield the pages as they are once the run, which has this profile, is published."""
+    def after(self, run: Run, plan: Plan, shown: Iterable[Batch]) -> Iterator[pa.Table]:
+        """Yield the pages as they are once the run is published."""
         moment = run.logical_date.timestamp()
         occasion = Occasion(
             number=self._runs_with(run, plan),
             interval=run.schedule.interval(run.logical_date),
             horizon=self._horizon(plan),
-            has_values=bool(profile.with_values),
             expects_values=self.overview.levels.reached.get(Check.BLANK, 0) >= USUAL and not run.carries_date,
         )
         pages: Iterable[Batch] = self.pages()
@@ -116,7 +115,7 @@ class History:
         """Take in a run whose records are in place. The caller sees to it that no other does so meanwhile."""
         overview = self._overview_after(run, plan, summary) if self.is_newest(run, plan) else self.overview
         schema = KNOWN.with_metadata({**KNOWN.metadata, _OVERVIEW_KEY: overview.model_dump_json()})
-        pages = self.after(run, plan, read_shown(run.files), summary.profile or Profile())
+        pages = self.after(run, plan, read_shown(run.files))
         with self._files.history.row_writer(HISTORY_FILE, schema) as writer:
             for batch in itertools.chain.from_iterable(part.to_batches() for part in pages):
                 writer.add_batch(batch)

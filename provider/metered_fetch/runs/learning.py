@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from metered_fetch.policy.page_habits import Habits, Page, observe
-from metered_fetch.policy.pages import EMPTY, FAILED, GONE, GONE_AFTER, GOOD, LONGEST_REST
+from metered_fetch.policy.pages import EMPTY, FAILED, GONE, GONE_AFTER, LONGEST_REST, Known
 from metered_fetch.policy.sources import UNKNOWN
 from metered_fetch.policy.validators import modified_at
 from metered_fetch.runs.columns import beside, holds, project, rows_besides, rows_for, was
@@ -43,8 +43,6 @@ class Occasion:
     interval: float = 1.0
     horizon: float = math.inf
     """What is dated after this was given a false date, and does not count as newer."""
-    has_values: bool = False
-    """Some page of the run had values, so the site was not behind a wall."""
     expects_values: bool = False
     """Nearly all of the job's pages have values."""
 
@@ -72,26 +70,22 @@ def learn(known: pa.Table, shown: pa.Table, occasion: Occasion) -> pa.Table:
 
     more_misses = pc.if_else(is_repeat & holds(was("state") == GONE), 0, now("misses"))
     misses = pc.if_else(is_good, 0, misses_before + more_misses)
-    rest = pc.shift_left(pc.scalar(1), pc.min_element_wise(pc.max_element_wise(misses - 3, 0), 8))
-    was_in_doubt = holds(was("state") == EMPTY)
-    is_in_doubt = (
-        is_good
-        & (pc.list_value_length(now("filled")) == 0)
-        & (
-            holds(pc.list_value_length(was("filled")) > 0)
-            | (was("published").is_null() & occasion.expects_values)
-            | (was_in_doubt & (is_repeat | (not occasion.has_values)))
-        )
+    looks_before = pc.coalesce(was("empty_looks"), pc.scalar(0))
+    is_first_look = was("tried").is_null() | was("published").is_null()
+    is_in_doubt = holds(is_good & (pc.list_value_length(now("filled")) == 0)) & (
+        holds(pc.list_value_length(was("filled")) > 0)
+        | (is_first_look & occasion.expects_values)
+        | (looks_before > 0)
     )
-    wait = pc.if_else(
-        is_gone, pc.min_element_wise(rest, LONGEST_REST), pc.if_else(was_in_doubt & ~is_repeat, 4, 1)
-    )
+    looks = pc.if_else(is_repeat & (looks_before > 0), looks_before, looks_before + 1)
+    wait = pc.if_else(is_gone, pc.min_element_wise(_doubled(misses - 3), LONGEST_REST), _doubled(looks - 1))
     tried = {
         "state": pc.if_else(is_in_doubt, EMPTY, now("state")),
         "tried": now("tried"),
         "lastmod": pc.if_else(now("state") == FAILED, was("lastmod"), now("lastmod")),
         "failed_since": pc.if_else(is_good, _NO_TIME, pc.coalesce(was("failed_since"), moment)),
         "misses": misses,
+        "empty_looks": pc.if_else(is_in_doubt, looks, pc.if_else(is_good, 0, looks_before)),
         "due_run": wait + occasion.number,
         "left": pc.if_else(is_newer("left"), was("left"), _NO_TIME),
     }
@@ -108,16 +102,9 @@ def learn(known: pa.Table, shown: pa.Table, occasion: Occasion) -> pa.Table:
     columns["published"] = pc.if_else(
         is_try & is_gone & (misses >= GONE_AFTER), _NO_TIME, columns["published"]
     )
-    for name, default in {
-        "state": GOOD,
-        "records": 0,
-        "misses": 0,
-        "due_run": 0,
-        "changes": 0.0,
-        "watched": 0.0,
-        "clue": 0,
-    }.items():
-        columns[name] = pc.coalesce(columns[name], pc.scalar(default))
+    for name, default in Known._field_defaults.items():
+        if default is not None:
+            columns[name] = pc.coalesce(columns[name], pc.scalar(default))
     is_first_dated = was("published").is_null() & (now("lastmod").is_valid() | now("validator").is_valid())
     shows_habits = is_try & is_good & (holds(was("published") < moment) | is_first_dated)
     learnt = project(pages, columns | {"shows_habits": shows_habits})
@@ -127,6 +114,10 @@ def learn(known: pa.Table, shown: pa.Table, occasion: Occasion) -> pa.Table:
     return pa.concat_tables([rows_besides(shown, known), learnt.select(KNOWN.names).cast(KNOWN)]).sort_by(
         "order"
     )
+
+
+def _doubled(times: pc.Expression) -> pc.Expression:
+    return pc.shift_left(pc.scalar(1), pc.min_element_wise(pc.max_element_wise(times, 0), 30))
 
 
 def _with_habits(learnt: pa.Table, pages: pa.Table, interval: float) -> pa.Table:

@@ -70,12 +70,12 @@ class Comparison:
         profile.medians = self._medians((self._run.files.folder, lane.records, None) for lane in self._parsed)
         return profile
 
-    def site(self, shown: Iterable[pa.RecordBatch], profile: Profile) -> Profile | None:
+    def site(self, shown: Iterable[pa.RecordBatch]) -> Profile | None:
         """Measure the current view as the run would leave it, if the run speaks for the site."""
         if not self._history.is_newest(self._run, self._plan):
             return None
         census, counts = Census(self._fields), of_the_site(self._run)
-        for pages in self._history.after(self._run, self._plan, shown, profile):
+        for pages in self._history.after(self._run, self._plan, shown):
             census.add(
                 pages.select(["published", "left", "source", "bytes", "filled", "records"]).filter(counts)
             )
