@@ -9,4 +9,4 @@ RUN pip install --no-cache-dir \
     apache-airflow-providers-celery \
     apache-airflow-providers-postgres \
     apache-airflow-providers-redis \
-    "/opt/metered-fetch[postgres,s3]"
+    "/opt/metered-fetch[article,postgres,s3]"

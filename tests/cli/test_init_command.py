@@ -163,6 +163,17 @@ def test_without_the_article_extra_the_job_still_runs(fitted, collected, box, mo
     assert "[article]" in notes and collected(job)[0]["markdown"].startswith("# Start")
 
 
+def test_with_no_sitemap_the_job_follows_links(fitted, collected, box):
+    products = {f"/item/cup-{n}": product(f"Cup {n}") for n in range(4)}
+    home = links(["/aisle/cups", "/cart?add=1", "/logout"])
+    serve(box, products | {"/": home, "/aisle/cups": links([*products, "/aisle/cups?sort=price"])}, {})
+
+    job, _ = fitted(box.site_url)
+
+    assert not {"/cart", "/logout"} & {visit.path.partition("?")[0] for visit in box.log()}
+    assert paths_of(collected(job)) == set(products)
+
+
 RECORDS = [
     {"id": 1, "url": "https://a.example/1", "unitPrice": 3, "ok": True, "day": "2026-03-04",
      "zip": "02134", "tags": ["a"], "maker": {"name": "A"}, "parts": [{"n": 1}]},
@@ -191,6 +202,15 @@ def test_a_json_reply_gives_items_and_typed_fields(fitted, collected, box, reply
     }
     assert json.loads(first["parts"]) == [{"n": 1}]
     assert (second["id"], second["maker_name"]) == (2, None) and "maker" not in second
+
+
+def test_a_json_list_s_next_pages_are_followed(fitted, collected, box):
+    last = box.route("/api/2", json.dumps({"columns": ["id"], "rows": [[3]], "next_url": None}), headers=JSON)
+    url = box.route(
+        "/api/1", json.dumps({"columns": ["id"], "rows": [[1], [2]], "next_url": last}), headers=JSON
+    )
+
+    assert [row["id"] for row in collected(fitted(url)[0])] == [1, 2, 3]
 
 
 def test_one_json_object_is_one_record(fitted, collected, box):

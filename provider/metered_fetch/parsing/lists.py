@@ -183,7 +183,10 @@ class LinkReader:
 
 
 def _links_in(envelope: Envelope) -> list[str]:
-    page = Page(envelope)
+    return links_in(Page(envelope))
+
+
+def links_in(page: Page) -> list[str]:
     if page.kind != "html":
         return []
     nodes = page.css("a[href], area[href], link[rel~=next][href]")

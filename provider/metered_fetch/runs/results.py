@@ -34,7 +34,9 @@ _OF_THE_PLAN = ["position", "order", "url", "lastmod", "failed_before", "source"
 
 def parse_settings(job: Job) -> str:
     stated = job.model_dump(mode="json", include={"expect", "fields", "items", "parser", "hosts"})
-    later = job.model_dump(mode="json", include={"discover": {"steps"}, "key": True}, exclude_defaults=True)
+    later = job.model_dump(
+        mode="json", include={"discover": {"steps"}, "key": True, "auto": True}, exclude_defaults=True
+    )
     return digest(stated, job.extract.allow_hosts, job.fetch.workers, *filter(None, later.values()))
 
 

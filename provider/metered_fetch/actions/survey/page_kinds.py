@@ -9,9 +9,9 @@ from metered_fetch.actions.survey.url_shapes import LISTINGS
 from metered_fetch.parsing.auto.article import Article
 from metered_fetch.parsing.auto.product import Product
 from metered_fetch.parsing.html import text_of
+from metered_fetch.parsing.lists import links_in
 from metered_fetch.parsing.page import Page
 from metered_fetch.policy.envelope import Envelope
-from metered_fetch.sources.entry import locate
 
 Kind = Literal["product", "post", "text", "other"]
 _LEAST_TEXT = 200
@@ -27,11 +27,6 @@ def look_at(envelope: Envelope) -> Look:
     """It needs no more than the package itself, so that it can advise the `article` extra."""
     page = Page(envelope)
     return Look(_kind(page), links_in(page)) if page.kind == "html" else Look("other", [])
-
-
-def links_in(page: Page) -> list[str]:
-    texts = dict.fromkeys((node.attrs.get("href") or "").partition("#")[0] for node in page.css("a[href]"))
-    return [url for text in texts if text and (url := locate(text, page.base_url))]
 
 
 def _kind(page: Page) -> Kind:
