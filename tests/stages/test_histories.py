@@ -182,7 +182,7 @@ def test_no_history_publishes_a_false_value_or_loses_a_page_and_the_view_recover
             n for n in had if n not in site.versions or n % site.children in site.empty_children
         }
         has = play.versions_in_view()
-        assert all(has.get(number, -1) >= had[number] for number in had.keys() - excused)
+        assert [number for number in had.keys() - excused if has.get(number, -1) < had[number]] == []
 
     site.heal()
     for _ in range(LONGEST_REST):

@@ -143,7 +143,7 @@ class History:
 
     def _horizon(self, plan: Plan) -> float:
         """A run that was given a future date must not hold the history still until then."""
-        return time.time() if plan.made_at > self.overview.planned_at else math.inf
+        return time.time() if plan.made_at > self.overview.planned_at and not plan.past else math.inf
 
     def _earlier_records(self, run: Run) -> pa.Table | None:
         """Return the last good rows, from before a published run, of the pages that it has and now fails."""
