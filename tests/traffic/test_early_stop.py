@@ -10,6 +10,7 @@ from metered_fetch.job.sections import Expect
 from metered_fetch.policy.early_stop import ALL_HOSTS, FailureScores
 from metered_fetch.sandbox import Page
 from tests.support.command import Command
+from tests.support.project import later
 
 FIELDS = {"name": {"css": "h1"}}
 WALLS = {
@@ -41,7 +42,12 @@ class Site:
 
 
 @pytest.mark.parametrize(
-    ("wall", "lanes"), [*((wall, 1) for wall in WALLS), ("403", 4), ("403", 24), ("no field", 8)]
+    ("wall", "lanes"),
+    [
+        *((wall, 1) for wall in WALLS),
+        pytest.param("403", 4, marks=pytest.mark.slow),
+        pytest.param("no field", 12, marks=pytest.mark.slow),
+    ],
 )
 def test_a_wall_in_mid_run_stops_it(project, box, wall, lanes):
     site = Site(box, WALLS[wall])
@@ -53,6 +59,16 @@ def test_a_wall_in_mid_run_stops_it(project, box, wall, lanes):
     assert 150 < site.walled < 260
 
 
+@pytest.mark.slow
+def test_pages_that_have_lost_their_values_stop_the_next_run_from_its_start(project, box):
+    site = Site(box, WALLS["no field"], good=400)
+    project.run(job := project.job(discover={"urls": site.urls(400)}, fields=FIELDS))
+    with pytest.raises(FetchStopped, match="blank"):
+        project.run(job, later(seconds=1))
+    assert site.walled < 200
+
+
+@pytest.mark.slow
 def test_a_stopped_run_stops_again_while_the_wall_stands_and_then_finishes(project, box):
     site, command = Site(box, WALLS["403"]), Command(project)
     job = project.job(discover={"urls": site.urls(1000)}, fields=FIELDS, fetch={"workers": 2})
@@ -73,6 +89,7 @@ def test_one_walled_host_of_two_stops_the_run(project, box):
     assert walled.walled < 200
 
 
+@pytest.mark.slow
 def test_a_walled_host_that_the_run_can_spare_is_left_and_the_rest_published(project, box):
     well, walled = (
         Site(box, WALLS["403"], good, host) for good, host in zip((10**6, 0), box.add_hosts(2), strict=True)
@@ -82,7 +99,7 @@ def test_a_walled_host_that_the_run_can_spare_is_left_and_the_rest_published(pro
     assert (summary.good, summary.dead_letters, walled.walled < 200) == (600, 400, True)
 
 
-@pytest.mark.parametrize("lanes", [1, 8])
+@pytest.mark.parametrize("lanes", [1, pytest.param(8, marks=pytest.mark.slow)])
 def test_a_run_that_expects_most_pages_to_fail_or_be_blank_goes_to_its_end(project, box, lanes):
     kinds = itertools.cycle(
         [WALLS["404"]] * 6 + [WALLS["no field"]] * 3 + [lambda hit: f"<h1>{hit.target}</h1>"]

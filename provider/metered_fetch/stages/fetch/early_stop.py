@@ -10,12 +10,14 @@ from contextlib import suppress
 from metered_fetch.errors import FetchStopped, StoreUnavailable
 from metered_fetch.parsing.reader import PageReader
 from metered_fetch.policy.checks import Miss, crowded_body, crowded_landing, landing
+from metered_fetch.policy.drift import USUAL
 from metered_fetch.policy.early_stop import ALL_HOSTS, STOP_SCORE, WORTH_STOPPING_FOR, FailureScores, Repeats
 from metered_fetch.policy.envelope import Envelope
 from metered_fetch.policy.findings import Findings, refusal_text
 from metered_fetch.policy.keys import fingerprint
 from metered_fetch.policy.reasons import Check, Remedy
 from metered_fetch.policy.urls import host_of
+from metered_fetch.runs.history import History
 from metered_fetch.runs.run import Run
 from metered_fetch.store.state.failure_scores import SharedScores, update_scores
 from metered_fetch.traffic.outcomes import Settled
@@ -24,7 +26,7 @@ from metered_fetch.traffic.session import LaneLog, Session
 # While all is well, parsing every page here as well would double its cost.
 PARSE_ONE_IN = 40
 PARSE_THE_FIRST = 8
-_NO_RECORD = Miss(Check.ITEMS, "a record, as on the pages before", "none of the job's fields")
+_NO_RECORD = Miss(Check.BLANK, "values, as other pages have had", "none of the job's fields")
 
 
 class EarlyStop:
@@ -54,10 +56,11 @@ class EarlyStop:
         self._failed, self._gone = session.resumed.failed, 0
         self._answering: set[str] = set()
         """The hosts whose last page was good."""
-        self._unparsed = self._parsed = 0
+        self._unparsed = self._parsed = self._blank = 0
         self._smallest, self._largest = math.inf, -math.inf
         self._with_records: Counter[str] = Counter()
-        self._has_stopped = False
+        self._usually_with_records = _hosts_usually_with_records(run, left)
+        self._accepts_blank, self._has_stopped = run.accepts(Check.BLANK), False
         self._shared = self._update(self._resume)
         self._scores.scores = dict(self._shared.by_lane.get(lane_log.lane, {}))
 
@@ -125,12 +128,23 @@ class EarlyStop:
             return Miss(*reading.failure)
         if any(value not in (None, []) for record in reading.rows for value in record.values()):
             self._with_records[host] += 1
-        elif self._with_records[host] >= PARSE_THE_FIRST // 2 or host in self._shared.hosts_with_records:
+        elif self._expects_records(host):
             return _NO_RECORD
         else:
             self._with_records[host] = 0
         self._smallest, self._largest = min(self._smallest, page.bytes), max(self._largest, page.bytes)
         return None
+
+    def _expects_records(self, host: str) -> bool:
+        if self._accepts_blank:
+            return False
+        if self._with_records[host] >= PARSE_THE_FIRST // 2 or host in self._usually_with_records:
+            return True
+        self._blank += 1
+        # A lane that began late has seen no good page itself. It asks the others, ever more seldom.
+        if self._lanes > 1 and self._blank.bit_count() == 1:
+            self._shared = self._update(lambda shared: None)
+        return host in self._shared.hosts_with_records
 
     def _stop_if_walled(self, host: str, miss: Miss) -> None:
         others = self._shared.of_others(self._lane_log.lane)
@@ -180,3 +194,13 @@ class EarlyStop:
     def _update(self, change: Callable[[SharedScores], None]) -> SharedScores:
         ledger = self._lane_log.ledger
         return update_scores(ledger.database, f"{ledger.job} {ledger.run} {self._lane_log.round}", change)
+
+
+def _hosts_usually_with_records(run: Run, left: Counter[str]) -> set[str]:
+    """Where nearly all pages had values in earlier runs, a host with a good share of them cannot have had none."""
+    if run.carries_date or left.total() * run.job.fetch.workers <= STOP_SCORE:
+        return set()
+    if History(run.job_files, run.job).overview.levels.reached.get(Check.BLANK, 0) < USUAL:
+        return set()
+    good_share = 2 * (1 - USUAL) * left.total()
+    return {host for host, urls in left.items() if urls > good_share}
