@@ -92,6 +92,25 @@ def test_secrets_reach_the_site_and_nothing_that_is_stored_or_shown(project, box
     assert "hush" not in everything_in(project.folder)
 
 
+@pytest.mark.parametrize("source", ["listing", "crawl", "steps"])
+def test_a_token_in_a_first_url_is_carried_through_its_links_and_never_stored(project, box, command, source):
+    def page(hit):
+        number = int(hit.query["n"])
+        link = f'<a href="/list?n={number + 1}&amp;token={TOKEN}">on</a>' * (number < 3)
+        return Page(f"<h1>Page {number}</h1>{link}", 200 if hit.query.get("token") == TOKEN else 401)
+
+    url = f"{box.route('/list', page)}?n=1&token={TOKEN}"
+    discover = {
+        "listing": {"url": url, "links": "a", "next": "a"},
+        "crawl": {"start": url},
+        "steps": [{"url": url, "paginate": {"next": {"css": "a"}}}],
+    }
+    job = project.job(discover={source: discover[source]}, fields={"name": {"css": "h1"}})
+    said = [command(name, job.path) for name in ("plan", "run", "export")]
+    assert "Page 3" in said[-1].out
+    assert "hush" not in repr(said) + job_docs(job) + everything_in(project.folder)
+
+
 def test_a_wrong_key_can_be_mended_in_a_run_whose_plan_is_frozen(project, box, command, guarded):
     guarded["discover"]["skip_failed"] = "lost"
     project.connect("api", "direct")

@@ -71,7 +71,7 @@ Jinja templates, rendered in a sandbox.
 | `ds`, `ds_nodash`, `ts` | the logical date as `2026-12-01`, `20261201` and ISO 8601, in `timezone` |
 | `logical_date`, `window_start` | the run's time and the scheduled time before it, as pendulum objects |
 | `macros` | Airflow's macros |
-| `conn` | Airflow's connections, in `headers` and in steps |
+| `conn` | Airflow's connections, in `headers`, `params` and steps |
 | `row`, `cursor`, `page` | in [steps](steps.md) only |
 
 The filters `ds`, `ds_nodash`, `ts`, `ts_nodash` and `ts_nodash_with_tz` format a date. `b64encode` gives Base64,

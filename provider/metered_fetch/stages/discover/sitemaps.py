@@ -80,13 +80,14 @@ class Sitemaps:
         return Work(url, purpose=purpose, weight=int(not self._may_fail(url)))
 
     def _may_fail(self, url: str) -> bool:
+        url = self._session.config.url_secrets.reveal(url, {})
         return any(re.search(pattern, url) or pattern == url for pattern in self._discover.skip_failed)
 
     def _is_ours(self, url: str) -> bool:
         return self._session.config.scope.owns(hostname_of(url))
 
     def _skip_off_site(self, url: str) -> None:
-        self._found.skipped[url] = (
+        self._found.skipped[mask(url)] = (
             f"{hostname_of(url)} is not one of the job's sites; see extract.allow_hosts"
         )
 
@@ -130,7 +131,7 @@ class Sitemaps:
                     f"The sitemap {sitemap.url} cannot be used: {str(error).rstrip('.')}. "
                     "To go on without it, list its URL under discover.skip_failed."
                 ) from None
-            self._found.skipped[sitemap.url] = str(error)
+            self._found.skipped[mask(sitemap.url)] = mask(str(error))
             is_gone = answer.envelope is not None and answer.envelope.status in (404, 410)
             source.gap = "doubtful" if is_gone else "unread"
 
