@@ -87,6 +87,8 @@ def judged(run: Run, deployment: Deployment, runner: Runner, folder: Folder, fou
         extract = run.job.extract.model_copy(update={"include": [], "exclude": []})
         run = replace(run, job=run.job.model_copy(update={"extract": extract}))
     draft = draft_plan(run, folder, found, deployment.vendor(deployment.account(run.job.connection)), runner)
+    if run.job.discover.crawl:
+        draft.plan.left_sitemap = 0
     unreadable = [row.origin for row in read_robots(folder) if row.text is None]
     caps = deployment.ledger(run.job, side_occasion("estimate"), draft.account).caps()
     return Preview(

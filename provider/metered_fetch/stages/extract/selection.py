@@ -159,8 +159,11 @@ class Selection:
         is_traced = was("attempt_id").is_valid()
         pages = pages.filter(was("state").isin([GOOD, EMPTY]) & is_traced & ~is_alike & ~WAS_ASKED_OTHERWISE)
         places = to_rows(pages.select(["was_published", "was_attempt_id"]))
+        # The history names only the first page of a list, and the others would be of another day.
+        steps = self._run.job.discover.steps
+        is_one_page = not (steps and steps[-1].paginate)
         stored = [
-            each if f"{each.rpartition(':')[0]}.parquet" in self._segments(run) else None
+            each if is_one_page and f"{each.rpartition(':')[0]}.parquet" in self._segments(run) else None
             for run, each in places
         ]
         columns = {
