@@ -10,7 +10,7 @@ import tempfile
 import time
 import urllib.request
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -48,11 +48,19 @@ class Site:
         urllib.request.urlopen(request).close()
 
 
+def site(**settings: object) -> AbstractContextManager[Site]:
+    """Serve the sandbox's shop, which has faults and limits."""
+    return _served("metered_fetch.sandbox", "--settings", json.dumps(settings))
+
+
+def fast_site(**settings: object) -> AbstractContextManager[Site]:
+    return _served("benchmarks.server", json.dumps(settings))
+
+
 @contextmanager
-def site(**settings: object) -> Iterator[Site]:
-    """Serve the shop from another process, so that its CPU is never counted."""
-    command = [sys.executable, "-m", "metered_fetch.sandbox", "--settings", json.dumps(settings)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+def _served(*command: str) -> Iterator[Site]:
+    """Serve from another process, so that its CPU is never counted."""
+    with subprocess.Popen([sys.executable, "-m", *command], stdout=subprocess.PIPE, text=True) as process:
         try:
             yield Site(json.loads(process.stdout.readline())["site_url"])
         finally:

@@ -149,6 +149,11 @@ def spread_gap(nominal: float, *, time_left: float, requests_left: int, draw: fl
     return gap * (0.85 + 0.3 * draw)
 
 
+def most_permits(wanted: int, gap: float) -> int:
+    """Return how many of the permits wanted fit in one answer, at this gap between requests."""
+    return min(wanted, max(1, int(BATCH / gap))) if gap else wanted
+
+
 def admit(host: Gate, account: Gate, ask: PermitRequest, now: float) -> Permits:
     """Update both gates with a worker's report, and reserve the slots that it may use."""
     _apply_report(host, ask.host_owner, ask.priority, ask.host, now)
@@ -228,7 +233,7 @@ def _reserve_slots(host: Gate, account: Gate, ask: PermitRequest, now: float, pe
         permits.unpaced_for, host.last_slot, account.last_slot = UNPACED_FOR + ask.lead, now, now
         return
 
-    count = min(ask.wanted, free or ask.wanted, max(1, int(BATCH / gap)) if gap else ask.wanted)
+    count = most_permits(min(ask.wanted, free or ask.wanted), gap)
     # A batch at a slow host's gap would waste the account's slots in between.
     if probing or 0 < account.gap < host.gap:
         count = 1

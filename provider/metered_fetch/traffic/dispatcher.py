@@ -1,4 +1,4 @@
-"""The loop that turns queued work into requests, one permit and one debit at a time."""
+"""The loop that turns queued work into requests, each with a permit and a debit."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from dataclasses import dataclass
 
 from metered_fetch.errors import BudgetExceeded, Wait
 from metered_fetch.policy.envelope import Outcome, PageRequest, Reply
-from metered_fetch.policy.pace import PermitRequest, Permits, host_rate, spread_gap
+from metered_fetch.policy.pace import PermitRequest, Permits, host_rate, most_permits, spread_gap
 from metered_fetch.policy.reasons import Check
 from metered_fetch.policy.validators import NOT_MODIFIED
 from metered_fetch.store.files.attempts import NOT_IN_PLAN
 from metered_fetch.store.state.database import Database
-from metered_fetch.store.state.gates import ask_for_permits, withdraw
+from metered_fetch.store.state.gates import MOST_HOSTS, ask_for_permits, withdraw
 from metered_fetch.traffic.budget import BudgetDebits
 from metered_fetch.traffic.host_queue import Host, Hosts
 from metered_fetch.traffic.journal import Journal
@@ -32,6 +32,8 @@ from metered_fetch.traffic.work import PAGE, SessionConfig, Work
 MAX_LATENESS = 0.06
 LONGEST_LEAD = 5.0
 TICK = 0.2
+# Hosts with a long wait ask at multiples of this, so that many share one trip to the shared state.
+ASK_TOGETHER = 0.01
 HEARTBEAT = 3.0
 # Airflow 3 kills a task five seconds after asking it to stop.
 GRACE_ON_STOP = 2.0
@@ -85,6 +87,7 @@ class Dispatcher:
         self._announced = 0.0
         self._lead = 0.0
         self._answered_at = 0.0
+        self._hosts_at_once = MOST_HOSTS
 
     def halt(self, error: BaseException) -> None:
         """Send nothing more, and raise this once the requests in flight are in."""
@@ -117,8 +120,7 @@ class Dispatcher:
     async def _dispatch(self) -> None:
         while True:
             self._wake.clear()
-            while self._replies.to_report:
-                await self._request_permits(self._replies.to_report.popitem()[0], 0)
+            await self._report()
             now = time.monotonic()
             if self._halt is not None:
                 return
@@ -126,8 +128,8 @@ class Dispatcher:
                 raise Wait(0, "letting other tasks have the pool")
             opens_at = max(self._account_ask_at, self.spread.next_at if self.spread else 0.0)
             can_send = self._busy < self._config.concurrency and not self._journal.is_behind
-            if can_send and opens_at <= now and (host := self._hosts.pop_due(now)):
-                await self._send_from(host, now)
+            if can_send and opens_at <= now and self._hosts.next_due_at() <= now:
+                await self._send_due(now)
                 continue
             if await self._report_in_flight(now):
                 continue
@@ -146,13 +148,19 @@ class Dispatcher:
         await self._wake.wait()
         timer.cancel()
 
+    async def _report(self) -> None:
+        while waiting := self._replies.to_report:
+            await self._request_permits(
+                {waiting.popitem()[0]: 0 for _ in range(min(len(waiting), MOST_HOSTS))}
+            )
+
     async def _report_in_flight(self, now: float) -> bool:
         """Tell the store when requests have ended, where an account's concurrency is shared."""
         if self._last_asked is None or self._config.account.concurrency is None:
             return False
         host, asked_at, held = self._last_asked
         if held > self._busy or (self._busy and now - asked_at > HEARTBEAT):
-            await self._request_permits(host, 0)
+            await self._request_permits({host: 0})
             return True
         return False
 
@@ -174,41 +182,81 @@ class Dispatcher:
             self._announced = resumes_at
             self._runner.observer.waiting(reason, resumes_at - now)
 
-    async def _send_from(self, host: Host, now: float) -> None:
-        wanted = self._config.concurrency - self._busy
+    async def _send_due(self, now: float) -> None:
+        """Send from the hosts that are due, asking for all their permits at once."""
+        asking: dict[Host, int] = {}
+        promised = 0
+        while self._busy + promised < self._config.concurrency and (host := self._hosts.pop_due(now)):
+            if host in asking:
+                continue
+            if (wanted := self._share_of(host, self._busy + promised)) <= 0:
+                self._hosts.schedule(host, now + TICK)
+                continue
+            host.end_backoffs(now)
+            self._robots_filter.fill(host, wanted)
+            wanted = min(wanted, len(host.ready))
+            if wanted and now >= host.unpaced_until:
+                asking[host] = most_permits(wanted, 1 / host.pace)
+                promised += asking[host]
+            else:
+                await self._start_requests(host, [now] * wanted, self._permit_version(host), now)
+                if wanted:
+                    break
+            if self.spread or self._replies.account.down or len(asking) >= self._hosts_at_once:
+                break
+        if not asking:
+            return
+        versions = [self._permit_version(host) for host in asking]
+        granted = await self._request_permits(asking)
+        for host, slots, version in zip(asking, granted, versions, strict=True):
+            await self._start_requests(host, slots, version, now)
+        if any(granted):
+            # A distant database, or a busy machine, would otherwise make every permit arrive too late.
+            self._lead = min((self._lead + time.monotonic() - self._answered_at) / 2, LONGEST_LEAD)
+        # While the account's limit binds, asking for more hosts than it lets through is wasted work.
+        is_bound = self._account_ask_at > self._answered_at
+        served = sum(map(bool, granted))
+        self._hosts_at_once = max(served, 1) if is_bound else min(self._hosts_at_once + 1, MOST_HOSTS)
+
+    def _share_of(self, host: Host, busy: int) -> int:
+        """Return how many requests the host may start now, of those that `busy` leaves."""
+        wanted = self._config.concurrency - busy
         if not host.is_quick:
             # A slow host gets no more than its share of the workers, or it would hold up the others.
             wanted = min(
                 wanted, math.ceil(self._config.concurrency / max(len(self._hosts.active), 1)) - host.in_flight
             )
         if host.health.down or self._replies.account.down:
-            wanted = min(wanted, 1 - (self._busy if self._replies.account.down else host.in_flight))
-        if wanted <= 0:
-            self._hosts.schedule(host, now + TICK)
-            return
-        wanted = 1 if self.spread else wanted
-        host.end_backoffs(now)
-        self._robots_filter.fill(host, wanted)
-        wanted = min(wanted, len(host.ready))
-        permit_version = self._permit_version(host)
-        is_asking = wanted and now >= host.unpaced_until
-        slots = await self._request_permits(host, wanted) if is_asking else [now] * wanted
+            wanted = min(wanted, 1 - (busy if self._replies.account.down else host.in_flight))
+        return min(wanted, 1) if self.spread else wanted
+
+    async def _start_requests(self, host: Host, slots: list[float], permit_version: int, now: float) -> None:
         for slot in slots:
             if host.ready:
                 await self._start_request(host, host.ready.pop(0), slot, permit_version)
-        if is_asking and slots:
-            # A distant database, or a busy machine, would otherwise make every permit arrive too late.
-            self._lead = min((self._lead + time.monotonic() - self._answered_at) / 2, LONGEST_LEAD)
         self._hosts.schedule(host, now)
 
-    async def _request_permits(self, host: Host, wanted: int) -> list[float]:
-        """Report to the shared state, and return the moments at which this worker may send."""
-        account, now = self._replies.account, time.monotonic()
-        ask = PermitRequest(
+    async def _request_permits(self, wanted: dict[Host, int]) -> list[list[float]]:
+        """Report to the shared state, and return the moments at which this worker may send to each host."""
+        now, in_flight = time.monotonic(), self._busy
+        asks = {host.name: self._ask(host, count, now) for host, count in wanted.items()}
+        versions = [self._permit_version(host) for host in wanted]
+        answers, base = await asyncio.to_thread(
+            ask_for_permits, self._database, self._config.account.name, asks
+        )
+        self._answered_at = base
+        self._last_asked = next(reversed(wanted)), now, in_flight + sum(len(each.slots) for each in answers)
+        return [
+            self._take_permits(host, asks[host.name], permits, version)
+            for host, permits, version in zip(wanted, answers, versions, strict=True)
+        ]
+
+    def _ask(self, host: Host, wanted: int, now: float) -> PermitRequest:
+        return PermitRequest(
             owner=self._owner,
             priority=self._config.job.priority,
             host=host.health.report(host_rate(host.profile.rules.fetch, host.crawl_delay), now),
-            account=account.report(self._config.account.rate, now),
+            account=self._replies.account.report(self._config.account.rate, now),
             wanted=wanted,
             in_flight=self._busy,
             concurrency=self._config.account.concurrency,
@@ -216,19 +264,18 @@ class Dispatcher:
             lead=self._lead,
             draw=random.random(),
         )
-        permit_version = self._permit_version(host)
-        permits, base = await asyncio.to_thread(
-            ask_for_permits, self._database, host.name, self._config.account.name, ask
-        )
-        self._answered_at = base
-        self._last_asked = host, now, ask.in_flight + len(permits.slots)
+
+    def _take_permits(
+        self, host: Host, ask: PermitRequest, permits: Permits, permit_version: int
+    ) -> list[float]:
+        base = self._answered_at
         host.claimed, host.pace = not ask.leaving, permits.pace
         host.unpaced_until = (
             base + permits.unpaced_for if permit_version == self._permit_version(host) else 0.0
         )
         for health, report, is_open in (
             (host.health, ask.host, permits.host_down),
-            (account, ask.account, permits.account_down),
+            (self._replies.account, ask.account, permits.account_down),
         ):
             if (
                 report.claims_outage
@@ -236,11 +283,11 @@ class Dispatcher:
                 and report.failing_since == health.streak.since
             ):
                 self._replies.on_breaker_state(health, is_open=is_open)
-        if wanted:
+        if ask.wanted:
             self._note_wait(host, permits, base)
         elif not (permits.account_down or permits.host_down):
             self._account_ask_at = 0.0
-        return [base] * wanted if permits.unpaced_for else [base + slot for slot in permits.slots]
+        return [base] * ask.wanted if permits.unpaced_for else [base + slot for slot in permits.slots]
 
     def _note_wait(self, host: Host, permits: Permits, base: float) -> None:
         health = self._replies.account if permits.waits_for_account else host.health
@@ -248,6 +295,8 @@ class Dispatcher:
             health.blocked_until = base + permits.blocked_for
         if permits.waits_for_account:
             self._account_ask_at = base + permits.ask_again_in
+        elif permits.ask_again_in > TICK:
+            host.ask_at = math.ceil((base + permits.ask_again_in) / ASK_TOGETHER) * ASK_TOGETHER
         else:
             host.ask_at = base + permits.ask_again_in
 
@@ -326,5 +375,4 @@ class Dispatcher:
             await asyncio.wait(self._in_flight, timeout=TICK)
             self._journal.tick()
         if not self._runner.stop.is_set():
-            while self._replies.to_report:
-                await self._request_permits(self._replies.to_report.popitem()[0], 0)
+            await self._report()

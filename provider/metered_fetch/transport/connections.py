@@ -14,7 +14,7 @@ import aiohttp
 from aiohttp.client_proto import ResponseHandler
 from aiohttp.client_reqrep import ConnectionKey
 
-_MOST_IDLE = 512
+_MOST_IDLE = 2048
 _LONGEST_HEAD = 2**18
 _MOST_HEADERS = 10_000
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 import socket
 import uuid
 import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -72,8 +74,20 @@ class Transaction:
         if not self.connection.execute(table.update().where(matching(table, **key)).values(values)).rowcount:
             self.connection.execute(table.insert().values(values))
 
+    def put_all(self, table: sa.Table, rows: Sequence[Mapping[str, object]]) -> None:
+        """Insert or replace whole rows, in one statement."""
+        if rows:
+            self.connection.execute(_upsert(table, self.connection.dialect.name), rows)
+
     def delete(self, table: sa.Table, *conditions: Any, **key: object) -> None:
         self.connection.execute(table.delete().where(matching(table, **key), *conditions))
+
+
+@cache
+def _upsert(table: sa.Table, backend: str) -> Any:
+    insert = import_module(f"sqlalchemy.dialects.{backend}").insert(table)
+    others = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}
+    return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=others)
 
 
 def matching(table: sa.Table, **values: object) -> Any:
@@ -119,8 +133,11 @@ class Database:
         def attempt() -> T:
             with self._engine.connect() as connection, connection.begin():
                 if self._backend == "postgresql":
-                    for lock_id in lock_ids:
-                        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({lock_id})")
+                    if lock_ids:
+                        # In the array's order, which is the same for everyone, so none can deadlock.
+                        connection.exec_driver_sql(
+                            f"SELECT pg_advisory_xact_lock(id) FROM unnest(ARRAY{lock_ids}::bigint[]) AS id"
+                        )
                 elif lock_ids:
                     connection.exec_driver_sql("BEGIN IMMEDIATE")
                 now = connection.exec_driver_sql(_CLOCKS[self._backend]).scalar_one()

@@ -4,56 +4,75 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Container, Iterable
-from dataclasses import asdict, replace
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import sqlalchemy as sa
 
 from metered_fetch.policy.breaker import Breaker
 from metered_fetch.policy.pace import Claim, Gate, PermitRequest, Permits, admit, paced_as
 from metered_fetch.policy.throttle import Throttle
 from metered_fetch.store.state.database import GATES, Database, Transaction
 
+# PostgreSQL has room for about this many locks in each transaction.
+MOST_HOSTS = 60
 
-def ask_for_permits(database: Database, host: str, account: str, ask: PermitRequest) -> tuple[Permits, float]:
-    """Return the permits, and the moment on this machine's monotonic clock that they count from.
+_NAMED = GATES.select().where(GATES.c.name.in_(sa.bindparam("names", expanding=True)))
 
-    The times in `ask` are on that clock too, so workers' clocks never need to agree.
+
+def ask_for_permits(
+    database: Database, account: str, asks: Mapping[str, PermitRequest]
+) -> tuple[list[Permits], float]:
+    """Answer one worker's requests, by host and in order. Return too the moment that the permits count from.
+
+    That and the times in `asks` are on this machine's monotonic clock, so workers' clocks never need to agree.
     """
-    paced = paced_as(host)
-    names = f"host {paced}", f"account {account}"
+    paces = {host: paced_as(host) for host in asks}
+    names = {f"account {account}", *(f"host {name}" for pair in paces.items() for name in pair)}
 
-    def decide(transaction: Transaction) -> tuple[Permits, float]:
+    def decide(transaction: Transaction) -> tuple[list[Permits], float]:
         local_now = time.monotonic()
         offset = transaction.now - local_now
-        alias = "" if host == paced else host
-        shifted = replace(
-            ask, host=ask.host.shifted(offset), account=ask.account.shifted(offset), alias=alias
-        )
-        host_gate, account_gate = (_load(transaction, name) for name in names)
-        shared_breaker = host_gate.breaker
-        if alias:
-            # Only the pace is shared: one name may go on redirecting while the other is down.
-            host_gate.breaker = _load(transaction, f"host {alias}").breaker
-        permits = admit(host_gate, account_gate, shifted, transaction.now)
-        if alias:
-            _save(transaction, f"host {alias}", host_gate)
-        _save(transaction, names[0], replace(host_gate, breaker=shared_breaker))
-        _save(transaction, names[1], account_gate)
-        return permits, local_now
+        gates, answers, booked = _load(transaction, names), [], 0
+        for host, ask in asks.items():
+            shifted = replace(
+                ask,
+                host=ask.host.shifted(offset),
+                account=ask.account.shifted(offset),
+                in_flight=ask.in_flight + booked,
+                alias="" if host == paces[host] else host,
+            )
+            # Names share only the pace: one may go on redirecting while the other is down.
+            shared = gates[f"host {paces[host]}"]
+            gate = replace(shared, breaker=gates[f"host {host}"].breaker)
+            answers.append(admit(gate, gates[f"account {account}"], shifted, transaction.now))
+            gates[f"host {paces[host]}"] = replace(gate, breaker=shared.breaker)
+            gates[f"host {host}"] = gate
+            booked += len(answers[-1].slots)
+        _save(transaction, gates)
+        return answers, local_now
 
     return database.write(names, decide)
 
 
 def withdraw(database: Database, owner: str, hosts: Iterable[str], account: str) -> None:
     """Drop a worker's claims at once, rather than leave them to expire."""
-    for name in (*{f"host {paced_as(host)}" for host in hosts}, f"account {account}"):
+    names = [*{f"host {paced_as(host)}" for host in hosts}, f"account {account}"]
+    for start in range(0, len(names), MOST_HOSTS):
+        some = names[start : start + MOST_HOSTS]
 
-        def drop(transaction: Transaction, name: str = name) -> None:
-            gate = _load(transaction, name)
-            others = {each: claim for each, claim in gate.claims.items() if each.partition(" ")[0] != owner}
-            if others != gate.claims:
-                _save(transaction, name, replace(gate, claims=others))
+        def drop(transaction: Transaction, some: list[str] = some) -> None:
+            changed = {}
+            for name, gate in _load(transaction, some).items():
+                others = {
+                    each: claim for each, claim in gate.claims.items() if each.partition(" ")[0] != owner
+                }
+                if others != gate.claims:
+                    changed[name] = replace(gate, claims=others)
+            _save(transaction, changed)
 
-        database.write([name], drop)
+        database.write(some, drop)
 
 
 def recent_gates(
@@ -70,13 +89,24 @@ def recent_gates(
     return database.read(read)
 
 
-def _load(transaction: Transaction, name: str) -> Gate:
-    row = transaction.get(GATES, name=name)
-    return Gate() if row is None else _decode(row.state)
+def _load(transaction: Transaction, names: Iterable[str]) -> dict[str, Gate]:
+    states = {row.name: row.state for row in transaction.connection.execute(_NAMED, {"names": list(names)})}
+    return {name: _decode(states[name]) if name in states else Gate() for name in names}
 
 
-def _save(transaction: Transaction, name: str, gate: Gate) -> None:
-    transaction.put(GATES, name=name, state=json.dumps(asdict(gate)), updated=transaction.now)
+def _save(transaction: Transaction, gates: Mapping[str, Gate]) -> None:
+    rows = [
+        {"name": name, "state": _encode(gate), "updated": transaction.now} for name, gate in gates.items()
+    ]
+    transaction.put_all(GATES, rows)
+
+
+def _slots_of(value: Any) -> dict[str, Any]:
+    return {name: getattr(value, name) for name in value.__slots__}
+
+
+# Several times as fast as `asdict`, which copies every value.
+_encode = json.JSONEncoder(default=_slots_of).encode
 
 
 def _decode(text: str) -> Gate:
