@@ -168,3 +168,21 @@ def test_keep_pages_leaves_every_current_page_readable_and_the_space_bounded(pro
     site.run(keep_pages="1ms")
     assert {data.page(row).body for row in data.current().to_pylist()} == set(site.sent.values())
     assert site.stored_bytes() < 1.2 * one_copy
+
+
+@pytest.mark.parametrize("source", ["crawl", "steps"])
+def test_the_pages_of_a_crawl_or_a_paginated_list_are_stored_once_too(project, box, source):
+    padding, nonces = [random.Random(page).randbytes(20_000).hex() for page in range(5)], count()
+    for page in range(5):
+        link = f"<a rel=next href='/p/{page + 1}'>on</a>" * (page < 4)
+        text = f"<h1>{page}</h1>{link}<p>{padding[page]}"
+        box.route(f"/p/{page}", lambda hit, text=text: f"<!-- {next(nonces)} -->{text}")
+    start = f"{box.site_url}/p/0"
+    how = {"start": start} if source == "crawl" else [{"url": start, "paginate": {"next": {"css": "a"}}}]
+    job = project.job(connection="direct", discover={source: how}, fields={"number": {"css": "h1"}})
+    sizes = []
+    for run in range(2):
+        project.run(job, later(seconds=run))
+        assert sorted(row["number"] for row in project.records(job, later(seconds=run))) == list("01234")
+        sizes.append(sum(path.stat().st_size for path in project.output.glob("shop/runs/*/pages/*")))
+    assert sizes[0] > 100_000 and sizes[1] - sizes[0] < 10_000

@@ -23,6 +23,7 @@ from metered_fetch.runs import incidents
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.run import Run, digest
 from metered_fetch.runs.session_config import check_job, session_config, url_secrets
+from metered_fetch.runs.versions import log_for_fetching
 from metered_fetch.sources.entry import Entry, Invalid
 from metered_fetch.stages.discover.named_urls import OpenFolder, listed_entries, start_urls
 from metered_fetch.stages.discover.sitemaps import Sitemaps, TooManyUrls
@@ -75,7 +76,7 @@ def _collect_for_run(
     run: Run, deployment: Deployment, runner: Runner, found: Discovery, lender: tuple[AttemptLog, int] | None
 ) -> None:
     ledger = deployment.ledger(run.job, run.stamp, deployment.discovery_account(run.job))
-    lane_log = LaneLog(run.files.log, ledger, round=found.round)
+    lane_log = LaneLog(log_for_fetching(run), ledger, round=found.round)
     occasion = f"{run.stamp} discovery {found.started_at}"
     if (run.job.discover.steps or run.job.discover.crawl) and found.round > found.since_round:
         occasion += f" {found.round}"  # It has taken over the earlier one's start, but not its keys.

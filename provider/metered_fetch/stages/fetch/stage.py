@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import logging
-import math
 import time
 from collections import Counter
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -18,13 +17,13 @@ from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.replays import replayed_positions
 from metered_fetch.runs.run import Run, now
 from metered_fetch.runs.session_config import session_config
+from metered_fetch.runs.versions import log_for_fetching
 from metered_fetch.stages.extract.stage import changed_since
 from metered_fetch.stages.fetch.date_check import DateCheck
 from metered_fetch.stages.fetch.early_stop import EarlyStop
 from metered_fetch.stages.fetch.stored_pages import copy_stored_pages
 from metered_fetch.stages.fetch.validator_check import ValidatorCheck
 from metered_fetch.steps.last import LastStep, last_step
-from metered_fetch.store.files.attempts import AttemptLog
 from metered_fetch.store.files.documents import Discovery, Fetching, Plan
 from metered_fetch.store.files.layout import RunFiles
 from metered_fetch.store.files.tables import lane_shards, read_planned, read_robots
@@ -53,9 +52,7 @@ def fetch(run: Run, lane: int, deployment: Deployment, runner: Runner) -> dict[s
             run.stamp,
             changed,
         )
-    keep = run.job.keep_pages
-    # Building on older pages would keep them from ever being deleted.
-    attempts = AttemptLog(run.files.folder, oldest_base=time.time() - (math.inf if keep is None else keep))
+    attempts = log_for_fetching(run)
     if plan.reread:
         shards = lane_shards(len(plan.shards), lane, run.job.fetch.workers)
         copy_stored_pages(run.files, attempts, lane, shards, runner.check_stop)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -14,8 +15,7 @@ from metered_fetch.policy.headers import StoredHeaders
 from metered_fetch.store.files.folder import Folder, to_batch
 from metered_fetch.store.files.pages import PageFiles, PageReader, PageWriter, Stored, address_of
 from metered_fetch.store.files.rows import decode, schema_of
-from metered_fetch.store.files.segments import new_segment_name as new_segment_name
-from metered_fetch.store.files.segments import segment_time as segment_time
+from metered_fetch.store.files.segments import new_segment_name
 
 DISCOVERY_LANE = -1
 NOT_IN_PLAN = -1
@@ -115,9 +115,17 @@ class AttemptLog:
     """The immutable segments under `attempts/` and `pages/` in one folder.
 
     :param oldest_base: A new body may be built on an earlier version that was fetched since this time.
+    :param find_earlier: Gives the address of a body's last version, where `append` is not told it.
     """
 
-    def __init__(self, folder: Folder, *, oldest_base: float = 0.0) -> None:
+    def __init__(
+        self,
+        folder: Folder,
+        *,
+        oldest_base: float = 0.0,
+        find_earlier: Callable[[Attempt], str | None] = lambda row: None,
+    ) -> None:
+        self._find_earlier = find_earlier
         self.name, self.attempts, self.pages = folder.name, folder / "attempts", folder / "pages"
         self.page_files = PageFiles(folder.parent)
         self._page_writer = PageWriter(self.page_files, oldest_base)
@@ -138,6 +146,7 @@ class AttemptLog:
                 else Stored(body)
                 for row, body in zip(rows, bodies, strict=True)
             ]
+            earlier = [given or self._find_earlier(row) for row, given in zip_longest(rows, earlier)]
             self._page_writer.write(f"{self.name}/{segment}", pages, earlier)
         self.attempts.write_table(f"{segment}.parquet", pa.Table.from_batches([to_batch(rows, SCHEMA)]))
 
