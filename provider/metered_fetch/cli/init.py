@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from metered_fetch.actions.survey.proposal import Proposal, job_text, literal
+from metered_fetch.actions.survey.proposal import Proposal, job_text, literal, with_literal_urls
 from metered_fetch.airflow.loader_files import LOADER_FILES
 from metered_fetch.cli.console import Console, note
 from metered_fetch.cli.lookup import deployed, typed_url
@@ -24,6 +24,7 @@ def init(console: Console, site: str | None, folder: Path | None, sandbox_url: s
     url = _address(site or sandbox_url)
     job_id, proposal = _job_id(url), _unseen(url)
     job = folder / f"{job_id}.yaml"
+    job_from_mapping({"id": job_id, **with_literal_urls(proposal.settings)})
     folder.mkdir(parents=True, exist_ok=True)
     if site is None:
         proposal.settings["auto"] = "product"
@@ -80,6 +81,7 @@ def _looked_at(url: str) -> Proposal:
         job = job_from_mapping({"id": "init", "output": scratch, **settings})
         try:
             proposal = survey(deployment.run(job, now()), deployment, Runner(observer=watcher), url)
+            job_from_mapping({"id": "init", **with_literal_urls(proposal.settings)})
         except MeteredFetchError as error:
             advice = "The job is a general one. To have it fitted, delete it and run this again when the site answers."
             return Proposal(

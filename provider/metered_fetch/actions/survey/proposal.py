@@ -18,16 +18,14 @@ connection: direct  # or the Airflow connection of a fetch API
 discover:
 {discover}
 
-extract:
-  limit: {limit}  # pages a run; raise it, and the budget, once `plan` shows what you want
-{extract}
-fetch:
+{extract}fetch:
   rate: 1/s  # a slower Crawl-delay in robots.txt wins
 
 {columns}
 
 budget: {{per_run: 1000, per_day: 5000, per_month: 50000}}  # requests, when fetching directly
 """
+_LIMIT = f"  limit: {FIRST_LIMIT}  # pages a run; raise it, and the budget, once `plan` shows what you want"
 _OWN_FIELDS = """\
 # fields:  # these replace or add to the columns of `auto`
 #   heading: {css: h2}"""
@@ -50,11 +48,13 @@ def job_text(job_id: str, settings: dict[str, Any]) -> str:
     columns = [f"auto: {settings['auto']}\n{_OWN_FIELDS}"] if "auto" in settings else []
     columns += _block({"items": settings["items"]} if "items" in settings else {}, "", 0)
     columns += _block({"fields": settings["fields"]} if "fields" in settings else {}, "", 1)
+    # A crawl or a chain of pages has its own bound.
+    extract = [_LIMIT] if {"crawl", "steps"}.isdisjoint(settings["discover"]) else []
+    extract += _block(settings.get("extract", {}), "  ", 0)
     return _JOB.format(
         id=_scalar(job_id),
-        discover="\n".join(_block(_with_literal_urls(settings["discover"]), "  ", 2)),
-        limit=FIRST_LIMIT,
-        extract="".join(f"{line}\n" for line in _block(settings.get("extract", {}), "  ", 0)),
+        discover="\n".join(_block(with_literal_urls(settings["discover"]), "  ", 2)),
+        extract="".join(f"{line}\n" for line in ("extract:", *extract, "")) if extract else "",
         columns="\n".join(columns) or _PLAIN_FIELDS,
     )
 
@@ -64,11 +64,11 @@ def literal(url: str) -> str:
     return url.replace("{", "%7B").replace("}", "%7D")
 
 
-def _with_literal_urls(value: Any) -> Any:
+def with_literal_urls(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _with_literal_urls(member) for key, member in value.items()}
+        return {key: with_literal_urls(member) for key, member in value.items()}
     if isinstance(value, list):
-        return list(map(_with_literal_urls, value))
+        return list(map(with_literal_urls, value))
     return literal(value) if isinstance(value, str) and value.startswith(("http://", "https://")) else value
 
 

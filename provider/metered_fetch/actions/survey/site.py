@@ -38,7 +38,7 @@ _URLS_PER_SITEMAP = 5000
 _WEIGHTS: dict[Kind, float] = {"product": 10, "post": 1, "text": 0.3}
 _NOUNS = {"product": "products", "post": "articles", "text": "pages of text"}
 _NO_PAGE = re.compile(
-    r"\b(cart|basket|checkout|log-?(in|out)|sign-?(in|out|up)|accounts?|wishlist|compare|wp-admin|feed)\b"
+    r"\b(cart|basket|checkout|log-?(in|out)|sign-?(in|out|up)|accounts?|wishlist|compare|wp-admin|feed|reviews?)\b"
     r"|\.(jpe?g|png|gif|webp|svg|ico|pdf|zip|gz|xml|json|csv|txt|css|js|mp[34])($|\?)",
     re.I,
 )

@@ -73,7 +73,7 @@ class UrlShapes:
         return len(self._like(samples))
 
     def patterns(self, wanted: Collection[str], unwanted: Collection[str]) -> list[str]:
-        """Return a few regular expressions that match all the wanted samples and no other, or else none."""
+        """Return a few regular expressions that match the wanted samples and no other, or else none."""
         good, bad = self._like(wanted), self._like(unwanted) - self._like(wanted)
         gains = {}
         for pattern in dict.fromkeys(pattern for url in wanted for pattern in _patterns_of(url)):
@@ -81,10 +81,12 @@ class UrlShapes:
             if not any(map(matches, unwanted)):
                 gains[pattern] = set(filter(matches, good)), sum(1 for url in bad if matches(url))
         chosen: list[str] = []
-        while good.intersection(wanted) and gains and len(chosen) < _MOST_PATTERNS:
+        # A few strays, such as a product's page of reviews, are not worth a pattern.
+        strays = len(good) // 10
+        while len(good) > strays and good.intersection(wanted) and gains and len(chosen) < _MOST_PATTERNS:
             chosen.append(best := max(gains, key=lambda each: len(gains[each][0] & good) - gains[each][1]))
             good -= gains.pop(best)[0]
-        return [] if good.intersection(wanted) else chosen
+        return [] if len(good) > strays and good.intersection(wanted) else chosen
 
     def _like(self, samples: Collection[str]) -> set[str]:
         shapes = {self._shapes.get(url) for url in samples}
