@@ -347,6 +347,19 @@ def test_a_new_field_buys_only_the_pages_that_are_no_longer_stored(project, run)
     assert (None in site.current("sku").values(), site.bought()) == (False, [0, 2, 3])
 
 
+@pytest.mark.parametrize(("paging", "bought"), [({}, []), ({"paginate": {"next": {"css": "a"}}}, [0, 1, 2])])
+def test_a_new_field_reaches_the_pages_of_a_job_with_steps(project, box, run, paging, bought):
+    site = Site(project, 3)
+    steps = [{"site": box.site_url}, {"url": "{{ row.url }}", **paging}]
+    job = {"discover": {"steps": steps}, "extract": CHANGED}
+    run(**job)
+    site.bought()
+    run(**job, fields=FIELDS | SKU)
+    assert (site.current("sku"), site.bought()) == ({0: "S0", 1: "S1", 2: "S2"}, bought)
+    site.delete([2])
+    assert (run(**job, fields=FIELDS | SKU).planned, site.current()) == (0, site.truth())
+
+
 def test_keep_pages_spares_a_failed_run_so_that_it_can_be_replayed(project, run):
     site = Site(project, 10)
     site.broken.update([1, 2, 3])
