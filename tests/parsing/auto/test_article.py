@@ -103,6 +103,16 @@ def test_a_time_with_no_zone_is_counted_until_the_job_gives_one():
     assert placed.rows[0]["published_at"] == datetime(2026, 3, 4, 9, tzinfo=timezone.utc)
 
 
+def test_a_page_that_is_mostly_code_keeps_its_block():
+    code = "\n".join(f"level_{n} = read_the_gauge(harbour, minute={n})" for n in range(20))
+
+    (row,) = reading_of(
+        f"<main><article><h1>Reading</h1><p>{FIRST}</p><pre><code>{code}</code></pre></article></main>"
+    ).rows
+
+    assert f"```\n{code}\n```" in row["markdown"]
+
+
 def test_an_empty_page_gives_nulls():
     reading = reading_of("<html><body></body></html>")
 

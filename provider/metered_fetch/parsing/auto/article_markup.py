@@ -24,16 +24,19 @@ _DEEPEST = 50
 
 
 def markup_of_text(body: LexborNode, text: str) -> str:
-    lines = {_opening(line): len(line) for line in text.splitlines()}
+    lines = {opening: len(line) for line in text.splitlines() if (opening := _opening(line))}
     blocks: set[int] = set()
     weights: Counter[int] = Counter()
     counted, holders = set[str](), dict[int, LexborNode]()
     for block in body.css(_TEXT_BLOCKS):
-        if (opening := _opening(block.text())) and opening in lines:
+        # A block of code is several lines of the text.
+        if openings := {opening for line in _lines_of(block) if (opening := _opening(line)) in lines}:
             blocks.add(block.mem_id)
             # A short line, such as a heading, may also be in a menu.
-            weight = lines[opening] if len(opening) > 20 or opening not in counted else 0
-            counted.add(opening)
+            weight = sum(
+                lines[opening] for opening in openings if len(opening) > 20 or opening not in counted
+            )
+            counted |= openings
             for node in lineage(block.parent):
                 weights[node.mem_id] += weight
                 holders[node.mem_id] = node
@@ -45,6 +48,11 @@ def markup_of_text(body: LexborNode, text: str) -> str:
     while root.parent and root.tag in ("ul", "ol", "dl", "table", "tbody", "thead"):
         root = root.parent
     return "".join(_kept(root, blocks, set(holders), 0))
+
+
+def _lines_of(block: LexborNode) -> list[str]:
+    text = block.text()
+    return [text, *text.splitlines()] if block.tag == "pre" else [text]
 
 
 def _opening(text: str) -> str:
