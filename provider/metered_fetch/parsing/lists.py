@@ -36,6 +36,7 @@ _MESSAGE_KEYS = frozenset(
     {"message", "msg", "detail", "code", "status", "success", "ok", "title", "type", "reason"}
 )
 _NO_CURSOR: tuple[object, ...] = (None, "", 0, [], {}, "false", "null")
+_COUNT = re.compile(r"\d{1,3}(?:[,.'\u2019\s]\d{2,3})*[,.'\u2019\s]\d{3}(?!\d)|\d+")
 _is_plain_name = re.compile(r"[A-Za-z_][\w-]*", re.ASCII).fullmatch
 
 
@@ -60,7 +61,7 @@ class ListReader:
         self._items = ItemFinder(items) if items else None
         self._records = RecordReader(fields, items) if fields else None
         self._paginate = paginate
-        self._total = _reader("total", paginate.total if paginate else None, "integer")
+        self._total = _reader("total", paginate.total if paginate else None, "text")
         self._next = _reader("next", paginate.next if paginate else None, "url")
         cursor = paginate.cursor if paginate else None
         self._cursor = _reader(
@@ -107,7 +108,7 @@ class ListReader:
             leaf = leaf._replace(
                 marks=[_mark(item) for item in marked or ()],
                 onward=self._onward(page),
-                total=_value(self._total, page, strict=bool(items)),
+                total=_count(_value(self._total, page)) if items else None,
                 is_html=page.kind == "html",
             )
         if items:
@@ -207,7 +208,7 @@ def _as_json(expression: str) -> FieldReader:
     return FieldReader("next", FieldSpec(json=expression, type="json"))
 
 
-def _value(reader: FieldReader | None, page: Page, *, strict: bool = True) -> Any:
+def _value(reader: FieldReader | None, page: Page) -> Any:
     """What is there and cannot be read must not pass for the end of the list."""
     if reader is None:
         return None
@@ -215,11 +216,20 @@ def _value(reader: FieldReader | None, page: Page, *, strict: bool = True) -> An
         found = reader.read(page)
     except Unreadable as error:
         raise _Failed(reader.name, error.expected, error.actual) from None
-    if found.value is None and found.problems and strict:
+    if found.value is None and found.problems:
         raise _Failed(
             reader.name, "a value that can be read", f"{found.problems[0].raw!r} {found.problems[0].why}"
         )
     return found.value
+
+
+def _count(text: str | None) -> int | None:
+    """A count has no decimals, so any mark between its groups of digits stands for thousands."""
+    if text is None:
+        return None
+    if len(numbers := _COUNT.findall(text.removesuffix(".0"))) != 1:
+        raise _Failed(Check.TOTAL, "one whole number (pick it with `regex`)", repr(text[:MAX_RAW]))
+    return int(re.sub(r"\D", "", numbers[0])[:18])
 
 
 def _mark(item: Item) -> int:

@@ -116,8 +116,12 @@ class Chain:
             self._end(broken)
         elif self._is_done or (self._missing and status != 400):
             self._end(None)
-        elif status == 400 or self._total is not None:
+        elif self._total is not None:
             self._end(broken)
+        elif status == 400:
+            self._end(
+                broken._replace(actual=f"{broken.actual} (if that is past its end, give paginate.total)")
+            )
         else:
             self._missing = broken  # The page after it tells a hole from the end.
 

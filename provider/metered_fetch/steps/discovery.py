@@ -22,7 +22,7 @@ from metered_fetch.steps.courier import Courier
 from metered_fetch.steps.crawl import Crawler
 from metered_fetch.steps.earlier import EarlierSteps, steps_digest
 from metered_fetch.steps.listing import walk_listing
-from metered_fetch.steps.tally import STEP_FAILURES_FILE, cut_note, earlier_failures, left_out_notes
+from metered_fetch.steps.tally import STEP_FAILURES_FILE, earlier_failures, left_out_notes, paging_notes
 from metered_fetch.store.files.documents import Discovery
 from metered_fetch.store.files.folder import Folder
 from metered_fetch.store.files.tables import RESULT
@@ -71,7 +71,11 @@ class StepSources:
         found.steps, found.steps_settings = earlier.counts, steps_digest(job)
         found.step_problems = earlier.problems.sorted()
         found.notes += [note for count in earlier.counts for note in left_out_notes(count)]
-        found.notes += [cut_note(count) for count in earlier.counts if count.cut]
+        found.notes += [
+            note
+            for each in zip(job.discover.steps, earlier.counts, strict=True)
+            for note in paging_notes(*each)
+        ]
         found.sources += earlier.sources(found.sources)
         self._note_failures()
 

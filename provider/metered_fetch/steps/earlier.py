@@ -141,8 +141,10 @@ class EarlierSteps:
             (url for url, _ in table.groups()) if self.sample else table.urls(), self.sample
         )
         count.requests, unfetched = self.courier.count_unfetched(urls)
+        pages = itertools.count(1)
         trips = (
-            self._trip(step, url, rows, tally) for url, rows in itertools.islice(table.groups(), self.sample)
+            self._trip(step, url, rows, tally, pages)
+            for url, rows in itertools.islice(table.groups(), self.sample)
         )
         if walker is None:
             for trip in trips:
@@ -151,7 +153,9 @@ class EarlierSteps:
             walker.expect(unfetched, count.name)
             walker.walk(trips)
 
-    def _trip(self, step: ReadyStep, url: str, rows: list[Row], tally: Tally) -> Trip[None]:
+    def _trip(
+        self, step: ReadyStep, url: str, rows: list[Row], tally: Tally, pages: Iterator[int]
+    ) -> Trip[None]:
         has_cookies, source = False, self._source(tally.count, url, rows)
 
         def take(reply: Settled, page: ListPage) -> None:
@@ -162,6 +166,8 @@ class EarlierSteps:
                 expected = f"a value that can be read ({problem.why})"
                 self.problems.add(reply.attempt.url, Miss(problem.field, expected, repr(problem.raw)))
             tally.count.rows += len(page.rows)
+            if step.requests.step.paginate:
+                self.runner.observer.progress(tally.count.name, next(pages), None)
             source.listed += len(page.rows)
             for made in self._rows_from(rows, page, source.id):
                 self._hand_on(step.index + 1, made)
@@ -173,7 +179,8 @@ class EarlierSteps:
         elif miss and miss.check == Check.GONE:
             source.gap = source.gap or "doubtful"
         tally.add(url, walked)
-        self.runner.observer.progress(tally.count.name, tally.count.done, tally.count.requests)
+        if not step.requests.step.paginate:
+            self.runner.observer.progress(tally.count.name, tally.count.done, tally.count.requests)
 
     def _source(self, count: StepCount, url: str, rows: list[Row]) -> Source:
         """Each list is a source of its own, unless the step has too many to remember."""

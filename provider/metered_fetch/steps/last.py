@@ -6,13 +6,16 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from typing import Any
 
+from metered_fetch.parsing.lists import ListPage
 from metered_fetch.policy.checks import Miss
 from metered_fetch.policy.urls import path_of
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.run import Run
 from metered_fetch.steps.courier import MISSING, Courier
 from metered_fetch.steps.kit import sending_courier
+from metered_fetch.steps.lists import list_rules
 from metered_fetch.steps.rows import RowTable
 from metered_fetch.steps.tally import Tally
 from metered_fetch.steps.walker import Trip
@@ -29,7 +32,8 @@ class LastStep:
     run: Run
     session: Session
     courier: Courier
-    runner: Runner
+    pages: int = 0
+    """Those of its lists so far, if the step paginates."""
 
     def is_settled(self, url: str, round_number: int) -> bool:
         joined = self.courier.replies.joined(url)
@@ -54,13 +58,20 @@ class LastStep:
         count = StepCount(name=f"step {step.index + 1}", requests=len(pending))
         tally = Tally(count, lambda letter: None, lambda attempt: attempt.at < began)
 
-        gives_lists = bool(self.run.job.items or step.requests.step.paginate)
+        gives_lists, rules = bool(self.run.job.items or step.requests.step.paginate), list_rules(self.run.job)
 
         def trip(work: Work) -> Trip[None]:
-            walked = yield from courier.walk(
-                step, table.rows_of(work.url)[0], work.url, lambda *page: None, work
-            )
-            joined = self._join(work, walked.parts, walked.chain.miss)
+            counted: list[str] = []
+
+            def take(reply: Settled, page: ListPage) -> None:
+                self.pages += step.requests.step.paginate is not None
+                counted.extend([reply.attempt.attempt_id] if page.leaf.size != 0 else ())
+
+            walked = yield from courier.walk(step, table.rows_of(work.url)[0], work.url, take, work)
+            chain = walked.chain
+            is_plain = not (chain.miss or chain.is_cut) and counted == walked.parts[: len(counted)]
+            verdict = {"parts_counted": len(counted), "body_rules": rules} if is_plain else {}
+            joined = self._join(work, walked.parts, chain.miss, **verdict)
             if gives_lists or walked.last is None or walked.last.attempt.at < began:
                 self.session.on_page(joined)
                 tally.add(work.url, walked)
@@ -76,10 +87,11 @@ class LastStep:
         courier.walker.reserve(courier.count_unfetched(work.url for work in pending)[1])
         courier.walker.walk(map(trip, pending))
 
-    def _join(self, work: Work, parts: list[str], miss: Miss | None) -> Settled:
-        """Record which replies make up a planned request. Parse judges them anew, by the job as it then is."""
+    def _join(self, work: Work, parts: list[str], miss: Miss | None, **verdict: Any) -> Settled:
+        """Record which replies make up a planned request. Parse judges them anew if the job has changed."""
         attempt = self.session.journal.add(
             outcome=JOINED, url=work.url, purpose=PAGE, position=work.position, settled=True, parts=parts,
+            **verdict,
             check=str(miss.check) if miss else None, detail=miss and f"expected {miss.expected}, got {miss.actual}",
         )  # fmt: skip
         return Settled(work, attempt, None, miss)
@@ -94,4 +106,4 @@ def last_step(
         yield None
         return
     with sending_courier(run, deployment, runner, session, lane_log, found.since_round) as courier:
-        yield LastStep(run, session, courier, runner)
+        yield LastStep(run, session, courier)

@@ -6,12 +6,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
+from metered_fetch import __version__
 from metered_fetch.job.model import Job
 from metered_fetch.job.sections import PageExpect
 from metered_fetch.job.steps import Step
 from metered_fetch.parsing.lists import ListPage, ListReader
 from metered_fetch.policy.checks import Miss, check_page
 from metered_fetch.policy.envelope import Envelope
+from metered_fetch.policy.keys import fingerprint
 from metered_fetch.policy.paging import Chain, Frame
 from metered_fetch.policy.reasons import Check
 from metered_fetch.policy.scope import Scope
@@ -102,6 +104,12 @@ def judge_of(job: Job, index: int, scope: Scope, regions: Mapping[str, str | Non
         )
 
     return ListJudge(step, lambda url: readers[job.host_key(host_of(url))], scope, check)
+
+
+def list_rules(job: Job) -> int:
+    """Return a number that changes with whatever decides where the last step's lists end."""
+    stated = {"items": True, "expect": True, "hosts": True, "extract": {"allow_hosts"}, "discover": {"steps"}}
+    return fingerprint(f"{__version__} {job.model_dump_json(include=stated, exclude_defaults=True)}".encode())  # type: ignore[arg-type]
 
 
 @dataclass

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
 
+from metered_fetch.errors import MeteredFetchError
 from metered_fetch.job.step_checks import kept_columns
 from metered_fetch.parsing.lists import ListReader
 from metered_fetch.policy.checks import Miss
@@ -18,7 +19,7 @@ from metered_fetch.runs.run import Run
 from metered_fetch.steps.courier import MISSING
 from metered_fetch.steps.earlier import EarlierSteps, steps_digest
 from metered_fetch.steps.kit import reading_courier
-from metered_fetch.steps.lists import judge_of
+from metered_fetch.steps.lists import judge_of, list_rules
 from metered_fetch.steps.replies import Replies
 from metered_fetch.steps.rows import RowTable
 from metered_fetch.store.files.attempts import Attempt
@@ -31,6 +32,7 @@ class StoredSteps:
     def __init__(self, run: Run, found: Discovery, replies: Replies, table: RowTable, scope: Scope) -> None:
         job, steps = run.job, run.job.discover.steps
         self.replies, self._job, self._table = replies, job, table
+        self._list_rules = list_rules(job)
         self._columns = [name for _, name, _ in kept_columns(job, found.step_files)]
         regions = {key: each.region for key, each in Plan.require(run.files).options.items()}
         self._judge = judge_of(job, len(steps) - 1, scope, regions) if steps and steps[-1].paginate else None
@@ -44,8 +46,14 @@ class StoredSteps:
 
     def pages(self, joined: Attempt, chain: Chain) -> Iterator[Settled]:
         """Yield the replies whose records count, judging the list by the job as it now is."""
+        if self._judge and joined.parts_counted is not None and joined.body_rules == self._list_rules:
+            # It was found whole by the same settings as it was fetched.
+            for part in (joined.parts or [])[: joined.parts_counted]:
+                chain.pages += 1
+                yield self._reply(part)
+            return
         for part in joined.parts or ():
-            reply = self.replies.settled(self.replies.by_id(part))
+            reply = self._reply(part)
             if self._judge:
                 if (page := self._judge.hear(chain, reply)) and page.leaf.size != 0:
                     yield reply
@@ -61,6 +69,15 @@ class StoredSteps:
         chain.hear_failure(
             Miss(str(joined.check), "a request", str(joined.detail)) if could_not_ask else MISSING, None
         )
+
+    def _reply(self, attempt_id: str) -> Settled:
+        try:
+            return self.replies.settled(self.replies.by_id(attempt_id))
+        except FileNotFoundError:
+            raise MeteredFetchError(
+                "The run cannot be parsed again, as its pages have been deleted (see keep_pages). "
+                "Its published records are untouched."
+            ) from None
 
     def why_empty(self, page: Envelope) -> Miss | None:
         """Tell an error from a reply that truly has no items."""

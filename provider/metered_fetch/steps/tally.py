@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from metered_fetch.errors import FetchStopped
+from metered_fetch.job.steps import Step
 from metered_fetch.policy.checks import Miss
 from metered_fetch.policy.reasons import Check, LeftOut
 from metered_fetch.steps.courier import Walked
@@ -32,8 +33,19 @@ def left_out_notes(count: StepCount) -> list[str]:
     ]
 
 
-def cut_note(count: StepCount) -> str:
-    return f"{count.cut:,} of the {count.done:,} lists of {count.name} go on beyond max_pages."
+def paging_notes(step: Step, count: StepCount) -> list[str]:
+    if count.cut:
+        return [f"{count.cut:,} of the {count.done:,} lists of {count.name} go on beyond max_pages."]
+    spec = step.paginate
+    if (
+        spec
+        and not spec.total
+        and (spec.next or spec.cursor)
+        and count.pages == count.done > count.failed + count.gone
+    ):
+        name = "next" if spec.next else "cursor"
+        return [f"paginate.{name} of {count.name} led to no further page, so only first pages were read."]
+    return []
 
 
 def result_of(url: str, position: int, miss: Miss | None, last: Attempt | None, attempts: int) -> Result:

@@ -189,7 +189,11 @@ class _Lane:
         self._early_stop.add(settled)
 
     def _on_tick(self) -> None:
-        self._observer.lane_progress("fetch", self._lane_log.lane, self.done, self.total)
+        # One list may be the whole run, so its pages are what shows progress.
+        pages = self._steps.pages if self._steps else None
+        self._observer.lane_progress(
+            "fetch", self._lane_log.lane, pages or self.done, None if pages else self.total
+        )
         moment = time.monotonic()
         if moment - self._reported > PROGRESS_EVERY and (self._report is None or self._report.done()):
             self._reported, run = moment, self._run

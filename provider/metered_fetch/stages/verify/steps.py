@@ -11,7 +11,7 @@ from metered_fetch.policy.paging import tolerated_lists
 from metered_fetch.policy.reasons import Check
 from metered_fetch.runs.keyed_rows import KeyedRows, rejected_urls
 from metered_fetch.runs.run import Run
-from metered_fetch.steps.tally import cut_note, earlier_failures
+from metered_fetch.steps.tally import earlier_failures, paging_notes
 from metered_fetch.store.files.documents import Discovery, Parsed, Plan, StepCount, Summary
 
 
@@ -28,15 +28,18 @@ def account_for_steps(
     if job.discover.crawl or not job.discover.steps:
         return []
     lanes = [lane.last_step for lane in parsed if lane.last_step]
-    totals = {name: sum(getattr(lane, name) for lane in lanes) for name in ("done", "failed", "gone", "cut")}
+    totals = {
+        name: sum(getattr(lane, name) for lane in lanes)
+        for name in ("done", "pages", "failed", "gone", "cut")
+    }
     last = StepCount.model_validate({"name": found.steps[-1].name, **totals})
     findings = broken_steps(job, found)
     if job.items or job.discover.steps[-1].paginate:
-        findings += _failed(job, last)
+        # With no good list, `min_success` says so, and there is nothing to accept.
+        findings += _failed(job, last) if summary.good else []
         if (last.failed or last.cut) and plan.coverage != "dated":
             summary.coverage = "partial"
-        if last.cut:
-            summary.notes.append(cut_note(last))
+        summary.notes += paging_notes(job.discover.steps[-1], last)
     return findings
 
 

@@ -79,6 +79,8 @@ class Attempt(NamedTuple):
     sets_cookies: bool | None = None
     parts: list[str] | None = None
     """In a row that settles a step's request or list: the attempts that brought its replies, in order."""
+    parts_counted: int | None = None
+    """Set if the list was found whole, by its `body_rules`: so many of the first parts hold its items."""
     validator: str | None = None
     """The header line with which a later run can ask whether the page has changed."""
     not_modified: bool = False
