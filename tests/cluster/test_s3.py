@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import random
 import subprocess
 import sys
 import threading
@@ -14,6 +15,7 @@ import pytest
 
 from metered_fetch.airflow.deployment import current_deployment
 from metered_fetch.errors import SetupError, StoreUnavailable
+from metered_fetch.sandbox import Page
 from metered_fetch.store.files.layout import stamp_of
 from tests.support.airflow import Airflow
 from tests.support.command import Command
@@ -154,7 +156,7 @@ def test_the_commands_work_on_s3(cli, project, box, s3, prefix):
     listed = {"file": f"s3://{s3.bucket}/{prefix}-lists/our urls.csv"}
     job = project.job(discover=listed, fields=FIELDS, fetch={"workers": 2}, keep_pages="1ms")
     for date in (NOW, NOW, later(hours=1)):
-        cli("run", job, "--date", date)
+        cli.ahead("run", job, "--date", date)
     assert box.bill().pages == 30
     assert [run["state"] for run in cli("status", job, "--json").json["runs"]] == ["published"] * 2
     assert cli("usage", "--json").json["total"]["units"] == box.bill().total
@@ -257,3 +259,31 @@ def test_a_forked_process_can_use_a_store_that_its_parent_had_open(folder):
     )
     assert done.returncode == 0, done.stderr
     assert folder.names() == ["child", "parent"]
+
+
+def test_unchanged_pages_are_neither_downloaded_nor_stored_again(cli, project, box, s3, prefix):
+    def answer(hit):
+        if {name.lower(): value for name, value in hit.headers.items()}.get("if-none-match") == '"1"':
+            return Page(status=304)
+        padding = random.Random(hit.path).randbytes(20_000).hex()
+        return Page(f"<!-- {uuid.uuid4()} --><h1>{hit.path}</h1>{padding}", headers={"etag": '"1"'})
+
+    for number in range(1, 21):
+        box.route(f"/product/{number}", answer)
+    job, sizes = project.job(connection="direct", fields=FIELDS, keep_pages="1d"), []
+    for seconds in range(3):
+        box.reset_books()
+        cli.ahead("run", job, "--date", later(seconds=seconds))
+        stored = s3.client().list_objects_v2(Bucket=s3.bucket, Prefix=f"{prefix}/shop/runs/")["Contents"]
+        sizes.append(sum(each["Size"] for each in stored if "/pages/" in each["Key"]))
+    assert sum(visit.status == 304 for visit in project.page_visits()) == 15
+    assert sizes[0] > 400_000 and sizes[2] - sizes[0] < 40_000
+    cli("trace", job, f"{box.site_url}/product/3", "--save", "page.html")
+    assert (
+        (project.folder / "page.html")
+        .read_text()
+        .endswith(random.Random("/product/3").randbytes(20_000).hex())
+    )
+
+    fed = project.job("fed", discover={"file": f"{project.env['AIRFLOW__METERED_FETCH__OUTPUT']}/shop"})
+    assert len(cli("plan", fed, "--urls").out.splitlines()) == 20

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import posixpath
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -64,14 +65,19 @@ def open_file(job: Job, spec: UrlFile, open_folder: OpenFolder) -> BinaryIO:
         open_folder(home, spec.connection or job.output_connection) if "://" in where else Folder.local(home)
     )
     try:
-        try:
-            return _stream(folder, name)
-        except (FileNotFoundError, IsADirectoryError):
-            # Perhaps another job's folder, which stands for its latest run.
-            other = JobFiles(folder.parent, folder.name) if name == "records" else JobFiles(folder, name)
-            if (stamp := next(other.published_newest_first(), None)) is None:
-                raise
+        # Some object stores answer for a folder as for an empty file.
+        with suppress(FileNotFoundError, IsADirectoryError):
+            if (stream := _stream(folder, name)).read(1):
+                stream.seek(0)
+                return stream
+            stream.close()
+        # Another job's folder stands for its latest run.
+        other = JobFiles(folder.parent, folder.name) if name == "records" else JobFiles(folder, name)
+        if stamp := next(other.published_newest_first(), None):
             return _stream(other.records(stamp), RECORDS)
+        if other.run_stamps():
+            raise JobError(f"discover.file: the job {other.job_id} has published nothing yet. Run it first.")
+        return _stream(folder, name)
     except OSError as error:
         raise JobError(
             f"discover.file: cannot read {where} ({error.strerror or type(error).__name__}). "
