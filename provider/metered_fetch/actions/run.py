@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import logging
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
+from metered_fetch.actions.lanes import CAN_FORK, in_processes, in_threads
 from metered_fetch.errors import MeteredFetchError, Skip
 from metered_fetch.job.model import Job
 from metered_fetch.job.schedule import Schedule
@@ -45,6 +46,8 @@ class Pipeline:
     run: Run
     deployment: Deployment
     runner: Runner = field(default_factory=Runner)
+    may_fork: bool = False
+    """Whether lanes may have processes of their own, which an Airflow task cannot allow."""
 
     @property
     def lifecycle(self) -> Lifecycle:
@@ -57,19 +60,12 @@ class Pipeline:
             return summary
         self.discover()
         self.extract()
-        lanes = range(self.run.job.fetch.workers)
-
-        def fetch_lanes() -> None:
-            with ThreadPoolExecutor(len(lanes), thread_name_prefix="metered-fetch-lane") as pool:
-                list(pool.map(self.fetch, lanes))
-
-        self.runner.shielded(fetch_lanes)
+        self._each_lane(Pipeline.fetch)
         return self.from_stored_pages()
 
     def from_stored_pages(self) -> Summary:
         """Parse, verify and publish, none of which can send a request."""
-        for lane in range(self.run.job.fetch.workers):
-            self.parse(lane)
+        self._each_lane(Pipeline.parse)
         self.verify()
         return self.publish()
 
@@ -121,6 +117,18 @@ class Pipeline:
             incidents.run_published(database, run.job.id)
             prune_pages(run)
             return summary
+
+    def _each_lane(self, stage: Callable[[Pipeline, int], object]) -> None:
+        def work(lane: int, runner: Runner) -> None:
+            stage(replace(self, runner=runner), lane)
+
+        lanes = self.run.job.fetch.workers
+        # An object store's client does not survive a fork.
+        if lanes > 1 and self.may_fork and CAN_FORK and self.run.files.folder.is_local:
+            self.deployment.database.close()  # Nor do its connections. Each process opens its own.
+            in_processes(work, lanes, self.runner)
+        else:
+            in_threads(work, lanes, self.runner)
 
     def _skip_if_pruned(self) -> None:
         """Before the run's state moves, as a published run stays published."""

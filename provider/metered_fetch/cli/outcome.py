@@ -63,7 +63,8 @@ def opened(name: str, *, sends: bool = True) -> Iterator[tuple[Job, Deployment]]
 def _carry_out(run: Run, deployment: Deployment, action: Callable[[Pipeline], Summary]) -> _Ending:
     try:
         with watching() as watcher:
-            return _Ending(run, action(Pipeline(run, deployment, Runner(observer=watcher))), watcher.requests)
+            pipeline = Pipeline(run, deployment, Runner(observer=watcher), may_fork=True)
+            return _Ending(run, action(pipeline), watcher.requests)
     except Stopped:
         note(f"What was fetched is stored. To resume: metered-fetch run {run.date_option}")
         raise

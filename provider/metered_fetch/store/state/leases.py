@@ -22,6 +22,14 @@ log = logging.getLogger(__name__)
 LIFE = 15.0
 HEARTBEAT = 4.0
 
+_holding_pid: int | None = None
+
+
+def hold_for(pid: int) -> None:
+    """Take leases in another process's name, so that they last as long as it does. This one must die with it."""
+    global _holding_pid
+    _holding_pid = pid
+
 
 def this_process() -> str:
     return f"{socket.gethostname()}:{os.getpid()}"
@@ -63,9 +71,8 @@ class Lease:
         def decide(transaction: Transaction) -> str | None:
             if (holder := self._holder(transaction)) not in (None, self.owner):
                 return holder
-            process, life = (
-                (f"{_process_table()}:{os.getpid()}", LIFE) if keep_for is None else (None, keep_for)
-            )
+            pid = _holding_pid or os.getpid()
+            process, life = (f"{_process_table()}:{pid}", LIFE) if keep_for is None else (None, keep_for)
             transaction.put(
                 LEASES, name=self._name, owner=self.owner, process=process, expires=transaction.now + life
             )
