@@ -7,6 +7,8 @@ import sys
 
 BENCHMARKS = {
     "throughput": "throughput:run",
+    "paginated": "throughput:paginated",
+    "many-hosts": "many_hosts:run",
     "auto-product": "auto_product:run",
     "scheduler": "scheduler:run",
     "plan": "scale:plan",

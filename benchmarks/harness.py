@@ -15,6 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import pyarrow.parquet as pq
+
 PEERS = Path(__file__).parent / "peers"
 
 
@@ -111,3 +113,8 @@ def count_lines(path: Path) -> int:
 def require(found: object, wanted: object, what: str) -> None:
     if found != wanted:
         raise RuntimeError(f"{what}: {found}, where {wanted} was due. The figure would mean nothing.")
+
+
+def records_in(folder: Path) -> list[dict[str, Any]]:
+    """Return the records of the latest run."""
+    return pq.read_table(max(folder.rglob("records/*/records.parquet"))).to_pylist()
