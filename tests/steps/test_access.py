@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 import pytest
 
 from metered_fetch.actions.run import Pipeline
-from metered_fetch.errors import FetchStopped
+from metered_fetch.errors import ChecksFailed, FetchStopped
 from metered_fetch.sandbox.messages import Page, json_page
 from tests.support.project import NOW
 
@@ -134,6 +134,6 @@ def test_a_key_that_the_site_repeats_in_its_next_link_is_sent_and_not_stored(pro
 def test_no_token_or_cookie_follows_a_link_off_the_jobs_sites(project, box, shop):
     (elsewhere,) = box.add_hosts(1)
     url = box.route("/api", lambda hit: json_page({"items": [{"id": 1}], "next": f"{elsewhere}/api?page=2"}))
-    with pytest.raises(Exception, match="allow_hosts"):
+    with pytest.raises(ChecksFailed, match="allow_hosts"):
         project.run(shop.api(shop.login, {"url": url, "paginate": {"next": {"json": "next"}}, **BEARER}))
     assert {visit.host for visit in box.log()} == {box.site_url[7:]}

@@ -4,9 +4,10 @@ import json
 
 import pytest
 
+from metered_fetch.dataset import Dataset
 from metered_fetch.errors import ChecksFailed
 from metered_fetch.sandbox.messages import json_page
-from tests.support.project import NOW
+from tests.support.project import NOW, later
 
 STYLES = {
     "cursor": ({"params": {"after": "{{ cursor }}"}, "paginate": {"cursor": {"json": "meta.cursor"}}}, 10),
@@ -152,3 +153,30 @@ def test_an_error_with_status_200_is_no_empty_cell_and_is_fetched_again(project,
         project.run(job)
     broken.clear()
     assert (project.run(job, replay="again").records, shop.asked().total()) == (3, 4)
+
+
+def test_items_that_match_in_no_reply_are_refused_and_an_empty_list_is_not(project, box, shop):
+    step = {"url": f"{box.site_url}/api/products", **STYLES["cursor"][0]}
+    with pytest.raises(ChecksFailed, match="an empty list of them"):
+        project.run(shop.api(step, items={"json": "item"}))
+    box.set(pages=0)
+    assert project.run(shop.api(step, id="none")).records == 0
+
+
+def test_a_total_may_be_written_for_people(project, box, shop):
+    url = box.route("/all", "<h3>1,002 rows</h3><ul>" + "".join(f"<li>{n}</li>" for n in range(1001)))
+    step = {"url": url, "paginate": {"total": {"css": "h3"}}}
+    with pytest.raises(ChecksFailed, match="the 1,002 items that the site states, got 1,001"):
+        project.run(shop.job(step, items={"css": "li"}, fields={"n": {"regex": r"\d+"}}))
+
+
+def test_a_next_selector_that_never_matches_is_noted(project, box, shop):
+    step = {"url": f"{box.site_url}/api/products", "paginate": {"next": {"json": "meta.nxt"}}}
+    assert "paginate.next" in project.run(shop.api(step)).notes[0]
+
+
+def test_the_current_view_takes_a_list_whole(project, box, shop):
+    job = shop.api(shop.cursor)
+    project.run(job), box.remove([3, 4])
+    project.run(job, later(seconds=1))
+    assert len(Dataset(project.output, job.id).current()) == 48

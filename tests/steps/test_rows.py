@@ -6,8 +6,9 @@ from urllib.parse import parse_qs, unquote, urlsplit
 import pytest
 
 from metered_fetch.dataset import Dataset
-from metered_fetch.errors import BudgetExceeded, ChecksFailed, DiscoveryError, Skip
+from metered_fetch.errors import BudgetExceeded, ChecksFailed, DiscoveryError, FetchStopped, Skip, Wait
 from metered_fetch.sandbox.messages import json_page
+from metered_fetch.traffic.runner import Runner
 from tests.support.project import NOW, later, wait_for
 
 LINKS = {"items": {"json": "@"}, "fields": {"link": {"json": "link", "keep": False}, "tag": {"json": "tag"}}}
@@ -201,6 +202,24 @@ def test_a_ban_in_an_earlier_step_is_not_paid_for_to_the_end(project, box, shop)
         "for_each": {"n": {"from": 1, "to": 2000}},
         "params": {"n": "{{ row.n }}"},
     }
-    with pytest.raises(Exception, match="failed in a row"):
+    with pytest.raises(FetchStopped, match="failed in a row"):
         project.run(shop.job(cells | LINKS, {"url": "{{ row.link }}"}))
     assert shop.asked().total() < 250
+
+
+def test_tasks_that_give_their_worker_back_in_any_step_repeat_no_request(project, box, shop):
+    box.set(latency=0.02, pages=12)
+    job, waits = shop.shelf(fetch={"concurrency": 1}), 0
+    while not project.published(job):
+        try:
+            project.run(job, runner=Runner(slice=0.05, longest_wait=5))
+        except Wait:
+            waits += 1
+    assert (waits > 1, len(project.records(job)), max(shop.asked().values())) == (True, 12, 1)
+
+
+def test_a_list_that_is_empty_once_keeps_its_pages_in_the_current_view(project, box, shop):
+    project.run(job := shop.shelf())
+    box.route("/category/2", '<h1>Category 2</h1><ul class="products"></ul>')
+    project.run(job, later(seconds=1))
+    assert len(Dataset(project.output, job.id).current()) == 50

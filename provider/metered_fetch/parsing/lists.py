@@ -108,17 +108,35 @@ class ListReader:
             leaf = leaf._replace(
                 marks=[_mark(item) for item in marked or ()],
                 onward=self._onward(page),
-                total=_count(_value(self._total, page)) if items else None,
+                total=self._total_in(page, has_items=bool(items)),
                 is_html=page.kind == "html",
             )
         if items:
             return leaf._replace(frame=_frame(page, items[0]) if self._paginate else None)
         if items is not None:
-            return leaf._replace(doubt=self._doubt(page, before))
+            return leaf._replace(doubt=self._doubt(page, before), has_list=self._has_list(page))
         if page.kind == "json" and _is_an_error(page.data):
             return leaf._replace(doubt=_opening(page))
         return leaf._replace(
             frame=_frame(page, None) if self._paginate else None, doubt=_if_foreign(page, before)
+        )
+
+    def _total_in(self, page: Page, *, has_items: bool) -> int | None:
+        try:
+            return _count(_value(self._total, page))
+        except _Failed:
+            if has_items:
+                raise
+            return None  # Such as "No results".
+
+    def _has_list(self, page: Page) -> bool:
+        finder = self._items
+        return bool(
+            finder
+            and page.kind == "json"
+            and finder.engine == "json"
+            and not finder.within
+            and finder.find(page)[0] is not None
         )
 
     def _onward(self, page: Page) -> object:
@@ -149,9 +167,11 @@ class ListReader:
         assert finder is not None
         if page.kind == "json":
             data = page.data
+            if finder.engine in ("css", "xpath") and not finder.within:
+                raise _Failed(Check.ITEMS, "HTML", _opening(page))
             if finder.engine != "json" or finder.within:
                 return _opening(page) if _is_an_error(data) else None
-            has_list = finder.find(page)[0] is not None
+            has_list = self._has_list(page)
             if _is_an_error(data, has_list=has_list):
                 raise _Failed(Check.ITEMS, "a list of items", _opening(page))
             # Some APIs leave an empty list out, and then say nothing that the earlier pages did not.

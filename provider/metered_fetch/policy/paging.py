@@ -43,6 +43,8 @@ class Leaf(NamedTuple):
     frame: Frame | None = None
     is_html: bool = False
     """Made for people, so its links may go on past the end."""
+    has_list: bool = False
+    """It has no items, and says so with an empty list where they would be."""
     doubt: str | None = None
     """Why a reply with no items may be something other than an empty page of the list."""
 

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from metered_fetch.errors import MeteredFetchError
 from metered_fetch.job.step_checks import kept_columns
-from metered_fetch.parsing.lists import ListReader
+from metered_fetch.parsing.lists import ListPage, ListReader
 from metered_fetch.policy.checks import Miss
 from metered_fetch.policy.envelope import Envelope
 from metered_fetch.policy.paging import Chain
@@ -50,10 +50,10 @@ class StoredSteps:
             # It was found whole by the same settings as it was fetched.
             for part in (joined.parts or [])[: joined.parts_counted]:
                 chain.pages += 1
-                yield self._reply(part)
+                yield self.reply(part)
             return
         for part in joined.parts or ():
-            reply = self._reply(part)
+            reply = self.reply(part)
             if self._judge:
                 if (page := self._judge.hear(chain, reply)) and page.leaf.size != 0:
                     yield reply
@@ -70,7 +70,7 @@ class StoredSteps:
             Miss(str(joined.check), "a request", str(joined.detail)) if could_not_ask else MISSING, None
         )
 
-    def _reply(self, attempt_id: str) -> Settled:
+    def reply(self, attempt_id: str) -> Settled:
         try:
             return self.replies.settled(self.replies.by_id(attempt_id))
         except FileNotFoundError:
@@ -79,9 +79,9 @@ class StoredSteps:
                 "Its published records are untouched."
             ) from None
 
-    def why_empty(self, page: Envelope) -> Miss | None:
+    def read_empty(self, page: Envelope) -> ListPage:
         """Tell an error from a reply that truly has no items."""
-        return self._empty_readers[self._job.host_key(host_of(page.url))].read(page, None).failure
+        return self._empty_readers[self._job.host_key(host_of(page.url))].read(page, None)
 
     @cached_property
     def _empty_readers(self) -> dict[str | None, ListReader]:

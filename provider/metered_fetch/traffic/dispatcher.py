@@ -77,7 +77,7 @@ class Dispatcher:
         self._journal, self._debits = journal, debits
         self._stalls = Stalls(hosts, replies, robots_filter.urls_depending_on, any_status=config.dated)
         self._owner = uuid.uuid4().hex[:12]
-        self._slice_ends = time.monotonic() + (runner.slice or math.inf)
+        self._slice_ends = math.inf
         self._in_flight: set[asyncio.Task[None]] = set()
         self._busy = 0
         self._wake = asyncio.Event()
@@ -317,6 +317,8 @@ class Dispatcher:
                 raise
             self.unaffordable[work] = error
             return
+        # From the first request on, as reading back stored replies must not use the whole slice up.
+        self._slice_ends = min(self._slice_ends, slot + (self._runner.slice or math.inf))
         self._busy += 1
         host.in_flight += 1
         if self.spread and work.position != NOT_IN_PLAN and not (work.is_retry or work.hop):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from metered_fetch.job.model import Job
+from metered_fetch.policy.checks import Miss
 from metered_fetch.policy.envelope import Envelope
 from metered_fetch.policy.keys import fingerprint
 from metered_fetch.policy.paging import Chain
@@ -41,6 +42,7 @@ class StepResults:
         for _, _, position, attempt_id, lastmod in order:
             result = self._result(replies.by_id(attempt_id), position, lastmod)
             self.count.done += 1
+            self.count.rows += result.records
             self.count.gone += result.check == Check.GONE
             self.count.failed += result.check not in (None, Check.GONE, Check.ROBOTS)
             yield result
@@ -56,7 +58,7 @@ class StepResults:
             page = self.read(
                 reply.attempt._replace(url=url, position=position), reply.envelope, lastmod, handed_on
             )
-            if not (page.check or page.records) and steps and (miss := self.stored.why_empty(reply.envelope)):
+            if not (page.check or page.records) and steps and (miss := self._why_empty(reply.envelope)):
                 page = page._replace(check=miss.check, expected=miss.expected, actual=miss.actual)
             if page.check:
                 where = f" on page {chain.pages}" if chain.pages > 1 else ""
@@ -72,11 +74,18 @@ class StepResults:
             url, position, chain.miss, last, self.stored.replies.tries(last.url) if last else 0
         )
         # With no failure, it is a list of no items.
+        if not chain.miss and (first := self.stored.reply(parts[0]).envelope):
+            self._why_empty(first)
         return (
             _failed(result, pages)
             if chain.miss
             else result._replace(content=0, filled=[], fetched_at=joined.at)
         )
+
+    def _why_empty(self, page: Envelope) -> Miss | None:
+        read = self.stored.read_empty(page)
+        self.count.empty += read.leaf.has_list
+        return read.failure
 
     def _together(self, pages: list[Result], handed_on: object) -> Result:
         first, records = pages[0], sum(page.records for page in pages)

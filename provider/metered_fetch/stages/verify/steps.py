@@ -30,7 +30,7 @@ def account_for_steps(
     lanes = [lane.last_step for lane in parsed if lane.last_step]
     totals = {
         name: sum(getattr(lane, name) for lane in lanes)
-        for name in ("done", "pages", "failed", "gone", "cut")
+        for name in ("done", "pages", "failed", "gone", "cut", "rows", "empty")
     }
     last = StepCount.model_validate({"name": found.steps[-1].name, **totals})
     findings = broken_steps(job, found)
@@ -40,6 +40,9 @@ def account_for_steps(
         if (last.failed or last.cut) and plan.coverage != "dated":
             summary.coverage = "partial"
         summary.notes += paging_notes(job.discover.steps[-1], last)
+    # A date may well have nothing, and some APIs then leave their list out.
+    if job.items and summary.good and not (last.rows or last.empty or run.carries_date):
+        findings.append(Finding(Check.ITEMS, "items, or an empty list of them, in some reply", "neither"))
     return findings
 
 

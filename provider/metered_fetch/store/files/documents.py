@@ -67,6 +67,8 @@ class StepCount(BaseModel):
     done: int = 0
     pages: int = 0
     rows: int = 0
+    empty: int = 0
+    """Replies that state an empty list."""
     failed: int = 0
     gone: int = 0
     cut: int = 0
