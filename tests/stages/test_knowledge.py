@@ -106,6 +106,15 @@ def test_a_wall_never_replaces_good_records(project, run, walled, padding, job):
     assert site.current() == site.truth()
 
 
+def test_a_job_with_one_page_for_each_date_is_refused_when_that_page_gives_nothing(project, box):
+    site = Site(project, 1)
+    job = project.job(discover={"urls": f"{box.site_url}/p/0?at={{{{ ts }}}}"}, fields=FIELDS)
+    project.run(job)
+    site.walled.add(0)
+    with pytest.raises(ChecksFailed, match="blank"):
+        project.run(job, later(hours=1))
+
+
 def test_pages_that_really_have_gone_blank_can_be_accepted(project, run):
     site = Site(project, 30)
     run()

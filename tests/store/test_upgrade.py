@@ -111,6 +111,23 @@ def test_an_incremental_job_goes_on_from_its_history(project, box, cli, seen):
     assert sorted(url[-2:] for url in now if now[url] != before[url]) == ["/3", "/9"]
 
 
+def test_a_job_keeps_its_levels(project, box, cli, seen):
+    box.set(pages=15)
+    assert "url_count: expected about 30 URLs" in cli("run", "changed", code=1).err
+    assert box.bill().pages == 0
+
+
+def test_a_new_field_is_read_from_the_pages_that_the_release_stored(project, box, cli, seen):
+    path = project.folder / "dags/changed.yaml"
+    job = json.loads(path.read_text())
+    job["fields"]["button"] = {"css": "button"}
+    path.write_text(json.dumps(job))
+    assert cli("plan", "changed", "--json").json["planned"] == 4
+    cli("run", "changed")
+    assert sorted(visit.path for visit in project.page_visits()) == [f"/product/{n}" for n in (1, 2, 3, 4)]
+    assert Dataset(project.output, "changed").current()["button"].to_pylist() == ["Add to basket"] * 29
+
+
 def test_old_runs_are_reparsed_replayed_and_accepted(project, box, cli, seen):
     cli("adopt", "changed")
     for job in ("archive", "listed"):

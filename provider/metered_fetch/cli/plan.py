@@ -57,7 +57,7 @@ def warn_of_gaps(seen: Preview) -> None:
         warn(f"Skipped the sitemap {url}: {why}")
     for origin in seen.unreadable_robots:
         warn(f"{robots_url(origin)} could not be read, so that host's pages may not be fetched.")
-    for text in seen.found.notes:
+    for text in (*seen.found.notes, *seen.draft.plan.notes):
         warn(text)
 
 
@@ -110,11 +110,14 @@ def _one_run(run: Run, seen: Preview) -> dict[str, Any]:
     plan, daily = seen.draft.plan, run.schedule.runs_per_day(run.logical_date)
 
     def times(runs: float) -> dict[str, Any]:
-        return _spend(seen, pages=runs * plan.planned, units=runs * plan.units, discoveries=runs)
+        return _spend(
+            seen, pages=runs * (plan.planned - plan.reread), units=runs * plan.units, discoveries=runs
+        )
 
     return {
         "logical_date": run.logical_date,
-        **plan.model_dump(include={"past", "coverage", "planned"}),
+        **plan.model_dump(include={"past", "coverage"}),
+        "planned": plan.planned - plan.reread,
         "already_started": run.is_frozen,
         "seconds": seen.draft.pacing.seconds,
         "runs_per_day": daily,

@@ -121,11 +121,11 @@ def vanished_fields(now: Profile, levels: Mapping[str, float], expect: Expect) -
             yield _less_filled(name, level, rate)
 
 
-def nothing_read(now: Profile, *, expected: int, is_first: bool) -> Finding | None:
+def nothing_read(now: Profile, *, expected: int, at_any_size: bool) -> Finding | None:
     """Refuse a run in which no field matched anywhere, although `expected` of its pages should have values."""
     if now.with_values or not now.fill_rates:
         return None
-    if expected >= A_FEW or (is_first and now.records):
+    if expected >= A_FEW or (at_any_size and now.records):
         return Finding(Check.BLANK, "a field to match on some page", f"no value on any of {now.pages:,}")
     return None
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from statistics import median
 
 import pyarrow as pa
@@ -91,16 +91,7 @@ class Comparison:
     def _drift(self, profile: Profile, site: Profile | None) -> Iterator[Finding]:
         run, plan, expect = self._run, self._plan, self._run.job.expect
         levels = self._history.levels_for(run, plan).reached
-        is_first = Check.BLANK not in levels and (run.urls is None or not run.job_files.published_stamps())
-        expected = (
-            self._new + self._had_values if levels.get(Check.BLANK, 1) >= drift.USUAL else self._had_values
-        )
-        if finding := drift.nothing_read(
-            profile,
-            expected=expected,
-            is_first=is_first or (run.files.is_published and bool(self._had_values)),
-        ):
-            yield finding
+        yield from self._nothing_read(profile, levels)
         yield from drift.reparse_drift(self._reread.profile(), self._first_read.profile(), expect)
         if plan.past:
             return
@@ -113,6 +104,19 @@ class Comparison:
             yield from drift.vanished_fields(profile, levels, expect)
         if expect.max_shift:
             yield from self._shifts(profile)
+
+    def _nothing_read(self, profile: Profile, levels: Mapping[str, float]) -> Iterator[Finding]:
+        run, plan = self._run, self._plan
+        expects_values = levels.get(Check.BLANK, 1) >= drift.USUAL
+        is_first = Check.BLANK not in levels and (run.urls is None or not run.job_files.published_stamps())
+        is_whole = run.urls is None and plan.planned == plan.eligible
+        had_them_itself = run.files.is_published and self._had_values > 0
+        if finding := drift.nothing_read(
+            profile,
+            expected=self._had_values + (self._new if expects_values else 0),
+            at_any_size=is_first or had_them_itself or (is_whole and expects_values),
+        ):
+            yield finding
 
     def _shifts(self, profile: Profile) -> Iterator[Finding]:
         run = self._run
