@@ -349,11 +349,11 @@ def test_a_new_field_buys_only_the_pages_that_are_no_longer_stored(project, run)
     run(extract=CHANGED)
     site.edit([1])
     run(extract=CHANGED)
-    for path in min(project.output.glob("shop/runs/*")).glob("pages/*"):
+    for path in max(project.output.glob("shop/runs/*")).glob("pages/*"):
         path.unlink()
     site.bought()
     run(extract=CHANGED, fields=FIELDS | SKU)
-    assert (None in site.current("sku").values(), site.bought()) == (False, [0, 2, 3])
+    assert (None in site.current("sku").values(), site.bought()) == (False, [1])
 
 
 @pytest.mark.parametrize(("paging", "bought"), [({}, []), ({"paginate": {"next": {"css": "a"}}}, [0, 1, 2])])
