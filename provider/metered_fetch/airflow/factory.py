@@ -184,7 +184,9 @@ def _max_active_runs(job: Job, schedule: Schedule) -> int:
 def _carries_date(job: Job) -> bool:
     params = (value for rules in job.all_rules().values() for value in rules.fetch.params.values())
     listings = (listing.url for listing in job.discover.listing)
-    return any(map(carries_date, (*job.discover.urls, *job.discover.sitemaps, *listings, *params)))
+    start = job.discover.crawl.start if job.discover.crawl else ()
+    templates = (*job.discover.urls, *job.discover.sitemaps, *listings, *start, *params)
+    return bool(job.discover.dated_steps) or any(map(carries_date, templates))
 
 
 def _add_stages(job: Job, source: JobSource, dag: Any, *, is_broken: bool = False) -> dict[str, Any]:

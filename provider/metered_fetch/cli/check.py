@@ -21,6 +21,7 @@ from metered_fetch.job.templates import date_variables
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.run import now
 from metered_fetch.runs.session_config import check_job, request_options
+from metered_fetch.runs.step_needs import check_step_files, check_steps
 from metered_fetch.stages.discover.named_urls import listed_entries, start_hosts
 
 
@@ -75,6 +76,7 @@ class _Checks:
     def _settings(self) -> Iterator[str]:
         conn_id = self._job.connection or DIRECT
         check_job(self._job, None)
+        check_step_files(self._job)
         if self._job.alerts.notify:
             with using_airflow():
                 from metered_fetch.airflow.alerts import check_notifiers
@@ -84,6 +86,10 @@ class _Checks:
             check_job(self._job, self._deployment.vendor(self._deployment.account(conn_id)))
         else:
             yield f"The options were not checked against the vendor of connection {conn_id!r}; --live does that."
+        if (own := self._job.discover.connection) and (
+            self._live or own == DIRECT or f"AIRFLOW_CONN_{own.upper()}" in os.environ
+        ):
+            check_steps(self._job, self._deployment.vendor(self._deployment.account(own)), in_discovery=True)
 
     def _sources(self) -> Iterator[str]:
         job, deployment = self._job, self._deployment

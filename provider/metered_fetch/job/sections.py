@@ -72,6 +72,16 @@ class Discover(Section):
     max_urls: PositiveInt = 10_000_000
     """Discovery fails beyond this many entries."""
 
+    @property
+    def dated_steps(self) -> list[int]:
+        """The indexes of the steps that ask for the run's date. A login that is signed with the time does not."""
+        last = len(self.steps) - 1
+        return [
+            at
+            for at, step in enumerate(self.steps)
+            if step.carries_date and (at == last or not step.opens_session)
+        ]
+
     @model_validator(mode="after")
     def _has_a_source(self) -> Discover:
         lists = bool(self.site or self.sitemaps or self.urls or self.file or self.listing)

@@ -20,6 +20,7 @@ from pydantic import (
 
 from metered_fetch.job.fields import FieldSpec, Items, Selector
 from metered_fetch.job.source import KeyPath
+from metered_fetch.job.templates import carries_date
 from metered_fetch.job.values import OneOrMany, Pattern, Section
 from metered_fetch.job.web import HeaderName, SiteUrl, UrlTemplate, checked_url, distinct_headers
 
@@ -213,6 +214,10 @@ class Step(Section):
     def listed(self) -> dict[str, Values]:
         """`for_each` without its file."""
         return {name: values for name, values in self.for_each.items() if name != "file"}
+
+    @property
+    def carries_date(self) -> bool:
+        return any(carries_date(text) for _, text in self.templates())
 
     def templates(self) -> Iterator[tuple[KeyPath, str]]:
         """Yield every text of the request, with its key path."""

@@ -8,6 +8,7 @@ from contextlib import suppress
 from metered_fetch.errors import SetupError
 from metered_fetch.job.model import Job
 from metered_fetch.job.sections import DIRECT
+from metered_fetch.job.step_checks import host_in
 from metered_fetch.policy.urls import host_of, normalise
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.store.state import run_index
@@ -20,6 +21,13 @@ MOST_HOSTS = 1000
 def index_job(job: Job, deployment: Deployment) -> None:
     discover = job.discover
     sources = [*discover.site, *discover.sitemaps, *(listing.url for listing in discover.listing)]
+    sources += discover.crawl.start if discover.crawl else ()
+    sources += [
+        host_in(url)
+        for step in discover.steps
+        for url in (step.url or "", *step.site, *step.sitemaps)
+        if "{" not in host_in(url)
+    ]
     entry = job.model_dump(mode="json", include=set(JobEntry.model_fields)) | {
         "connection": job.connection or DIRECT,
         "path": str(job.path or ""),

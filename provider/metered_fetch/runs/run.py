@@ -141,7 +141,7 @@ class Run:
     def _sources_dated(self) -> list[bool]:
         discover = self.job.discover
         if discover.steps:
-            return [any(carries_date(text) for step in discover.steps for _, text in step.templates())]
+            return [bool(discover.dated_steps)]
         templates = [*discover.urls, *discover.sitemaps, *(listing.url for listing in discover.listing)]
         templates += discover.crawl.start if discover.crawl else ()
         return [

@@ -13,13 +13,20 @@ from metered_fetch.job.step_checks import FileColumns
 from metered_fetch.job.step_roles import roles_of
 from metered_fetch.job.steps import Step
 from metered_fetch.job.templates import row_names_in
+from metered_fetch.policy.headers import is_stored
 from metered_fetch.sources.value_file import ValueFile
 from metered_fetch.vendors.base import Vendor
 
 
-def check_steps(job: Job, vendor: Vendor) -> None:
-    """`vendor` is the job's own, which sends every step unless `discover.connection` names another."""
-    problems = list(_vendor_problems(job, vendor))
+def check_steps(job: Job, vendor: Vendor, *, in_discovery: bool = False) -> None:
+    """Refuse the steps that this vendor would be asked to send, and cannot."""
+    if problems := list(_vendor_problems(job, vendor, in_discovery)):
+        raise errors_at(job, problems)
+
+
+def check_step_files(job: Job) -> None:
+    """Check the steps' names against the headers of their files, where those are on this disk."""
+    problems: list[tuple[KeyPath, str]] = []
     headers: dict[int, list[str]] = {}
     files = {index: step.file for index, step in enumerate(job.discover.steps) if step.file}
     for index, name in files.items():
@@ -42,12 +49,19 @@ def check_file_columns(job: Job, headers: FileColumns) -> None:
         raise errors_at(job, [(mistake.key_path, mistake.message) for mistake in mistakes])
 
 
-def _vendor_problems(job: Job, vendor: Vendor) -> Iterator[tuple[KeyPath, str]]:
+def _vendor_problems(job: Job, vendor: Vendor, in_discovery: bool) -> Iterator[tuple[KeyPath, str]]:
     steps = job.discover.steps
     for index, (step, role) in enumerate(zip(steps, roles_of(steps), strict=True)):
         is_last = index == len(steps) - 1
-        if job.discover.connection and not (is_last or step.opens_session):
+        is_its = not is_last if in_discovery else is_last or step.opens_session or not job.discover.connection
+        if not is_its:
             continue
+        for name in _headers_read(step) if not step.secret else ():
+            if not is_stored(name):
+                yield (
+                    ("discover", "steps", index),
+                    f"the header {name} is never stored, so only a secret step can read it",
+                )
         problems = vendor.request_problems(
             method=step.verb,
             # A secret field is as much a secret as a connection's.
@@ -57,7 +71,7 @@ def _vendor_problems(job: Job, vendor: Vendor) -> Iterator[tuple[KeyPath, str]]:
             },
             has_body=step.has_body,
             cookies=not is_last and (role.sets_apart or step.opens_session) and not step.fields,
-            reads_headers=_reads_headers(step),
+            reads_headers=bool(_headers_read(step)),
             render=job.fetch.render,
         )
         for problem in problems:
@@ -65,8 +79,8 @@ def _vendor_problems(job: Job, vendor: Vendor) -> Iterator[tuple[KeyPath, str]]:
             yield ("discover", "steps", index, *([part] if part == "headers" else ())), message
 
 
-def _reads_headers(step: Step) -> bool:
+def _headers_read(step: Step) -> list[str]:
     paginate = step.paginate
     selectors = [selector for spec in step.fields.values() for selector in spec.selectors]
     selectors += filter(None, (paginate.next, paginate.cursor, paginate.total) if paginate else ())
-    return any(selector.header or (selector.within and selector.within.header) for selector in selectors)
+    return [name for each in selectors if (name := (each.within or each).header)]

@@ -15,6 +15,9 @@ class ValueFile:
     """The stream must be seekable, and stay open."""
 
     def __init__(self, stream: BinaryIO, path: str) -> None:
+        stream.seek(0)
+        if stream.read(4) == b"PAR1":
+            raise JobError(f"{path} is Parquet, which `for_each` does not read. Save it as CSV or xlsx.")
         self._table = open_table(stream, UrlFile(path=path), has_urls=False)
         header = next(_rows(self._table), None)
         if header is None:

@@ -25,7 +25,7 @@ from metered_fetch.job.step_templates import (
     url_template,
     value_template,
 )
-from metered_fetch.job.templates import carries_date, is_template, names_in, row_names_in
+from metered_fetch.job.templates import is_template, names_in, row_names_in
 from metered_fetch.policy.job_secrets import is_secret_parameter, secret_parameters
 from metered_fetch.policy.request import Request
 from metered_fetch.policy.secrets import MASK, is_secret_name
@@ -67,7 +67,7 @@ class StepRequests:
         self.role = roles_of(job.discover.steps)[index]
         self.first = Turn(step.paginate.first_page if step.paginate else None)
         texts = [text for _, text in step.templates()]
-        self.is_dated = any(map(carries_date, texts))
+        self.is_dated = index in job.discover.dated_steps
         self._where, self._variables = f"{job.path or job.id}: discover.steps[{index}]", variables
         self._secret = {
             text for text in texts if "conn" in names_in(text) or row_names_in(text) & self.role.secret
