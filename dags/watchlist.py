@@ -5,9 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 import pendulum
-from airflow.providers.common.compat.sdk import DAG, task
 
 from metered_fetch import MeteredFetchOperator, records_asset
+
+try:
+    from airflow.sdk import DAG, task
+except ImportError:  # Airflow 2
+    from airflow import DAG
+    from airflow.decorators import task
 
 SHOP = "http://127.0.0.1:8901"
 JOB_ID = "watchlist"

@@ -3,12 +3,12 @@ from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 
 import pytest
-from airflow.providers.common.compat.sdk import redact
 from hypothesis import given
 from hypothesis import strategies as st
 
 from metered_fetch.airflow.connections import Connection, find_account
 from metered_fetch.airflow.deployment import current_deployment
+from metered_fetch.airflow.sdk import redact
 from metered_fetch.errors import JobError, MeteredFetchError, SetupError
 from metered_fetch.job.templates import render
 from metered_fetch.runs.dates import read_date, resolve_date

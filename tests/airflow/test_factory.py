@@ -3,11 +3,11 @@ import sys
 from datetime import datetime, timedelta, timezone
 
 import pytest
-from airflow.providers.common.compat.sdk import DAG, AirflowFailException, TaskGroup
 from airflow.serialization import serialized_objects
 
 from metered_fetch import add_stages, build_dag, load_dags, records_asset, report_broken_jobs
 from metered_fetch.airflow.factory import LOADER_FILES
+from metered_fetch.airflow.sdk import DAG, AirflowFailException, TaskGroup
 from metered_fetch.airflow.version_compat import cadence
 from metered_fetch.errors import JobError
 from tests.support.project import ROOT
@@ -148,7 +148,7 @@ def test_parsing_imports_nothing_heavy_and_connects_to_nothing(tmp_path, python)
     )
     code = """
 import sys
-from airflow.providers.common.compat.sdk import DAG, BaseOperator, BaseSensorOperator
+from metered_fetch.airflow.sdk import DAG, BaseOperator, BaseSensorOperator
 before = set(sys.modules)
 def audit(event, arguments):
     assert event not in ("socket.connect", "sqlite3.connect"), event

@@ -5,9 +5,9 @@ from datetime import timedelta
 import pendulum
 import pyarrow.parquet as pq
 import pytest
-from airflow.providers.common.compat.sdk import DAG, AirflowFailException
 
 from metered_fetch import MeteredFetchOperator, build_dag
+from metered_fetch.airflow.sdk import DAG, AirflowFailException
 from metered_fetch.errors import ChecksFailed
 from metered_fetch.operators.stages import FetchOperator, ParseOperator
 from metered_fetch.store.files.documents import Opening

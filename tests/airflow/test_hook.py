@@ -1,7 +1,7 @@
 import pytest
-from airflow.providers.common.compat.sdk import DAG, BaseOperator
 
 from metered_fetch import Envelope, MeteredFetchHook, PageFailed, Request
+from metered_fetch.airflow.sdk import DAG, BaseOperator
 from metered_fetch.errors import BudgetExceeded, JobError
 from metered_fetch.sandbox import Page
 

@@ -5,9 +5,9 @@ import pendulum
 import pyarrow.parquet as pq
 import pytest
 from airflow.exceptions import AirflowRescheduleException
-from airflow.providers.common.compat.sdk import DAG, AirflowFailException, AirflowSkipException
 
 from metered_fetch import MeteredFetchOperator, SitemapChangedSensor, build_dag
+from metered_fetch.airflow.sdk import DAG, AirflowFailException, AirflowSkipException
 from metered_fetch.operators.parameters import Parameters
 from metered_fetch.traffic.runner import Runner
 

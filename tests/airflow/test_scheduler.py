@@ -30,7 +30,7 @@ SETTINGS = {
 }
 DAG_HEADER = """\
 import pendulum
-from airflow.providers.common.compat.sdk import DAG, Asset, task
+from metered_fetch.airflow.sdk import DAG, Asset, task
 from metered_fetch import MeteredFetchHook, MeteredFetchOperator, SitemapChangedSensor, load_dags, records_asset
 """
 

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 from tests.support.airflow import free_port
@@ -46,6 +47,26 @@ class Postgres:
         """Create a database, and return its URL."""
         self._run("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "postgres", name)
         return f"postgresql+psycopg2://postgres@127.0.0.1:{self.port}/{name}"
+
+    @contextmanager
+    def pooled(self, name, *, connections):
+        """Put PgBouncer, in transaction mode, before a database, and yield its URL."""
+        port, config = free_port(), self._folder / "pgbouncer.ini"
+        config.write_text(
+            f"[databases]\n{name} = host=127.0.0.1 port={self.port} user=postgres\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_type = any\n"
+            f"pool_mode = transaction\ndefault_pool_size = {connections}\n"
+        )
+        program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+        assert program, "PgBouncer is not installed; see CONTRIBUTING.md."
+        with subprocess.Popen(
+            [program, config], user=self._user, stderr=subprocess.PIPE, text=True
+        ) as pooler:
+            try:
+                assert any("process up" in line for line in pooler.stderr)
+                yield f"postgresql+psycopg2://postgres@127.0.0.1:{port}/{name}"
+            finally:
+                pooler.kill()
 
     def _run(self, program, *arguments, check=True):
         done = subprocess.run(

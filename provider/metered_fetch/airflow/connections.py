@@ -42,7 +42,7 @@ class Connection:
 def hide(secret: str) -> None:
     """Keep a value out of Airflow's logs."""
     if secret and airflow_is_loaded():
-        from metered_fetch.airflow.version_compat import mask_secret
+        from metered_fetch.airflow.sdk import mask_secret
 
         mask_secret(secret)
 
@@ -125,8 +125,7 @@ def _json_object(text: object, what: str) -> dict[str, Any]:
 
 
 def _ask_airflow(conn_id: str) -> Any:
-    from airflow.providers.common.compat.sdk import AirflowNotFoundException, BaseHook
-
+    from metered_fetch.airflow.sdk import AirflowNotFoundException, BaseHook
     from metered_fetch.airflow.version_compat import AIRFLOW_V_3_0_PLUS
 
     with suppress(AirflowNotFoundException):

@@ -107,7 +107,7 @@ def _open_folder(url: str, conn_id: str | None) -> Folder:
         return Folder.local(url.removeprefix("file://"))
     scheme, conn_id = urlsplit(url).scheme, conn_id or urlsplit(url).netloc.rpartition("@")[0]
     with lent_to_providers(conn_id) if conn_id else nullcontext(), using_airflow():
-        from airflow.providers.common.compat.sdk import ObjectStoragePath
+        from metered_fetch.airflow.sdk import ObjectStoragePath
 
         try:
             path = ObjectStoragePath(url, **({"conn_id": conn_id} if conn_id else {}))

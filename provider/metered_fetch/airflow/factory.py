@@ -12,13 +12,21 @@ from pathlib import Path
 from typing import Any
 
 import pendulum
-from airflow.providers.common.compat.sdk import DAG, Asset, AssetAny, chain, get_parsing_context
 
 from metered_fetch.airflow.dag_docs import code_block, job_docs
 from metered_fetch.airflow.loader_files import LOADER_FILES
 from metered_fetch.airflow.pools import default_pool_problem
+from metered_fetch.airflow.sdk import (
+    DAG,
+    Asset,
+    AssetAny,
+    CronTriggerTimetable,
+    DeltaTriggerTimetable,
+    chain,
+    get_parsing_context,
+)
 from metered_fetch.airflow.settings import seconds
-from metered_fetch.airflow.version_compat import AIRFLOW_V_3_0_PLUS, is_backfill_command, timetables
+from metered_fetch.airflow.version_compat import AIRFLOW_V_3_0_PLUS, is_backfill_command
 from metered_fetch.airflow.watchdog import watchdog_for
 from metered_fetch.errors import JobError
 from metered_fetch.job.loader import error_at, load_folder
@@ -156,9 +164,9 @@ def _require_slots(job: Job) -> None:
 def _timetable(schedule: Schedule, assets: Collection[Any]) -> Any:
     """The logical date is the time that the run fires, whatever the Airflow version's default."""
     if schedule.cron:
-        return timetables().CronTriggerTimetable(schedule.cron, timezone=schedule.timezone)
+        return CronTriggerTimetable(schedule.cron, timezone=schedule.timezone)
     if schedule.every:
-        return timetables().DeltaTriggerTimetable(schedule.every)
+        return DeltaTriggerTimetable(schedule.every)
     given = {asset.uri: asset for asset in assets}
     named = [given.get(asset.uri, asset) for asset in map(Asset, schedule.assets)]
     return AssetAny(*named) if len(named) > 1 else named or None

@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from airflow.providers.common.compat.sdk import BaseOperatorLink
-
+from metered_fetch.airflow.sdk import BaseOperatorLink
 from metered_fetch.airflow.settings import airflow_setting
 from metered_fetch.airflow.version_compat import AIRFLOW_V_3_0_PLUS
 from metered_fetch.web import PREFIX
@@ -38,6 +37,6 @@ class ReportLink(BaseOperatorLink):
         context["ti"].xcom_push(key=self.xcom_key, value=page_url(job, stamp))
 
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
-        from airflow.providers.common.compat.sdk import XCom
+        from metered_fetch.airflow.sdk import XCom
 
         return str(XCom.get_value(key=self.xcom_key, ti_key=ti_key) or f"{base_url()}{PREFIX}/")

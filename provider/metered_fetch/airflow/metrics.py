@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
-from airflow.providers.common.compat.sdk import Stats, conf
-
+from metered_fetch.airflow.sdk import Stats, conf
 from metered_fetch.policy.urls import host_of
 from metered_fetch.store.files.attempts import OUTAGE, Attempt
 from metered_fetch.store.files.documents import Summary

@@ -91,8 +91,14 @@ def airflow_setting(section: str, name: str) -> str:
         ):
             return _expanded(stated.get(name, "")).strip()
     with using_airflow():
-        from airflow.providers.common.compat.sdk import conf
+        from metered_fetch.airflow.sdk import conf
+        from metered_fetch.airflow.version_compat import AIRFLOW_VERSION
 
+        if section == SECTION and name == "state_url" and AIRFLOW_VERSION < (3, 2):
+            from airflow.providers_manager import ProvidersManager
+
+            # Until it has read this provider's options, Airflow does not look for their _cmd and _secret forms.
+            ProvidersManager().initialize_providers_configuration()  # type: ignore[no-untyped-call]
         return str(conf.get(section, name, fallback="") or "").strip()
 
 

@@ -1,42 +1,20 @@
-"""What differs between Airflow 2.11 and 3.x, beyond what the common.compat provider covers."""
+"""What differs between Airflow 2.11 and 3.x, other than where its names are imported from."""
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Iterable
 from importlib import import_module
+from importlib.metadata import version
 from typing import Any
 
-from airflow.providers.common.compat.version_compat import AIRFLOW_V_3_0_PLUS
-
-__all__ = [
-    "AIRFLOW_V_3_0_PLUS",
-    "cadence",
-    "is_backfill_command",
-    "macros",
-    "mask_secret",
-    "timetables",
-    "triggering_events",
-]
+AIRFLOW_VERSION = tuple(map(int, re.findall(r"\d+", version("apache-airflow"))[:3]))
+AIRFLOW_V_3_0_PLUS = AIRFLOW_VERSION >= (3,)
 
 
 def macros() -> Any:
     return import_module("airflow.sdk.execution_time.macros" if AIRFLOW_V_3_0_PLUS else "airflow.macros")
-
-
-def mask_secret(secret: str) -> None:
-    """The common.compat releases that run on Python 3.10 lack this."""
-    module = import_module("airflow.sdk.log" if AIRFLOW_V_3_0_PLUS else "airflow.utils.log.secrets_masker")
-    if not hasattr(module, "mask_secret"):  # Airflow 3.0
-        module = import_module("airflow.sdk.execution_time.secrets_masker")
-    module.mask_secret(secret)
-
-
-def timetables() -> Any:
-    """Return the module with the trigger timetables, which moved to the SDK during 3.x."""
-    if AIRFLOW_V_3_0_PLUS and hasattr(sdk := import_module("airflow.sdk"), "CronTriggerTimetable"):
-        return sdk
-    return import_module("airflow.timetables.trigger")
 
 
 def cadence(timetable: Any) -> tuple[Any, Any]:

@@ -9,10 +9,13 @@ from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from typing import Any
 
-from airflow.providers.common.compat.sdk import DAG, AirflowFailException, BaseOperator
-
+from metered_fetch.airflow.sdk import (
+    DAG,
+    AirflowFailException,
+    BaseOperator,
+    CronTriggerTimetable,
+)
 from metered_fetch.airflow.settings import airflow_setting
-from metered_fetch.airflow.version_compat import timetables
 from metered_fetch.errors import MeteredFetchError
 from metered_fetch.job.loader import load_folder
 from metered_fetch.job.model import Job
@@ -28,7 +31,7 @@ def watchdog_for(folder: Path, jobs: Iterable[Job]) -> dict[str, Any]:
     dag = DAG(
         dag_id=_id_for(folder),
         description="Alerts when a metered-fetch job has published nothing for too long.",
-        schedule=timetables().CronTriggerTimetable(SCHEDULE, timezone="UTC"),
+        schedule=CronTriggerTimetable(SCHEDULE, timezone="UTC"),
         start_date=datetime(2000, 1, 1, tzinfo=timezone.utc),
         catchup=False,
         max_active_runs=1,

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from metered_fetch.runs.history import IS_CURRENT, History
-from metered_fetch.store.files.folder import BATCH_ROWS
+from metered_fetch.store.files.folder import batches_of
 from metered_fetch.store.files.layout import RECORDS, JobFiles, moment_of
 
 
@@ -35,8 +35,6 @@ class CurrentView:
                 pc.is_in(file.read(["url"], use_threads=False)["url"], urls).combine_chunks(),
                 0,
             )
-            for batch in file.iter_batches(
-                BATCH_ROWS, columns=list(dict.fromkeys(["url", *columns])), use_threads=False
-            ):
+            for batch in batches_of(file, list(dict.fromkeys(["url", *columns]))):
                 yield batch.filter(is_current.slice(start, len(batch)))
                 start += len(batch)

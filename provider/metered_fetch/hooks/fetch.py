@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 from urllib.parse import urlsplit
 
 import requests
-from airflow.providers.common.compat.sdk import AirflowException, get_current_context
 from airflow.providers.http.hooks.http import HttpHook
 
 from metered_fetch.airflow import provider_info
+from metered_fetch.airflow.sdk import AirflowException, get_current_context
+from metered_fetch.airflow.version_compat import AIRFLOW_V_3_0_PLUS
 from metered_fetch.errors import AccountError, MeteredFetchError, SetupError
 from metered_fetch.job.sections import DIRECT
 from metered_fetch.operators import identity
@@ -238,11 +239,12 @@ class MeteredFetchHook(HttpHook):
 
     @classmethod
     def get_connection_form_widgets(cls) -> dict[str, Any]:
-        from flask_appbuilder.fieldwidgets import BS3TextFieldWidget  # type: ignore[import-not-found]
         from wtforms import StringField  # type: ignore[import-untyped]
 
+        # Airflow 3 draws the form itself, and its stand-in for the field takes no more than this.
+        looks = {} if AIRFLOW_V_3_0_PLUS else {"render_kw": {"class": "form-control"}}
         return {
-            name: StringField(label, description=description, widget=BS3TextFieldWidget())
+            name: StringField(label, description=description, **looks)
             for name, (label, description) in provider_info.CONNECTION_FIELDS.items()
         }
 

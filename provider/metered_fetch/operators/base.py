@@ -7,17 +7,17 @@ from contextlib import closing, contextmanager
 from datetime import datetime, timedelta, timezone
 from typing import TYPE_CHECKING, Any
 
-from airflow.exceptions import AirflowRescheduleException
-from airflow.providers.common.compat.sdk import (
+from metered_fetch.airflow.links import ReportLink
+from metered_fetch.airflow.sdk import (
     AirflowException,
     AirflowFailException,
+    AirflowRescheduleException,
     AirflowSkipException,
     BaseOperator,
+    BaseSensorOperator,
 )
-
-from metered_fetch.airflow.links import ReportLink
 from metered_fetch.airflow.settings import seconds
-from metered_fetch.airflow.version_compat import AIRFLOW_V_3_0_PLUS
+from metered_fetch.airflow.version_compat import AIRFLOW_VERSION
 from metered_fetch.errors import Interrupted, MeteredFetchError, Skip, StoreUnavailable, Wait
 from metered_fetch.job.model import Job
 from metered_fetch.job.values import format_duration
@@ -41,7 +41,7 @@ def as_task_outcome(log: Any) -> Iterator[None]:
         delay = max(wait.seconds, seconds("shortest_reschedule"))
         log.info("Giving the worker and pool slots back for %s: %s.", format_duration(delay), wait)
         due = datetime.now(timezone.utc) + timedelta(seconds=delay)
-        raise AirflowRescheduleException(due) from None  # type: ignore[no-untyped-call]
+        raise AirflowRescheduleException(due) from None
     except Skip as skip:
         raise AirflowSkipException(str(skip)) from None
     except (Interrupted, StoreUnavailable) as error:
@@ -75,23 +75,20 @@ def publication(run: Run, summary: Summary) -> dict[str, Any]:
     }
 
 
-class RunOperator(BaseOperator):
+# Until 3.1.7, Airflow honours the time that a task asks to be rescheduled for only if it is a sensor.
+if TYPE_CHECKING:
+    _Reschedulable = BaseOperator
+else:
+    _Reschedulable = BaseOperator if AIRFLOW_VERSION >= (3, 1, 7) else BaseSensorOperator
+
+
+class RunOperator(_Reschedulable):
     """A task that works on a run. It stops when killed, and is rescheduled instead of waiting long."""
 
     ui_color = "#d9ecf2"
     operator_extra_links = (ReportLink(),)
+    reschedule = True
     _runner: Runner | None = None
-
-    if not AIRFLOW_V_3_0_PLUS:
-        # Without these, Airflow 2 ignores the time that a plain operator asks to be rescheduled for.
-        from airflow.ti_deps.deps.ready_to_reschedule import ReadyToRescheduleDep
-
-        deps = BaseOperator.deps | {ReadyToRescheduleDep()}  # type: ignore[attr-defined]
-        reschedule = True
-
-        @classmethod
-        def get_serialized_fields(cls) -> Any:
-            return super().get_serialized_fields() | {"reschedule"}  # type: ignore[no-untyped-call]
 
     def load_job(self, context: Any) -> Job:
         raise NotImplementedError

@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from airflow.providers.common.compat.sdk import Param
-
+from metered_fetch.airflow.sdk import Param
 from metered_fetch.airflow.version_compat import triggering_events
 from metered_fetch.errors import MeteredFetchError
 from metered_fetch.job.spelling import did_you_mean

@@ -5,8 +5,7 @@ from __future__ import annotations
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from airflow.providers.common.compat.sdk import AirflowSkipException, Asset
-
+from metered_fetch.airflow.sdk import AirflowSkipException, Asset
 from metered_fetch.airflow.version_compat import AIRFLOW_V_3_0_PLUS
 from metered_fetch.errors import Skip
 from metered_fetch.job.model import Job

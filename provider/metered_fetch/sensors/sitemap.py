@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from airflow.providers.common.compat.sdk import BaseSensorOperator, PokeReturnValue
-
+from metered_fetch.airflow.sdk import BaseSensorOperator, PokeReturnValue
 from metered_fetch.errors import DiscoveryError, StoreUnavailable
 from metered_fetch.operators.base import as_task_outcome
 from metered_fetch.operators.identity import task_name

@@ -60,7 +60,9 @@ def _open(stream: BinaryIO, spec: UrlFile) -> pq.ParquetFile:
 
 def _values(stream: BinaryIO, spec: UrlFile) -> Iterator[tuple[Any, ...]]:
     try:
-        for batch in _open(stream, spec).iter_batches(_BATCH_ROWS, use_threads=False):
+        file = _open(stream, spec)
+        # pyarrow 18 refuses to iterate over a file with no row group.
+        for batch in file.iter_batches(_BATCH_ROWS, use_threads=False) if file.num_row_groups else ():
             yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
     except (pa.ArrowException, OSError, ValueError) as error:
         raise _damaged(spec, error) from None

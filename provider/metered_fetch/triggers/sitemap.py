@@ -9,9 +9,9 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from airflow.providers.common.compat.sdk import AirflowOptionalProviderFeatureException
 from asgiref.sync import sync_to_async
 
+from metered_fetch.airflow.sdk import AirflowOptionalProviderFeatureException
 from metered_fetch.airflow.version_compat import AIRFLOW_V_3_0_PLUS
 from metered_fetch.errors import MeteredFetchError
 from metered_fetch.job.loader import load_job

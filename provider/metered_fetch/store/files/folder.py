@@ -127,7 +127,7 @@ class Folder:
 
     def batches(self, name: str, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
         """Open the file now, and read it bit by bit."""
-        return _batches(self.parquet(name), columns)
+        return batches_of(self.parquet(name), columns)
 
     def rows(self, name: str, row_type: type[R]) -> Iterator[R]:
         """Yield a file's rows as today's row type, whichever release wrote it."""
@@ -144,7 +144,7 @@ class Folder:
         return (
             conform(reduce(lambda batch, step: step(batch), steps, stored), row_type, wanted)
             # A step may read any column.
-            for stored in _batches(file, None if steps else columns)
+            for stored in batches_of(file, None if steps else columns)
         )
 
     def row_table(
@@ -208,7 +208,7 @@ class Folder:
             raise explained from error
 
 
-def _batches(file: pq.ParquetFile, columns: Sequence[str] | None) -> Iterator[pa.RecordBatch]:
+def batches_of(file: pq.ParquetFile, columns: Sequence[str] | None) -> Iterator[pa.RecordBatch]:
     # Group by group, as the writer bounds their bytes. Format 1 did not, but its files state their sizes.
     for number in range(file.num_row_groups):
         group = file.metadata.row_group(number)

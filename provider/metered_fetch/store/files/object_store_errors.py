@@ -29,7 +29,7 @@ def refusal(error: Exception, where: str) -> SetupError | None:
     if isinstance(error, FileNotFoundError):
         return None
     cause = " ".join(str(getattr(error, "strerror", None) or error).split())[:200]
-    if isinstance(error, PermissionError) or _is_about_credentials(error):
+    if isinstance(error, PermissionError) or _answer(error)[0] in (401, 403) or _is_about_credentials(error):
         return SetupError(
             f"The object store denies access to {where} ({cause}). Check the credentials of its connection, or "
             "the machine's own if none is named, and that they may list, read, write and delete there."
@@ -46,7 +46,12 @@ def _is_about_credentials(error: Exception) -> bool:
 
 
 def _answer(error: Exception) -> tuple[int, str]:
-    """Return S3's status and error code. s3fs keeps them only on the error's cause."""
+    """Return the store's status and error code. s3fs keeps them only on the error's cause."""
+    if type(error) is OSError and str(error).startswith("Forbidden: "):
+        return 403, ""  # All that gcsfs makes of it.
+    # gcsfs and Azure's client state the status on the error itself.
+    if isinstance(status := getattr(error, "code", None) or getattr(error, "status_code", None), int):
+        return status, ""
     for each in (error, error.__cause__):
         if isinstance(response := getattr(each, "response", None), dict):
             status = response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import socket
 import uuid
 import zlib
@@ -55,6 +56,16 @@ _CLOCKS = {
     "sqlite": "SELECT (julianday('now') - 2440587.5) * 86400.0",
     "postgresql": "SELECT extract(epoch FROM clock_timestamp())",
 }
+
+
+# A worker frozen inside a transaction must not hold everyone's locks for long. This lasts for the one
+# transaction, as behind a pooler the session is other clients' too.
+_END_IF_FROZEN = "set_config('idle_in_transaction_session_timeout', '15s', true)"
+# Neither driver gives a failed connection an error code, so these are PostgreSQL's and PgBouncer's words.
+_REFUSED_LOGIN = re.compile(
+    r"(role|database) \".*\" does not exist|authentication failed|no password supplied|pg_hba\.conf"
+    r"|not permitted to log in|permission denied for database|no such (database|user)"
+)
 
 
 class Transaction:
@@ -113,7 +124,9 @@ class Database:
         except sa.exc.DatabaseError as error:
             raise SetupError(
                 f"The shared state ({self.location}) cannot be used: {str(error.orig).strip()}. "
-                "Check [metered_fetch] state_url. A damaged SQLite file can be deleted, and is then rebuilt."
+                "Check [metered_fetch] state_url."
+                + " A damaged SQLite file can be deleted, and is then rebuilt."
+                * (self._backend == "sqlite")
             ) from None
 
     @property
@@ -135,8 +148,9 @@ class Database:
                 if self._backend == "postgresql":
                     if lock_ids:
                         # In the array's order, which is the same for everyone, so none can deadlock.
+                        ids = f"unnest(ARRAY{lock_ids}::bigint[]) AS id"
                         connection.exec_driver_sql(
-                            f"SELECT pg_advisory_xact_lock(id) FROM unnest(ARRAY{lock_ids}::bigint[]) AS id"
+                            f"SELECT {_END_IF_FROZEN}, pg_advisory_xact_lock(id) FROM {ids}"
                         )
                 elif lock_ids:
                     connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -154,36 +168,34 @@ class Database:
         self._engine.dispose()
 
     def _connect(self) -> sa.engine.Engine:
+        options: dict[str, object]
         if self._backend == "postgresql":
-            # A worker frozen inside a transaction must not hold everyone's locks for long.
             options = {"connect_timeout": 10, "tcp_user_timeout": 20_000}
-            settings = ["SET idle_in_transaction_session_timeout = '15s'"]
+            if self._url.get_driver_name() == "psycopg":
+                options["prepare_threshold"] = None  # A pooler gives each transaction another session.
             # At a stricter level, which a server may default to, a transaction would read the state as it
             # was before it waited for its locks.
             isolation = {"isolation_level": "READ COMMITTED"}
         else:
             Path(str(self._url.database)).parent.mkdir(parents=True, exist_ok=True)
             options = {"timeout": 30, "check_same_thread": False}
-            settings = ["PRAGMA journal_mode = WAL", "PRAGMA synchronous = NORMAL"]
             isolation = {}
         engine = sa.create_engine(
             self._url, connect_args=options, poolclass=sa.pool.QueuePool, future=True, **isolation
         )
-
-        @sa.event.listens_for(engine, "connect")
-        def configure(raw: Any, _record: object) -> None:
-            if self._backend == "sqlite":
-                raw.isolation_level = None  # Transactions are begun above, with their lock.
-            cursor = raw.cursor()
-            for setting in settings:
-                cursor.execute(setting)
-            cursor.close()
-            raw.commit()
-
+        if self._backend == "sqlite":
+            sa.event.listen(engine, "connect", _configure_sqlite)
         return engine
 
 
+def _configure_sqlite(raw: Any, _record: object) -> None:
+    raw.isolation_level = None  # Transactions are begun with their lock, in `write`.
+    raw.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+
+
 def _may_pass(error: Exception) -> bool:
+    if _REFUSED_LOGIN.search(str(getattr(error, "orig", ""))):
+        return False
     return isinstance(error, sa.exc.OperationalError | sa.exc.InterfaceError) or bool(
         getattr(error, "connection_invalidated", False)
     )

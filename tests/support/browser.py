@@ -1,0 +1,30 @@
+"""Chromium, kept to loopback."""
+
+import os
+import shutil
+from contextlib import contextmanager
+
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.airflow import PASSWORD
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+@contextmanager
+def browser_tab():
+    chromium = os.environ.get("CHROMIUM") or shutil.which("chromium")
+    assert chromium, "Install Chromium, or name its program in the variable CHROMIUM."
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page()
+        tab.set_default_timeout(60_000)
+        tab.route(lambda url: not url.startswith("http://127.0.0.1:"), lambda route: route.abort())
+        yield tab
+
+
+def log_in(tab, user="admin"):
+    """Fill in the login form that the tab shows."""
+    tab.locator("[name=username]").fill(user)
+    tab.locator("[name=password]").fill(PASSWORD)
+    tab.locator("[type=submit]").click()
