@@ -137,3 +137,17 @@ def test_no_token_or_cookie_follows_a_link_off_the_jobs_sites(project, box, shop
     with pytest.raises(ChecksFailed, match="allow_hosts"):
         project.run(shop.api(shop.login, {"url": url, "paginate": {"next": {"json": "next"}}, **BEARER}))
     assert {visit.host for visit in box.log()} == {box.site_url[7:]}
+
+
+def test_a_vendor_that_keeps_keys_bills_one_login_for_all_tasks(project, box, shop):
+    login = {**shop.login, "params": shop.login["form"], "form": {}}
+    listing = {
+        "url": f"{box.site_url}/api/products",
+        "params": {"access_token": "{{ row.token }}"},
+        "items": {"json": "items"},
+        "fields": {"url": {"json": "url"}},
+    }
+    last = {"url": "{{ row.url }}", "params": {"access_token": "{{ row.token }}"}}
+    job = shop.job(login, listing, last, connection="api", fields={"name": {"css": "h1"}})
+    assert run_as_separate_tasks(project, job).records == 5
+    assert box.bill().total == 1 + 1 + 1 + 5 and "token-" not in shop.stored()

@@ -71,6 +71,7 @@ def test_check_refuses_a_step_that_the_vendor_cannot_send(project, shop, command
 
 
 @pytest.mark.parametrize("vendor", ["zyte", "scrapingbee"])
+@pytest.mark.slow
 def test_a_vendor_sends_a_steps_method_and_body(project, box, shop, vendor):
     project.connect("api", vendor)
     step = {

@@ -47,6 +47,7 @@ def test_the_default_bound_fails_and_keeps_the_pages(project, box, shop):
     assert shop.asked().total() == 1002
 
 
+@pytest.mark.slow
 def test_a_page_that_fails_hides_its_links_until_a_replay(project, box, shop):
     box.fail("/category/2?page=3", 500, times=None)
     job = crawl(project, f"{box.site_url}/categories", extract={"include": "/product/"})
@@ -55,3 +56,23 @@ def test_a_page_that_fails_hides_its_links_until_a_replay(project, box, shop):
     box.heal(), box.reset_books()
     summary = project.run(job, replay="again")
     assert (summary.records, summary.coverage, shop.asked().total()) == (50, "full", 4)
+
+
+@pytest.mark.parametrize("connection", ["direct", "api"])
+def test_redirects_and_stubs_lead_to_pages_that_count_once(project, box, connection):
+    box.set(page_bytes=0)
+    for name, number in (("old", 1), ("older", 2)):
+        box.route(f"/{name}", lambda hit, n=number: Page(status=301, headers={"location": f"/product/{n}"}))
+    box.route("/stub", '<meta http-equiv="refresh" content="0; url=/product/3">')
+    start = box.route(
+        "/start", "".join(f'<a href="/{each}">x</a>' for each in ("old", "older", "product/1", "stub", "no"))
+    )
+    job = crawl(project, start, extract={"include": "/product/"}, connection=connection)
+    assert project.run(job).coverage == "full"
+    assert sorted(record["url"][-1] for record in project.records(job)) == ["1", "2", "3"]
+
+
+def test_a_redirect_to_a_login_leaves_the_crawl_partial(project, box):
+    box.route("/category/2", lambda hit: Page(status=302, headers={"location": "/login?next=/category/2"}))
+    summary = project.run(crawl(project, f"{box.site_url}/categories", follow="/category/"))
+    assert (summary.coverage, summary.unpublished) == ("partial", {"login_wall": 1})

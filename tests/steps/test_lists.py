@@ -90,6 +90,7 @@ def test_a_wall_in_a_list_of_html_is_not_its_end(project, box, shop, fault, pagi
         project.run(shop.job(step, items={"css": "li.product"}, fields={"name": {"css": "a"}}))
 
 
+@pytest.mark.slow
 def test_one_broken_list_of_many_is_published_as_partial_and_without_its_first_pages(project, box, shop):
     box.set(pages=400, categories=40)
     box.fail("/api/products?category=7&page=2", 403, times=None)
@@ -106,6 +107,7 @@ def test_one_broken_list_of_many_is_published_as_partial_and_without_its_first_p
     assert all(record["category"] == (record["id"] - 1) % 40 + 1 != 7 for record in records)
 
 
+@pytest.mark.slow
 def test_a_stated_bound_is_noted_and_the_default_one_fails_until_it_is_raised(project, box, shop):
     def job(id, **bound):
         return shop.api(shop.cursor | {"paginate": shop.cursor["paginate"] | bound}, id=id)
@@ -119,6 +121,7 @@ def test_a_stated_bound_is_noted_and_the_default_one_fails_until_it_is_raised(pr
     assert project.run(job("long", max_pages=200), replay="again").records == shop.asked().total() == 103
 
 
+@pytest.mark.slow
 def test_items_that_are_corrected_afterwards_do_not_pass_one_page_for_the_list(project, box, shop):
     step = {"url": f"{box.site_url}/api/products", **STYLES["page"][0]}
     project.run(shop.api(step, items={"json": "items[?id > `3` && id < `6`]"}))
@@ -175,6 +178,7 @@ def test_a_next_selector_that_never_matches_is_noted(project, box, shop):
     assert "paginate.next" in project.run(shop.api(step)).notes[0]
 
 
+@pytest.mark.slow
 def test_the_current_view_takes_a_list_whole(project, box, shop):
     job = shop.api(shop.cursor)
     project.run(job), box.remove([3, 4])

@@ -93,6 +93,7 @@ def test_a_failed_request_of_an_earlier_step_is_a_dead_letter_and_a_replay_goes_
     assert len({record["url"] for record in project.records(job)}) == 50
 
 
+@pytest.mark.slow
 def test_an_accepted_gap_is_partial_and_removes_nothing_from_the_current_view(project, box, shop):
     job = shop.shelf()
     project.run(job)
@@ -121,6 +122,7 @@ def test_reparse_reads_an_earlier_steps_fields_again(project, box, shop, command
     assert all(record["listed"] == record["price"] for record in project.records(job)) and not box.log()
 
 
+@pytest.mark.slow
 def test_a_sitemap_step_lets_a_run_fetch_only_what_changed(project, box, shop):
     last = {"url": "{{ row.url }}", "params": {"view": "full"}}
     job = shop.job({"site": box.site_url}, last, fields=HEADING, extract={"select": "changed"})
@@ -149,6 +151,7 @@ def test_for_each_takes_a_file_and_check_knows_its_columns(project, box, shop, c
     }
 
 
+@pytest.mark.slow
 def test_a_past_run_fetches_what_carries_its_date_and_nothing_else(project, box, shop):
     past = later(days=-30)
     archive = {
@@ -185,6 +188,7 @@ def test_the_budget_holds_in_a_list_of_unknown_length(project, box, shop):
 
 
 @pytest.mark.parametrize("after", [6, 30])
+@pytest.mark.slow
 def test_with_keys_a_kill_in_any_step_costs_nothing_more(project, box, shop, after):
     job = shop.shelf(connection="api", fetch={"concurrency": 2})
     box.set(latency=0.05)
@@ -195,6 +199,7 @@ def test_with_keys_a_kill_in_any_step_costs_nothing_more(project, box, shop, aft
     assert (box.bill().total, max(box.bill().by_url.values())) == (64, 1)
 
 
+@pytest.mark.slow
 def test_a_ban_in_an_earlier_step_is_not_paid_for_to_the_end(project, box, shop):
     box.fail("/cell", 403, times=None)
     cells = {
@@ -207,6 +212,7 @@ def test_a_ban_in_an_earlier_step_is_not_paid_for_to_the_end(project, box, shop)
     assert shop.asked().total() < 250
 
 
+@pytest.mark.slow
 def test_tasks_that_give_their_worker_back_in_any_step_repeat_no_request(project, box, shop):
     box.set(latency=0.02, pages=12)
     job, waits = shop.shelf(fetch={"concurrency": 1}), 0
@@ -218,6 +224,7 @@ def test_tasks_that_give_their_worker_back_in_any_step_repeat_no_request(project
     assert (waits > 1, len(project.records(job)), max(shop.asked().values())) == (True, 12, 1)
 
 
+@pytest.mark.slow
 def test_a_list_that_is_empty_once_keeps_its_pages_in_the_current_view(project, box, shop):
     project.run(job := shop.shelf())
     box.route("/category/2", '<h1>Category 2</h1><ul class="products"></ul>')

@@ -13,6 +13,7 @@ from typing import Any
 from selectolax.lexbor import LexborNode
 
 from metered_fetch.job.fields import FieldSpec, Items, Selector
+from metered_fetch.job.sections import PageExpect
 from metered_fetch.job.steps import Paginate
 from metered_fetch.parsing.field import MAX_RAW, FieldReader, Problem
 from metered_fetch.parsing.page import Item, Page, is_element, markup_of
@@ -25,6 +26,7 @@ from metered_fetch.policy.envelope import Envelope
 from metered_fetch.policy.keys import fingerprint
 from metered_fetch.policy.paging import Frame, Leaf
 from metered_fetch.policy.reasons import Check
+from metered_fetch.policy.stand_ins.replies import says_no_results
 from metered_fetch.policy.urls import normalise, path_of, with_query_in
 from metered_fetch.sources.entry import locate
 from metered_fetch.sources.listing import target_of
@@ -32,11 +34,9 @@ from metered_fetch.sources.listing import target_of
 _ERROR_KEYS = frozenset(
     {"error", "errors", "errorcode", "errormessage", "error_code", "error_message", "exception"}
 )
-_MESSAGE_KEYS = frozenset(
-    {"message", "msg", "detail", "code", "status", "success", "ok", "title", "type", "reason"}
-)
 _NO_CURSOR: tuple[object, ...] = (None, "", 0, [], {}, "false", "null")
 _COUNT = re.compile(r"\d{1,3}(?:[,.'\u2019\s]\d{2,3})*[,.'\u2019\s]\d{3}(?!\d)|\d+")
+_REFRESH = re.compile(r"""url\s*=\s*["']?([^"'#]+)""", re.IGNORECASE)
 _is_plain_name = re.compile(r"[A-Za-z_][\w-]*", re.ASCII).fullmatch
 
 
@@ -56,8 +56,13 @@ class _Failed(Exception):
 
 class ListReader:
     def __init__(
-        self, items: Items | None, fields: Mapping[str, FieldSpec], paginate: Paginate | None
+        self,
+        items: Items | None,
+        fields: Mapping[str, FieldSpec],
+        paginate: Paginate | None,
+        expect: PageExpect,
     ) -> None:
+        self._allows_errors = Check.ERROR_PAGE in expect.allow
         self._items = ItemFinder(items) if items else None
         self._records = RecordReader(fields, items) if fields else None
         self._paginate = paginate
@@ -172,8 +177,12 @@ class ListReader:
             if finder.engine != "json" or finder.within:
                 return _opening(page) if _is_an_error(data) else None
             has_list = self._has_list(page)
-            if _is_an_error(data, has_list=has_list):
-                raise _Failed(Check.ITEMS, "a list of items", _opening(page))
+            if _is_an_error(data) and not self._allows_errors:
+                raise _Failed(
+                    Check.ERROR_PAGE,
+                    "a list (if this is an empty one, add error_page to expect.allow)",
+                    _opening(page),
+                )
             # Some APIs leave an empty list out, and then say nothing that the earlier pages did not.
             is_known = not isinstance(data, dict) or before is None or data.keys() <= before.marks
             return None if has_list or is_known else _opening(page)
@@ -212,6 +221,10 @@ def links_in(page: Page) -> list[str]:
         return []
     nodes = page.css("a[href], area[href], link[rel~=next][href]")
     texts = dict.fromkeys((node.attrs.get("href") or "").partition("#")[0] for node in nodes)
+    refreshes = (
+        _REFRESH.search(node.attrs.get("content") or "") for node in page.css('meta[http-equiv="refresh" i]')
+    )
+    texts |= dict.fromkeys(found[1] for found in refreshes if found)
     return [url for text in texts if text and (url := _located(text, page))]
 
 
@@ -293,18 +306,14 @@ def _if_foreign(page: Page, before: Frame | None) -> str | None:
     return None
 
 
-def _is_an_error(data: object, *, has_list: bool = False) -> bool:
-    if not isinstance(data, dict):
-        return False
-    stated = {str(key).lower(): value for key, value in data.items()}
-    if any(stated.get(key) not in (None, "", "0", 0, [], {}) for key in _ERROR_KEYS):
-        return True
+def _is_an_error(data: object) -> bool:
+    """For a reply with no items, whatever else it holds."""
+    stated = {str(key).lower(): value for key, value in data.items()} if isinstance(data, dict) else {}
     has_failed = (
         stated.get("success") is False or stated.get("ok") is False or stated.get("status") == "error"
     )
-    return has_failed or (
-        not has_list and bool(stated.keys() & {"message", "msg", "detail"}) and stated.keys() <= _MESSAGE_KEYS
-    )
+    has_failed = has_failed or any(stated.get(key) not in (None, "", "0", 0, [], {}) for key in _ERROR_KEYS)
+    return has_failed and not says_no_results(str(stated)[:4096])
 
 
 def _opening(page: Page) -> str:

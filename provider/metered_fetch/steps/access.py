@@ -151,7 +151,7 @@ class Access:
         last = self.replies.last_try(name_of(url, SESSION))
         if last is None:
             return 0
-        is_good = last.status is not None and last.status < 300 and not last.replayed
+        is_good = last.status is not None and last.status < 300
         return last.generation if is_good and url not in self._asked else last.next_generation
 
     def _read(

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 
 from metered_fetch.errors import DiscoveryError
 from metered_fetch.job.model import Job
+from metered_fetch.job.sections import PageExpect
 from metered_fetch.job.steps import Crawl
 from metered_fetch.parsing.lists import LinkReader
 from metered_fetch.policy.checks import Miss
@@ -16,6 +17,7 @@ from metered_fetch.policy.patterns import url_matcher
 from metered_fetch.policy.reasons import Check, LeftOut
 from metered_fetch.policy.request import REDIRECTS
 from metered_fetch.policy.scope import Scope
+from metered_fetch.policy.stand_ins.addresses import redirected_away
 from metered_fetch.policy.urls import hostname_of, normalise, param_dropper, path_of
 from metered_fetch.steps.courier import Courier, Walked
 from metered_fetch.steps.lists import check_any
@@ -62,9 +64,11 @@ class Crawler:
         self._include = [url_matcher(each) for each in job.extract.include]
         self._exclude = [url_matcher(each) for each in job.extract.exclude]
         self._drop_params = param_dropper(job.extract.drop_params)
-        self._reader = LinkReader()
+        self._reader, self._expect = LinkReader(), PageExpect(allow=job.expect.allow)
         self._seen: set[str] = set()
-        self._pages: set[str] = set()
+        self._pages = 0
+        own_params = [name for rules in job.all_rules().values() for name in rules.fetch.params]
+        self._as_linked = param_dropper([*job.extract.drop_params, *own_params])
         self._linked: set[str] = set()
         self._moved: dict[str, int] = {}
 
@@ -90,7 +94,7 @@ class Crawler:
         level = dict.fromkeys(start, 0)
         while level and (spec.max_depth is None or depth <= spec.max_depth):
             self._seen.update(level)
-            while level and (room := spec.max_pages - len(self._pages)) > 0:
+            while level and (room := spec.max_pages - self._pages) > 0:
                 self._visit({url: level.pop(url) for url in sorted(level)[:room]})
                 # Where a page has moved to is no further from the start.
                 level |= {url: hops for url, hops in self._moved.items() if url not in self._seen}
@@ -127,34 +131,43 @@ class Crawler:
 
     def _trip(self, url: str, hops: int) -> Trip[None]:
         reply, chain = (yield from self._reply(url)), Chain(None)
-        page = reply.envelope
-        if (
-            page
-            and page.status in REDIRECTS
-            and hops < MAX_REDIRECTS
-            and (target := self._target(url, reply))
-        ):
-            if self._scope.owns(hostname_of(target)):
-                self._moved[target] = max(hops + 1, self._moved.get(target, 0))
-            else:
-                self.count.leave_out(LeftOut.OFF_SITE, target)
-        elif (landed := (page and page.final_url) or url) not in self._pages:
-            links = self._miss(reply) or (self._reader.read(page) if page else [])
-            if miss := links if isinstance(links, Miss) else None:
-                chain.hear_failure(miss, None)
-            if not (miss and miss.check == Check.ROBOTS):
-                self._pages.add(url if miss else landed)
-                # A broken link is no page of the site's, and a crawl meets many.
-                if miss and miss.check == Check.GONE:
-                    self.count.leave_out(Check.GONE, url)
-                elif not miss or self.gives_records(url):
-                    self._add(url)
-            if not isinstance(links, Miss):
-                self._seen.add(landed)
-                self._linked.update(filter(self._is_wanted, map(self._drop_params, links)))
+        if hops < MAX_REDIRECTS and (target := self._target(url, reply)):
+            self._move(url, target, hops)
+        elif miss := self._take(url, reply, hops):
+            chain.hear_failure(miss, None)
         self.on_reply(reply, chain.miss, self._linked)
         self._tally.add(url, Walked(chain, [reply.attempt.attempt_id], reply))
         self._observer.progress("crawl", self.count.done, self.count.requests)
+
+    def _move(self, url: str, target: str, hops: int) -> None:
+        if not self._scope.owns(hostname_of(target)):
+            self.count.leave_out(LeftOut.OFF_SITE, target)
+        elif wall := _wall_at(url, target):
+            self.count.leave_out(wall, url)
+            self.has_hidden_links = True
+        else:
+            self._moved[target] = max(hops + 1, self._moved.get(target, 0))
+
+    def _take(self, url: str, reply: Settled, hops: int) -> Miss | None:
+        page, miss = reply.envelope, self._miss(reply)
+        landed = self._as_linked(page.final_url) if page and page.final_url and not miss else url
+        # A vendor has followed a redirect. The page counts once, and under a URL that `extract` takes as it would its own.
+        if landed != url and (landed in self._seen or self.gives_records(landed) != self.gives_records(url)):
+            self._move(url, landed, hops)
+            return None
+        links = self._reader.read(page) if page and (not miss or miss.check == Check.META_REFRESH) else miss
+        if isinstance(links, list):
+            self._seen.add(landed)
+            self._linked.update(filter(self._is_wanted, map(self._drop_params, links)))
+        failure = links if isinstance(links, Miss) else None
+        if not (failure and failure.check == Check.ROBOTS):
+            self._pages += 1
+        # A stub that leads on, and a broken link, are no pages of the site's. A crawl meets many.
+        if miss and miss.check in (Check.GONE, Check.META_REFRESH):
+            self.count.leave_out(miss.check, url)
+        elif not failure or (failure.check != Check.ROBOTS and self.gives_records(url)):
+            self._add(url)
+        return failure
 
     def _reply(self, url: str) -> Trip[Settled]:
         courier = self._courier
@@ -163,7 +176,7 @@ class Crawler:
         if stored and not (
             courier.is_old
             and courier.is_old(stored.attempt)
-            and (url in courier.dead or self._is_bad(stored))
+            and (url in courier.dead or self._is_bad(url, stored))
         ):
             return stored
         # A redirect is taken as a link, or a page that is also linked to directly would be fetched twice.
@@ -174,18 +187,22 @@ class Crawler:
         return reply
 
     def _target(self, url: str, reply: Settled) -> str | None:
-        location = reply.envelope and (reply.envelope.location or reply.envelope.headers.get("location"))
-        target = normalise(location, url) if location else None
-        return self._drop_params(target) if target and self._drop_params(target) != url else None
+        page = reply.envelope
+        if page is None or page.status not in REDIRECTS:
+            return None
+        target = normalise(page.location or page.headers.get("location") or "", url)
+        return self._as_linked(target) if target and self._as_linked(target) != url else None
 
-    def _is_bad(self, reply: Settled) -> bool:
-        miss = None if reply.attempt.status in REDIRECTS else self._miss(reply)
-        return miss is not None and miss.check != Check.GONE
+    def _is_bad(self, url: str, reply: Settled) -> bool:
+        if target := self._target(url, reply):
+            return _wall_at(url, target) is not None
+        miss = self._miss(reply)
+        return miss is not None and miss.check not in (Check.GONE, Check.META_REFRESH)
 
     def _miss(self, reply: Settled) -> Miss | None:
         if reply.envelope is None:
             return Miss(reply.attempt.check or Check.REFUSED, "a page", reply.why)
-        return check_any(reply.envelope, self._scope)
+        return check_any(reply.envelope, self._scope, self._expect)
 
     def _is_wanted(self, url: str) -> bool:
         if url in self._seen or not self._scope.owns(hostname_of(url)):
@@ -193,3 +210,9 @@ class Crawler:
         if self._follow:
             return any(finds(url) for finds in self._follow)
         return not _is_a_file(path_of(url)) or any(finds(url) for finds in self._include)
+
+
+def _wall_at(url: str, target: str) -> Check | None:
+    """Say whether a redirect leads to a login, a challenge or an error page, and so hides the page."""
+    away = redirected_away(url, target)
+    return away[0] if away and away[0] != Check.GONE else None

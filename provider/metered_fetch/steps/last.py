@@ -8,8 +8,10 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+from metered_fetch.errors import FetchStopped
 from metered_fetch.parsing.lists import ListPage
 from metered_fetch.policy.checks import Miss
+from metered_fetch.policy.reasons import Remedy
 from metered_fetch.policy.urls import path_of
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.run import Run
@@ -32,6 +34,7 @@ class LastStep:
     run: Run
     session: Session
     courier: Courier
+    planned_steps: int
     pages: int = 0
     """Those of its lists so far, if the step paginates."""
 
@@ -41,7 +44,12 @@ class LastStep:
 
     def fetch(self, pending: Sequence[Work]) -> None:
         """Tell `session.on_page` of each planned request as it is settled, with all its pages."""
-        if self.run.job.discover.crawl:
+        discover = self.run.job.discover
+        if pending and (len(discover.steps) or bool(discover.crawl)) != self.planned_steps:
+            raise FetchStopped(
+                f"The job has other steps than when this run was planned. {Remedy.REPLAY.advice(self.run.date_option)}"
+            )
+        if discover.crawl:
             for work in pending:
                 page = self.courier.replies.last_try(work.url)
                 self.session.on_page(
@@ -106,4 +114,4 @@ def last_step(
         yield None
         return
     with sending_courier(run, deployment, runner, session, lane_log, found.since_round) as courier:
-        yield LastStep(run, session, courier)
+        yield LastStep(run, session, courier, len(found.steps))

@@ -86,14 +86,14 @@ def judge_of(job: Job, index: int, scope: Scope, regions: Mapping[str, str | Non
     """`regions` are those that the pages are asked for, by entry of `hosts`."""
     step = job.discover.steps[index]
     if index < len(job.discover.steps) - 1:
-        reader = ListReader(step.items, step.fields, step.paginate)
+        reader = ListReader(step.items, step.fields, step.paginate, job.expect)
         at_the_door = step.opens_session or (job.discover.steps[index + 1].secret and not step.items)
         usual = _AT_THE_DOOR if at_the_door else PageExpect(allow=job.expect.allow)
         return ListJudge(step, lambda url: reader, scope, usual=usual)
     rules = job.all_rules()
     # The job's fields are read in parse, and with them the items of a reply that has no further pages.
     readers = {
-        key: ListReader(each.items if step.paginate else None, {}, step.paginate)
+        key: ListReader(each.items if step.paginate else None, {}, step.paginate, each.expect)
         for key, each in rules.items()
     }
 

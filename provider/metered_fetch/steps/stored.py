@@ -85,7 +85,10 @@ class StoredSteps:
 
     @cached_property
     def _empty_readers(self) -> dict[str | None, ListReader]:
-        return {key: ListReader(rules.items, {}, None) for key, rules in self._job.all_rules().items()}
+        return {
+            key: ListReader(rules.items, {}, None, rules.expect)
+            for key, rules in self._job.all_rules().items()
+        }
 
 
 @contextmanager

@@ -101,7 +101,7 @@ class ReplyHandler:
     def take(self, exchange: Exchange) -> None:
         """Deal with a reply. Raises AccountError if no request can work."""
         work, reply = exchange.work, exchange.reply
-        if work.cookies and reply.envelope:
+        if work.cookies and reply.envelope and self._config.vendor.forwards_cookies:
             work.cookies.take(reply.envelope.final_url or reply.envelope.url, reply.envelope.headers)
             work.got_cookies |= "set-cookie" in reply.envelope.headers
         fault = fault_of(reply)

@@ -49,9 +49,13 @@ def prepare(config: SessionConfig, profile: Profile, work: Work) -> PageRequest:
     )
     is_step = work.purpose in (STEP, SESSION)
     render = profile.render and work.purpose not in (ROBOTS, SITEMAP)
+    occasion = config.occasion if is_page else config.document_occasion
+    if work.purpose == SESSION:
+        # The run's stamp alone, so that a vendor which keeps keys bills one login for all of its tasks.
+        occasion = occasion.partition(" ")[0]
     key = idempotency_key(
         config.job.id,
-        config.occasion if is_page else config.document_occasion,
+        occasion,
         # A step's identity covers its whole request, and stays the same when its token is renewed.
         work.url + (work.hop or "") if is_step else address,
         region=profile.region,
@@ -81,6 +85,10 @@ def prepare(config: SessionConfig, profile: Profile, work: Work) -> PageRequest:
 
 def why_unsendable(config: SessionConfig, request: PageRequest) -> str | None:
     """A vendor that knows no methods would send a POST as a GET, and its answer would pass for the right one."""
+    if config.https_only and request.url.startswith("http:"):
+        sent = request.url + (request.body or b"").decode(errors="replace")
+        if mask_values(sent, request.secrets) != sent:
+            return "it would send a secret over plain http, and the job's own URLs are all https"
     headers = {name: mask_values(value, request.secrets) for name, value in request.headers.items()}
     problems = config.vendor.request_problems(
         method=request.method, headers=headers, has_body=request.body is not None, render=request.render

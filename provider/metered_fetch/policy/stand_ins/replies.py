@@ -18,7 +18,7 @@ _is_about_the_reply = re.compile(
     r"|(?:request|trace|correlation)_?id"
 ).fullmatch
 # How an API says that a search, a grid's cell or a page past the last is empty.
-_is_no_results = re.compile(
+says_no_results = re.compile(
     r"\bno (?:more|results|records|data|\w+s (?:were )?found)|zero.results", re.I
 ).search
 
@@ -43,7 +43,7 @@ def error_in(body: bytes) -> tuple[Check, str] | None:
         or status in ("error", "fail", "failed")
         or (bool(re.fullmatch(r"[45]\d\d", status)) and said is not None)
     )
-    if any(map(_is_no_results, texts)) or not (
+    if any(map(says_no_results, texts)) or not (
         has_failed or (said and len(reply) < 3 and "title" not in reply)
     ):
         return None
