@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from metered_fetch.errors import DiscoveryError
 from metered_fetch.policy.urls import normalise
 from metered_fetch.sources.entry import Child, Entry, Invalid
-from metered_fetch.sources.markup import Scanner
+from metered_fetch.sources.markup import Scanner, Usual
 from metered_fetch.sources.sitemap import MAX_SITEMAP_BYTES, read_sitemap
 
 SITE = "https://shop.example"
@@ -210,7 +210,8 @@ def test_a_document_of_many_chunks_loses_nothing(line, wrap):
 def test_where_a_document_is_cut_into_pieces_makes_no_difference(name):
     def scan(*pieces):
         entries = Scanner().entries(iter(pieces))
-        return [e[0] if isinstance(e, tuple) else "".join(c.text for c in e.children) for e in entries]
+        texts = (e.locs if isinstance(e, Usual) else ["".join(c.text for c in e.children)] for e in entries)
+        return [text for some in texts for text in some]
 
     text = QUIRKS[name]
     assert all(scan(text[:cut], text[cut:]) == scan(text) for cut in range(len(text)))

@@ -60,6 +60,10 @@ class UrlSecrets:
         """Return each secret's name, value and mask."""
         return [(name, value, masked) for (_, name, value), masked in self._masks.items()]
 
+    @property
+    def has_any(self) -> bool:
+        return bool(self._masks)
+
     def conceal(self, url: str) -> str:
         return _substituted(url, self._masks, {}) if self._masks else url
 

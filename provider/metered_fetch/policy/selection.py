@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 from collections.abc import Sequence
 
 from metered_fetch.policy.keys import fraction
@@ -18,4 +19,4 @@ def is_due(order: int, every: float, *, last: float, now: float, window: float) 
 
 def best(worths: Sequence[float], limit: int) -> list[int]:
     """Return the positions of the `limit` highest."""
-    return sorted(range(len(worths)), key=worths.__getitem__, reverse=True)[:limit]
+    return heapq.nlargest(limit, range(len(worths)), key=worths.__getitem__)

@@ -18,11 +18,9 @@ _PADDING = "".join(map(chr, [*range(0x21), *range(0x2000, 0x2010), *range(0x2028
 )
 
 # Most URLs are already as WHATWG would write them, and seeing that is several times cheaper than parsing.
+PLAIN_PATH = r"(?:/{segment_start}[\w.~%!$&()*+,;=:@-]*)+(?:\?[\w.~%!$&()*+,;=:@/?-]*)?"
 _is_plain = re.compile(
-    r"https?://(?:(?!xn--)[a-z0-9-]+\.)+[a-z]+"
-    r"(?:/(?!\.|%2[eE])[\w.~%!$&()*+,;=:@-]*)+"
-    r"(?:\?[\w.~%!$&()*+,;=:@/?-]*)?",
-    re.ASCII,
+    r"https?://(?:(?!xn--)[a-z0-9-]+\.)+[a-z]+" + PLAIN_PATH.format(segment_start=r"(?!\.|%2[eE])"), re.ASCII
 ).fullmatch
 
 

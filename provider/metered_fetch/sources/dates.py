@@ -8,6 +8,8 @@ from contextlib import suppress
 from datetime import datetime, timedelta, timezone
 from functools import lru_cache
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from dateutil.parser import isoparser, parse
 
 from metered_fetch.policy.urls import trim
@@ -24,9 +26,11 @@ _split_zone = re.compile(
     r" ?(?P<name>[A-Z]{1,4})? ?((?P<sign>[+-])(?P<hours>[01]?\d):?(?P<minutes>[0-5]\d)?)?"
     r"( [A-Z]{3,4}| ?\([A-Z ]+\)|\[[A-Z_/]+\])?(?P<year> \d{4})?"
 ).fullmatch
-_is_usual = re.compile(r"20\d\d-\d\d-\d\dT[0-2]\d:\d\d:\d\d(?:\.\d{3})?(?:Z|[+-][01]\d:[0-5]\d)").fullmatch
+_USUAL = r"20\d\d-\d\d-\d\dT[0-2]\d:\d\d:\d\d(?:\.\d{3})?(?:Z|[+-][01]\d:[0-5]\d)"
+_is_usual = re.compile(_USUAL).fullmatch
 _is_unix_time = re.compile(r"1[0-9]{9}(?:[0-9]{3})?").fullmatch
 _parse_iso: Callable[[str], datetime] = isoparser("T").isoparse
+_INSTANT = pa.timestamp("us", "UTC")
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _FILLERS = datetime.fromisoformat("2000-01-01"), datetime.fromisoformat("2004-03-03")
 
@@ -39,6 +43,19 @@ def read_date(text: str) -> datetime | None:
     except ValueError:
         pass  # Perhaps 24:00.
     return _read_any(text) if len(text) < 1000 else None
+
+
+def read_dates(texts: pa.Array) -> pa.Array:
+    """As `read_date`, for a column."""
+    is_usual = pc.match_substring_regex(texts, f"^{_USUAL}$")
+    try:
+        usual = pc.if_else(is_usual, texts, pa.scalar(None, pa.string())).cast(_INSTANT)
+        texts = pc.if_else(is_usual, pa.scalar(None, pa.string()), texts)
+    except pa.ArrowInvalid:
+        usual = pa.nulls(len(texts), _INSTANT)  # One is no date after all, such as 30 February.
+    others = texts.dictionary_encode()
+    instants = pa.array(map(read_date, others.dictionary.to_pylist()), _INSTANT)
+    return pc.coalesce(usual, instants.take(others.indices))
 
 
 @lru_cache(maxsize=4096)

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from metered_fetch.policy.urls import host_of, normalise, trim
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 # What a template prints where it had no address: a null, a message, an unfilled placeholder.
 _is_filler = re.compile(r"(?:null|none|nil|undefined|false|n/a|-)$|[^/?.\s]*\s[^/?.]*$|[#<{$]", re.I).match
@@ -24,6 +27,16 @@ class Entry(NamedTuple):
     """The other columns of a URL list."""
     found_on: str | None = None
     """In a list made of another job's records: the page that supplied it."""
+
+
+class Entries(NamedTuple):
+    """Pages that a sitemap names in a row, as columns, since it may name millions."""
+
+    urls: pa.Array
+    lastmods: pa.Array
+
+    def each(self) -> Iterator[Entry]:
+        return map(Entry, self.urls.to_pylist(), self.lastmods.to_pylist())
 
 
 class Child(NamedTuple):

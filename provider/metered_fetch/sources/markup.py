@@ -12,6 +12,7 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
 from html.entities import html5
 from itertools import chain
+from typing import NamedTuple
 
 from metered_fetch.errors import DiscoveryError
 
@@ -73,6 +74,13 @@ class Element:
         return {name.lower(): unescape("".join(value)) for name, *value in found}
 
 
+class Usual(NamedTuple):
+    """`<url>` entries of the usual form, in a row. Their texts are still escaped."""
+
+    locs: list[str]
+    dates: list[str | None]
+
+
 def unescape(text: str) -> str:
     """Decode XML's and HTML's references. One needs its semicolon, so `&copy=1` stays as it is."""
     return _REFERENCE.sub(_referenced, text) if ";" in text else text
@@ -80,6 +88,19 @@ def unescape(text: str) -> str:
 
 def _referenced(match: re.Match[str]) -> str:
     return html.unescape(match[0]) if match[1][0] == "#" else html5.get(f"{match[1]};", match[0])
+
+
+def _take_usual(text: str, at: int, usual: Usual) -> int:
+    """Add the usual entries that follow each other from `at`, and return where they end."""
+    locs, dates = usual
+    while found := _match_usual_entry(text, at):
+        loc_in_cdata, loc, date_in_cdata, date = found.groups()
+        at, date = found.end(), date_in_cdata or date
+        if not date and (news := _find_news_date(text, found.start(), at)):
+            date = news[1] or news[2]
+        locs.append(loc_in_cdata or loc or "")
+        dates.append(date)
+    return at
 
 
 class Scanner:
@@ -97,8 +118,8 @@ class Scanner:
         self._text_length = 0
         self._awaited: str | None = None
 
-    def entries(self, pieces: Iterator[str]) -> Iterator[Element | tuple[str, str | None]]:
-        """Each entry: an element or, for the usual `<url>`, its still escaped loc and lastmod."""
+    def entries(self, pieces: Iterator[str]) -> Iterator[Element | Usual]:
+        """Each entry, but those of the usual form come many at a time."""
         rest = ""
         for piece in chain(pieces, [None]):
             text = rest + (piece or "")
@@ -110,7 +131,7 @@ class Scanner:
             unclosed = self._entry or self.root
             raise DiscoveryError(f"it is truncated: it ends before </{unclosed.name}>")
 
-    def _scan(self, text: str, end: int) -> Generator[Element | tuple[str, str | None], None, int]:
+    def _scan(self, text: str, end: int) -> Generator[Element | Usual, None, int]:
         at = 0
         while at < end:
             if self._awaited:
@@ -118,12 +139,10 @@ class Scanner:
                 if self._awaited:
                     return at
             if self._entry is None and self.root and self.root.name == "urlset":
-                while usual := _match_usual_entry(text, at):
-                    at = usual.end()
-                    date = usual[3] or usual[4]
-                    if not date and (news := _find_news_date(text, usual.start(), at)):
-                        date = news[1] or news[2]
-                    yield usual[1] or usual[2] or "", date
+                usual = Usual([], [])
+                at = _take_usual(text, at, usual)
+                if usual.locs:
+                    yield usual
             token = _find_token(text, at, end)
             if self._open:
                 self._keep(text[at : token.start() if token else end])

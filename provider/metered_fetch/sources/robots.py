@@ -14,6 +14,7 @@ from metered_fetch.sources.unpacking import evident_encoding
 
 MAX_ROBOTS_CHARACTERS = 2**20
 MAX_CRAWL_DELAY = 86_400.0
+_MOST_PIECES = 1000
 
 _match_record = re.compile(
     r"(?:(?P<agent>user[-_ ]?agent)|(?P<allow>allow)|(?P<disallow>diss?all?ow)"
@@ -116,6 +117,17 @@ class Robots:
                 best = max(best, rule.rank)
                 break
         return best[1] or target == "/robots.txt"
+
+    @property
+    def may_disallow(self) -> str:
+        """A pattern, for RE2, that is found in every URL that `allows` turns down, and in few others."""
+        pieces = {prefix for prefix, allow in self._prefixes.items() if not allow}
+        pieces |= {rule.longest_piece for rule in self._wildcards if not rule.rank[1]}
+        if len(pieces) > _MOST_PIECES:
+            return ""
+        # A piece has only characters that need no respelling, and its start is enough to tell.
+        escaped = ("".join(f"\\x{{{ord(each):x}}}" for each in piece[:40]) for piece in sorted(pieces))
+        return "|".join([_RESPELLED.pattern, *escaped])
 
     def _add(self, pattern: str, allow: bool) -> None:
         is_anchored = pattern.endswith("$")

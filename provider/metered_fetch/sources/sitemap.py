@@ -6,16 +6,22 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from metered_fetch.errors import DiscoveryError
 from metered_fetch.policy.urls import MAX_URL_LENGTH, normalise, trim
-from metered_fetch.sources.dates import read_date
-from metered_fetch.sources.entry import Child, Entry, Invalid, locate
-from metered_fetch.sources.markup import Element, Scanner, unescape
+from metered_fetch.sources.dates import read_date, read_dates
+from metered_fetch.sources.entry import Child, Entries, Entry, Invalid, locate
+from metered_fetch.sources.markup import Element, Scanner, Usual, unescape
 from metered_fetch.sources.unpacking import unpack_text
+from metered_fetch.sources.url_columns import are_normalised, places_of
 
-__all__ = ["MAX_SITEMAP_BYTES", "Child", "read_sitemap"]
+__all__ = ["MAX_SITEMAP_BYTES", "Child", "read_sitemap", "read_sitemap_in_bulk"]
 
 MAX_SITEMAP_BYTES = 200 * 2**20
+# Fewer entries are quicker one by one.
+_WORTH_A_COLUMN = 40
 
 _FEED_DATES = ("updated", "modified", "pubdate", "date", "published", "issued")
 _ALTERNATE = ("alternate", "http://www.iana.org/assignments/relation/alternate")
@@ -40,6 +46,14 @@ def read_sitemap(
     :param encoding: Set if a vendor has decoded the text already, so that its own labels no longer hold.
     :raises DiscoveryError: With a clause that says what is wrong, such as "it is blank".
     """
+    for item in read_sitemap_in_bulk(body, url, content_type=content_type, encoding=encoding):
+        yield from item.each() if isinstance(item, Entries) else [item]
+
+
+def read_sitemap_in_bulk(
+    body: bytes, url: str, *, content_type: str | None = None, encoding: str | None = None
+) -> Iterator[Entries | Entry | Child | Invalid]:
+    """As `read_sitemap`, with long rows of entries as columns. What was invalid among those follows them."""
     pieces = unpack_text(body, MAX_SITEMAP_BYTES, content_type, encoding)
     head = next((piece for piece in pieces if not piece.isspace()), "")
     start = trim(head)
@@ -87,16 +101,15 @@ def _read_text(pieces: Iterator[str], base: str) -> Iterator[Entry | Invalid]:
                 yield Entry(url, read_date(date) if date else None) if url else Invalid(text)
 
 
-def _read_xml(pieces: Iterator[str], url: str, start: str) -> Iterator[Entry | Child | Invalid]:
+def _read_xml(pieces: Iterator[str], url: str, start: str) -> Iterator[Entries | Entry | Child | Invalid]:
     scanner = Scanner()
     entries = located = 0
     for entry in scanner.entries(pieces):
         entries += 1
         base = _rebased(url, scanner.root, scanner.channel)
-        if isinstance(entry, tuple):
+        if isinstance(entry, Usual):
             located += 1
-            if item := _item(unescape(entry[0]), entry[1] and unescape(entry[1]), base, scanner):
-                yield item
+            yield from _usual_items(entry, base, scanner)
             continue
         locations, date = _sitemap_parts(entry, scanner) if _is_sitemap_entry(entry) else _feed_parts(entry)
         located += len(locations)
@@ -114,6 +127,25 @@ def _read_xml(pieces: Iterator[str], url: str, start: str) -> Iterator[Entry | C
         raise DiscoveryError("none of its entries has a <loc> or a link")
     if scanner.root.name == "rdf" and scanner.channel is None and not entries:
         raise _unreadable(start)
+
+
+def _usual_items(usual: Usual, base: str, scanner: Scanner) -> Iterator[Entries | Entry | Invalid]:
+    if len(usual.locs) < _WORTH_A_COLUMN:
+        items = (
+            _item(unescape(loc), date and unescape(date), base, scanner)
+            for loc, date in zip(*usual, strict=True)
+        )
+        yield from filter(None, items)
+        return
+    urls, dates = (pa.array(texts, pa.string()) for texts in usual)
+    is_doubtful = pc.or_(pc.invert(are_normalised(urls)), pc.match_substring(urls, "&"))
+    doubtful = [_item(unescape(usual.locs[at]), None, base, scanner) for at in places_of(is_doubtful)]
+    mended = [item.url if isinstance(item, Entry) else None for item in doubtful]
+    urls = pc.replace_with_mask(urls, is_doubtful, pa.array(mended, pa.string()))
+    if pc.any(pc.match_substring(dates, "&")).as_py():
+        dates = pa.array([date and unescape(date) for date in usual.dates], pa.string())
+    yield Entries(urls.drop_null(), read_dates(dates.filter(urls.is_valid())))
+    yield from (item for item in doubtful if isinstance(item, Invalid))
 
 
 def _item(text: str, date: str | None, base: str, scanner: Scanner) -> Entry | Invalid | None:

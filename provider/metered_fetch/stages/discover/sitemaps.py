@@ -16,8 +16,8 @@ from metered_fetch.policy.secrets import mask
 from metered_fetch.policy.sources import Source, source_id
 from metered_fetch.policy.urls import hostname_of, origin_of
 from metered_fetch.runs.run import Run
-from metered_fetch.sources.entry import Entry, Invalid
-from metered_fetch.sources.sitemap import Child, read_sitemap
+from metered_fetch.sources.entry import Entries, Entry, Invalid
+from metered_fetch.sources.sitemap import Child, read_sitemap_in_bulk
 from metered_fetch.stages.discover.named_urls import rendered_url
 from metered_fetch.store.files.documents import Discovery
 from metered_fetch.traffic.outcomes import Settled
@@ -40,8 +40,14 @@ class _Sitemap(NamedTuple):
 
 class Sitemaps:
     def __init__(
-        self, run: Run, session: Session, found: Discovery, add: Callable[[Entry | Invalid, bool, int], None]
+        self,
+        run: Run,
+        session: Session,
+        found: Discovery,
+        add: Callable[[Entry | Invalid, bool, int], None],
+        add_all: Callable[[Entries, bool, int], None] | None = None,
     ) -> None:
+        self._add_all = add_all or self._add_each
         self._run, self._session, self._found, self._add = run, session, found, add
         self._discover = run.job.discover
         self._queue: deque[_Sitemap] = deque()
@@ -70,6 +76,10 @@ class Sitemaps:
             answers = self._session.documents(self._work(sitemap.url, SITEMAP) for sitemap in batch)
             for sitemap, answer in zip(batch, answers, strict=True):
                 self._take(sitemap, answer)
+
+    def _add_each(self, entries: Entries, dated: bool, source: int) -> None:
+        for entry in entries.each():
+            self._add(entry, dated, source)
 
     def _source(self, name: str, parent: int | None = None) -> Source:
         # Masked, so that it stays the same source when its token is renewed.
@@ -107,17 +117,21 @@ class Sitemaps:
     def _take(self, sitemap: _Sitemap, answer: Settled) -> None:
         may_fail, source = self._may_fail(sitemap.url), self._source(sitemap.url, sitemap.parent)
         source.optional = sitemap.dated
-        items: Iterable[Entry | Child | Invalid]
+        items: Iterable[Entries | Entry | Child | Invalid]
         try:
             page = _page_of(answer)
             self._seen.add(page.final_url or page.url)
-            items = read_sitemap(
+            items = read_sitemap_in_bulk(
                 page.body, page.final_url or page.url, content_type=page.content_type, encoding=page.encoding
             )
             # One that may be skipped must be skipped whole, so it is read to its end first.
             for item in list(items) if may_fail else items:
-                source.listed += not isinstance(item, Invalid)
-                if not isinstance(item, Child):
+                source.listed += (
+                    len(item.urls) if isinstance(item, Entries) else not isinstance(item, Invalid)
+                )
+                if isinstance(item, Entries):
+                    self._add_all(item, sitemap.dated, source.id)
+                elif not isinstance(item, Child):
                     self._add(item, sitemap.dated, source.id)
                 elif sitemap.depth < MAX_INDEX_DEPTH or item.url in self._seen:
                     self._enqueue(_Sitemap(item.url, sitemap.dated, sitemap.depth + 1, source.id))

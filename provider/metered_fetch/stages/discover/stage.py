@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from metered_fetch.errors import DiscoveryError, Wait
@@ -24,7 +25,8 @@ from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.run import Run, digest
 from metered_fetch.runs.session_config import check_job, session_config, url_secrets
 from metered_fetch.runs.versions import log_for_fetching
-from metered_fetch.sources.entry import Entry, Invalid
+from metered_fetch.sources.entry import Entries, Entry, Invalid
+from metered_fetch.sources.url_columns import count_origins
 from metered_fetch.stages.discover.named_urls import OpenFolder, listed_entries, start_urls
 from metered_fetch.stages.discover.sitemaps import Sitemaps, TooManyUrls
 from metered_fetch.stages.discover.steps import follow_replies, for_replay, prepare_steps, take_over_replies
@@ -173,7 +175,7 @@ class _Entries:
         self, found: Discovery, writer: RowWriter, max_urls: int, runner: Runner, secrets: UrlSecrets
     ) -> None:
         self.origins: Counter[str] = Counter()
-        self._conceal = secrets.conceal
+        self._secrets = secrets
         self._found, self._writer, self._max_urls, self._runner = found, writer, max_urls, runner
 
     def add(self, entry: Entry | Invalid, dated: bool, source: int) -> None:
@@ -185,7 +187,7 @@ class _Entries:
         carried = list(entry.carried.values()) if entry.carried else None
         self._writer.add(
             Found(
-                self._conceal(entry.url),
+                self._secrets.conceal(entry.url),
                 entry.lastmod.timestamp() if entry.lastmod else None,
                 dated,
                 carried,
@@ -193,9 +195,27 @@ class _Entries:
             )
         )
         self.origins[origin_of(entry.url)] += 1
+        self._note_added(1)
+
+    def add_all(self, entries: Entries, dated: bool, source: int) -> None:
+        urls, count = entries.urls, len(entries.urls)
+        self.origins.update(count_origins(urls))
+        if self._secrets.has_any:
+            urls = pa.array(map(self._secrets.conceal, urls.to_pylist()), pa.string())
+        columns = {
+            "url": urls,
+            "lastmod": pc.divide(entries.lastmods.cast(pa.int64()).cast(pa.float64(), safe=False), 1e6),
+            "dated": pa.repeat(dated, count),
+            "carried": pa.nulls(count, FOUND.field("carried").type),
+            "source": pa.repeat(source, count),
+        }
+        self._writer.add_batch(pa.RecordBatch.from_pydict(columns, FOUND))
+        self._note_added(count)
+
+    def _note_added(self, count: int) -> None:
         if self._writer.count > (limit := self._max_urls):
             raise TooManyUrls(f"Discovery found over {limit:,} URLs. Narrow it, or raise discover.max_urls.")
-        if not self._writer.count % 4096:
+        if self._writer.count % 4096 < count:
             self._runner.check_stop()
             self._runner.observer.progress("discover", self._writer.count, None)
 
@@ -237,7 +257,7 @@ def collect(
             if lender:
                 session.borrow(*lender)
             if run.urls is None:
-                Sitemaps(run, session, found, entries.add).read(run.job.discover)
+                Sitemaps(run, session, found, entries.add, entries.add_all).read(run.job.discover)
                 follow_replies(run, deployment, runner, session, lane_log, found, folder, entries.add, lender)
             _read_robots(run.job.expect, session, entries.origins)
     with folder.row_writer(ROBOTS_FILE, ROBOTS_SCHEMA) as robots_writer:

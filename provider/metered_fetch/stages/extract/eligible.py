@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,20 +17,25 @@ from metered_fetch.policy.scope import Scope
 from metered_fetch.policy.sources import DATED, SEVERAL
 from metered_fetch.policy.urls import host_of, hostname_of, origin_of, param_dropper, with_params
 from metered_fetch.runs.run import Run
+from metered_fetch.sources.url_columns import count_origins, origins_of
 from metered_fetch.store.files.documents import Discovery, RequestOptions
-from metered_fetch.store.files.folder import BATCH_ROWS, Folder, to_batch, to_rows
+from metered_fetch.store.files.folder import BATCH_ROWS, Folder
+from metered_fetch.store.files.spill import in_ranges, joined
 from metered_fetch.store.files.tables import ENTRIES_FILE, Found
 from metered_fetch.traffic.robots_cache import RobotsCache
 
-_SHARED = [
-    ("order", pa.int64()),
-    ("url", pa.large_string()),
-    ("lastmod", pa.float64()),
-    ("dated", pa.bool_()),
-    ("source", pa.int64()),
-]
-_KEPT = pa.schema([*_SHARED, ("carried", pa.large_list(pa.large_string()))])
-ELIGIBLE = pa.schema([*_SHARED, ("row", pa.uint64())])
+ELIGIBLE = pa.schema(
+    [
+        ("order", pa.int64()),
+        ("url", pa.string()),
+        ("lastmod", pa.float64()),
+        ("dated", pa.bool_()),
+        ("source", pa.int64()),
+        ("carried", pa.list_(pa.string())),
+    ]
+)
+# With more origins in a batch, it is quicker to judge every URL than to look for those that need it.
+_FEW_ORIGINS = 8
 
 
 class Omissions:
@@ -45,14 +50,14 @@ class Omissions:
         if self.counts[reason] <= EXAMPLES:
             self.examples[reason].append(url)
 
-    def add_all(self, reason: str, urls: pa.ChunkedArray) -> None:
+    def add_all(self, reason: str, urls: pa.Array | pa.ChunkedArray) -> None:
         for url in urls[:EXAMPLES].to_pylist():
             self.add(reason, url)
         self.counts[reason] += len(urls[EXAMPLES:])
 
 
 class Eligible:
-    """The URLs stay in Arrow memory, as there may be millions."""
+    """Works on whole columns, and on a part of the URLs at a time, as there may be millions."""
 
     def __init__(
         self,
@@ -67,71 +72,105 @@ class Eligible:
         self.left_out.counts[LeftOut.INVALID] = found.invalid
         self.off_site_hosts: Counter[str] = Counter()
         self._run, self._robots, self._options, self._check_stop = run, robots, options, check_stop
-        self._kept = pa.Table.from_batches(self._filter(folder, found), _KEPT).combine_chunks()
-        self.entries = len(self._kept)
+        self.entries = 0
+        """Those that pass, with duplicates. Like the omissions, it is counted by the first of `batches`."""
+        self._folder, self._found = folder, found
+        job, scope = run.job, Scope(found.named_hosts, run.job.extract.allow_hosts)
+        self._host_key = lru_cache(maxsize=4096)(lambda origin: job.host_key(host_of(origin)) or "")
+        self._owns = lru_cache(maxsize=4096)(lambda origin: scope.owns(hostname_of(origin)))
+        self._dated_params = {key or "" for key in job.all_rules() if run.params_carry_date(key)}
+        self._drop_params = param_dropper(job.extract.drop_params)
 
     def batches(self) -> Iterator[pa.Table]:
-        """Yield each URL once, in plan order, with its latest lastmod. `row` is what `take` goes by."""
-        rows = pc.sort_indices(self._kept, sort_keys=[("order", "ascending"), ("url", "ascending")])
-        columns, orders = self._kept.drop_columns("carried"), self._kept["order"]
-        start = 0
-        while start < len(rows):
-            self._check_stop()
-            end = min(start + BATCH_ROWS, len(rows))
-            while end < len(rows) and orders[rows[end].as_py()] == orders[rows[end - 1].as_py()]:
-                end += 1
-            yield self._merged(columns.take(rows[start:end]).append_column("row", rows[start:end]))
-            start = end
-
-    def take(self, rows: pa.ChunkedArray) -> pa.Table:
-        return self._kept.select(["order", "url", "carried"]).take(rows)
+        """Yield each URL once, in plan order, with its latest lastmod. It may be called only once."""
+        listed = self._folder.row_batches(ENTRIES_FILE, Found)
+        kept = map(self._kept, joined(map(pa.table, listed), BATCH_ROWS))
+        for part in in_ranges(kept, "order", self._found.entries):
+            # Fingerprints almost never collide, and are far quicker to sort by themselves.
+            ordered = part.take(pc.sort_indices(part["order"]))
+            if pc.any(pc.equal(ordered["order"][1:], ordered["order"][:-1])).as_py():
+                ordered = self._merged(ordered.sort_by([("order", "ascending"), ("url", "ascending")]))
+            start, orders = 0, ordered["order"]
+            while start < len(ordered):
+                self._check_stop()
+                end = min(start + BATCH_ROWS, len(ordered))
+                while end < len(ordered) and orders[end] == orders[end - 1]:
+                    end += 1
+                yield ordered.slice(start, end - start)
+                start = end
 
     def _merged(self, entries: pa.Table) -> pa.Table:
         urls = entries["url"]
-        if not len(repeats := urls[1:].filter(pc.equal(urls[1:], urls[:-1]))):
-            return entries
-        self.left_out.add_all(LeftOut.DUPLICATE, repeats)
+        self.left_out.add_all(LeftOut.DUPLICATE, urls[1:].filter(pc.equal(urls[1:], urls[:-1])))
+        numbered = entries.drop_columns("carried").append_column("row", pa.array(range(len(entries))))
         wanted = [("lastmod", "max"), ("dated", "any"), ("source", "min"), ("source", "max"), ("row", "min")]
-        each = entries.group_by(["order", "url"], use_threads=False).aggregate(wanted).sort_by("order")
+        each = numbered.group_by(["order", "url"], use_threads=False).aggregate(wanted).sort_by("row_min")
         source = pc.if_else(pc.equal(each["source_min"], each["source_max"]), each["source_min"], SEVERAL)
+        carried = entries["carried"].take(each["row_min"])
+        columns = [each["order"], each["url"], each["lastmod_max"], each["dated_any"], source, carried]
+        return pa.table(columns, schema=ELIGIBLE)
+
+    def _kept(self, entries: pa.Table) -> pa.Table:
+        self._check_stop()
+        urls = entries["url"].combine_chunks()
+        if self._run.job.extract.drop_params:
+            urls = pa.array(map(self._drop_params, urls.to_pylist()), pa.string())
+            entries = entries.set_column(entries.column_names.index("url"), "url", urls)
+        for reason, find in (
+            (LeftOut.OFF_SITE, self._off_site),
+            (LeftOut.EXCLUDED, self._excluded),
+            (LeftOut.ROBOTS, self._disallowed),
+        ):
+            if (mask := find(urls)).true_count:
+                self.left_out.add_all(reason, urls.filter(mask))
+                entries, urls = entries.filter(pc.invert(mask)), urls.filter(pc.invert(mask))
+        self.entries += len(urls)
+        is_dated = _by_origin(urls, lambda origin: self._host_key(origin) in self._dated_params)
         columns = [
-            each["order"],
-            each["url"],
-            each["lastmod_max"],
-            each["dated_any"],
-            source,
-            each["row_min"],
+            pa.array(map(fingerprint, urls.cast(pa.binary()).to_pylist()), pa.int64()),
+            urls,
+            entries["lastmod"],
+            pc.or_(entries["dated"], is_dated),
+            pc.if_else(entries["dated"], DATED, entries["source"]),
+            entries["carried"].cast(ELIGIBLE.field("carried").type),
         ]
         return pa.table(columns, schema=ELIGIBLE)
 
-    def _filter(self, folder: Folder, found: Discovery) -> Iterator[pa.RecordBatch]:
-        job, extract = self._run.job, self._run.job.extract
-        scope = Scope(found.named_hosts, extract.allow_hosts)
-        drop_params = param_dropper(extract.drop_params)
-        include, exclude = (
-            list(map(url_matcher, patterns)) for patterns in (extract.include, extract.exclude)
-        )
-        dated_params = {key or "" for key in job.all_rules() if self._run.params_carry_date(key)}
-        host_key = lru_cache(maxsize=4096)(lambda origin: job.host_key(host_of(origin)) or "")
-        owns = lru_cache(maxsize=4096)(lambda origin: scope.owns(hostname_of(origin)))
-        for batch in folder.row_batches(
-            ENTRIES_FILE, Found, ["url", "lastmod", "dated", "source", "carried"]
-        ):
-            self._check_stop()
-            kept = []
-            for listed, lastmod, dated, source, carried in to_rows(batch):
-                url, origin = drop_params(listed), origin_of(listed)
-                key, rules = host_key(origin), self._robots.rules(origin)
-                if not owns(origin):
-                    self.off_site_hosts[hostname_of(origin)] += 1
-                    self.left_out.add(LeftOut.OFF_SITE, url)
-                elif (include and not any(finds(url) for finds in include)) or any(
-                    finds(url) for finds in exclude
-                ):
-                    self.left_out.add(LeftOut.EXCLUDED, url)
-                elif rules and not rules.allows(with_params(url, self._options[key].params)):
-                    self.left_out.add(LeftOut.ROBOTS, url)
-                else:
-                    order, is_dated = fingerprint(url.encode()), dated or key in dated_params
-                    kept.append((order, url, lastmod, is_dated, DATED if dated else source, carried))
-            yield to_batch(kept, _KEPT)
+    def _off_site(self, urls: pa.Array) -> pa.Array:
+        mask = pc.invert(_by_origin(urls, self._owns))
+        for origin, count in count_origins(urls.filter(mask)).items():
+            self.off_site_hosts[hostname_of(origin)] += count
+        return mask
+
+    def _excluded(self, urls: pa.Array) -> pa.Array:
+        include, exclude = self._run.job.extract.include, self._run.job.extract.exclude
+        texts = urls.to_pylist() if include or exclude else []
+
+        def matching(patterns: list[str]) -> pa.Array:
+            masks = (pa.array(map(bool, map(url_matcher(each), texts)), pa.bool_()) for each in patterns)
+            return reduce(pc.or_, masks, pa.repeat(False, len(urls)))
+
+        return pc.or_(matching(exclude), pc.invert(matching(include))) if include else matching(exclude)
+
+    def _disallowed(self, urls: pa.Array) -> pa.Array:
+        def is_disallowed(url: str) -> bool:
+            rules, params = self._robots.rules(origin := origin_of(url)), self._params(origin)
+            return rules is not None and not rules.allows(with_params(url, params))
+
+        origins = origins_of(urls).dictionary.to_pylist()
+        if len(origins) > _FEW_ORIGINS or any(map(self._params, origins)):
+            doubtful = pa.repeat(True, len(urls))
+        else:
+            patterns = {rules.may_disallow for rules in map(self._robots.rules, origins) if rules}
+            masks = (pc.match_substring_regex(urls, pattern) for pattern in patterns)
+            doubtful = reduce(pc.or_, masks, pa.repeat(False, len(urls)))
+        verdicts = pa.array(map(is_disallowed, urls.filter(doubtful).to_pylist()), pa.bool_())
+        return pc.replace_with_mask(doubtful, doubtful, verdicts)
+
+    def _params(self, origin: str) -> Mapping[str, str | list[str]]:
+        return self._options[self._host_key(origin)].params
+
+
+def _by_origin(urls: pa.Array, test: Callable[[str], bool]) -> pa.Array:
+    origins = origins_of(urls)
+    return pa.array(map(test, origins.dictionary.to_pylist()), pa.bool_()).take(origins.indices)

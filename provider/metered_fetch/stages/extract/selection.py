@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from functools import cache
 
@@ -21,14 +22,14 @@ from metered_fetch.runs.session_config import request_options
 from metered_fetch.stages.extract.due import NO_REASON, WAS_ASKED_OTHERWISE, Due, outside_the_date
 from metered_fetch.stages.extract.eligible import ELIGIBLE, Eligible
 from metered_fetch.store.files.documents import Coverage, Discovery
-from metered_fetch.store.files.folder import BATCH_ROWS, Folder, to_rows
+from metered_fetch.store.files.folder import Folder, to_rows
 from metered_fetch.store.files.layout import stamp_at
-from metered_fetch.store.files.rows import decode
+from metered_fetch.store.files.rows import conform, decode
+from metered_fetch.store.files.spill import Spill
 from metered_fetch.store.files.tables import MOVE, Planned, read_robots
 from metered_fetch.traffic.robots_cache import RobotsCache
 
-# The columns of a chosen URL, which stay few as there may be millions.
-_CHOSEN = ["row", "lastmod", "source", "failed_before"]
+_LISTED = ["order", "url", "lastmod", "carried", "source"]
 # What the fetch stage needs, to download and store only what has changed.
 _LAST_VERSION = {
     "earlier": was("attempt_id"),
@@ -62,18 +63,21 @@ class Selection:
         self._is_incremental = self._is_live and self._extract.is_incremental
         self._is_cut = False
         self._segments = cache(lambda moment: set(run.job_files.run(stamp_at(moment)).log.pages.names()))
-        self._chosen = self._choose_live() if self._is_live else self._choose_without_history()
+        self._chosen, self._count = Spill(), 0
+        for chosen in self._choose_live() if self._is_live else self._choose_without_history():
+            positions = pa.array(range(self._count, self._count + len(chosen)), pa.int64())
+            self._chosen.add(chosen.append_column("position", positions))
+            self._count += len(chosen)
 
     def __len__(self) -> int:
-        return len(self._chosen)
+        return self._count
 
     def __iter__(self) -> Iterator[Planned]:
-        for start in range(0, len(self), BATCH_ROWS):
-            chosen = self._chosen.slice(start, BATCH_ROWS)
-            rows = self._urls.take(chosen["row"])
-            positions = pa.array(range(start, start + len(rows)), pa.int64())
-            names = ["position", *rows.column_names, *chosen.column_names]
-            yield from decode(pa.table([positions, *rows.columns, *chosen.columns], names), Planned)
+        return (row for batch in self.batches() for row in decode(batch, Planned))
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        for chosen in self._chosen.tables():
+            yield from (conform(batch, Planned, Planned._fields) for batch in chosen.to_batches())
 
     @property
     def coverage(self) -> Coverage:
@@ -87,58 +91,95 @@ class Selection:
             return "partial"
         return "changed" if self._is_live and self._extract.select == "changed" else "full"
 
-    def _choose_without_history(self) -> pa.Table:
+    def _choose_without_history(self) -> Iterator[pa.Table]:
         reason = outside_the_date(self._run) if self._is_dated else NO_REASON
-        parts = [ELIGIBLE.empty_table()]
         for entries in self._urls.batches():
             self.eligible += len(entries)
-            parts.append(self._without(entries, project(entries, {"reason": reason})["reason"]))
-        chosen = pa.concat_tables(part.select(_CHOSEN[:-1]) for part in parts)
-        chosen = chosen.append_column("failed_before", pa.repeat(False, len(chosen)))
-        if len(beyond := chosen.slice(min(len(chosen), self._extract.limit or len(chosen)))):
-            self.left_out[LeftOut.LIMIT], self._is_cut = len(beyond), True
-        return chosen.slice(0, len(chosen) - len(beyond))
+            chosen = self._without(entries, project(entries, {"reason": reason})["reason"]).select(_LISTED)
+            if (beyond := self._count + len(chosen) - (self._extract.limit or math.inf)) > 0:
+                self.left_out[LeftOut.LIMIT] += int(beyond)
+                chosen, self._is_cut = chosen.slice(0, len(chosen) - int(beyond)), True
+            yield chosen.append_column("failed_before", pa.repeat(False, len(chosen)))
 
-    def _choose_live(self) -> pa.Table:
-        due, limit = Due(self._run, self.history), self._extract.limit
-        turn = max(1.0, self._urls.entries / (limit or math.inf))
-        refused_for = pa.array(failures_of_refused_run(self._run) * self._is_incremental, pa.large_string())
+    def _choose_live(self) -> Iterator[pa.Table]:
+        due = Due(self._run, self.history)
+        candidates = self._candidates(due)
+        if self._extract.limit:
+            candidates = self._within_limit(candidates, due, self._extract.limit)
+        yield from map(self._planned, candidates)
+        self._is_cut |= bool(self.left_out[LeftOut.NOT_DUE])
+
+    def _candidates(self, due: Due) -> Iterator[pa.Table]:
+        """Yield the pages that are due, and those that can be read again from the store if they are not fetched."""
+        refused_for = pa.array(failures_of_refused_run(self._run) * self._is_incremental, pa.string())
         failed_before = pc.field("url").isin(refused_for) | holds(was("state").isin([FAILED, GONE]))
-        columns = {name: pc.field(name) for name in ("order", *_CHOSEN[:-1])}
-        columns["failed_before"] = failed_before & self._is_incremental
-        columns |= _LAST_VERSION
-        parts, outdated, gone = [], [], []
+        columns = {name: pc.field(name) for name in (*_LISTED, "reason", "is_due", "stored")}
+        columns |= {"failed_before": failed_before & self._is_incremental, **_LAST_VERSION}
+        columns |= {"is_gone": holds(was("state") == GONE), "was_lastmod": was("lastmod")}
+        is_outdated = _is_outdated(read_with(self._run.job)) & self._is_incremental
         for known, entries in aligned(self.history.pages(), self._urls.batches(), ELIGIBLE):
             self.eligible += len(entries)
             digests = asked_with(self._run.job, self.options, entries["url"])
             pages = beside(entries.append_column("asked_with", digests), known)
             self._note_moves(pages, rows_besides(entries, known))
-            reasons = due.why_not(pages)
-            if self._is_incremental:
-                stored = self._outdated(pages.append_column("reason", reasons))
-                outdated.append(stored.filter(pc.field("stored").is_valid()))
-                # With no page to read again, the new fields can only be had by fetching it.
-                lost = stored.filter(pc.field("stored").is_null())["row"]
-                reasons = pc.if_else(pc.is_in(pages["row"], lost), pa.scalar(None, pa.string()), reasons)
-            gone.append(pages.filter(was("state") == GONE).select(["row"]))
-            pages = self._without(pages, reasons)
-            parts.append(project(pages, columns))
-            if limit:
-                due.weigh(pages)
-        if not parts:
-            return pa.table({"row": pa.array([], pa.uint64())})
-        chosen = pa.concat_tables(parts)
-        if limit is not None and len(chosen) > limit:
-            self.left_out[LeftOut.LIMIT] = len(chosen) - limit
-            chosen = chosen.take(sorted(selection.best(due.worths(turn), limit)))
-        self._is_cut = bool(self.left_out[LeftOut.LIMIT] or self.left_out[LeftOut.NOT_DUE])
-        self.still_gone = count_true(pc.invert(pc.is_in(pa.concat_tables(gone)["row"], chosen["row"])))
-        return self._with_stored(chosen, outdated).drop_columns("order")
+            self.still_gone += count_true(pc.equal(pages["was_state"], GONE))
+            outdated = project(pages, {"outdated": is_outdated})["outdated"].combine_chunks()
+            stored = self._still_stored(pages, outdated)
+            # With no page to read again, the new fields can only be had by fetching it.
+            is_lost = pc.and_(outdated, stored.is_null())
+            reasons = pc.if_else(is_lost, pa.scalar(None, pa.string()), due.why_not(pages))
+            self._note_left_out(pages, reasons)
+            for name, column in (("reason", reasons), ("is_due", reasons.is_null()), ("stored", stored)):
+                pages = pages.append_column(name, column)
+            if len(pages := pages.filter(pc.or_(pages["is_due"], outdated))):
+                if self._extract.limit:
+                    due.weigh(pages.filter(pages["is_due"]))
+                yield project(pages, columns)
+
+    def _within_limit(self, candidates: Iterator[pa.Table], due: Due, limit: int) -> Iterator[pa.Table]:
+        waiting, count = Spill(), 0
+        for pages in candidates:
+            waiting.add(pages)
+            count += count_true(pages["is_due"])
+        if count <= limit:
+            yield from waiting.tables()
+            return
+        self.left_out[LeftOut.LIMIT], self._is_cut = count - limit, True
+        best, start = sorted(selection.best(due.worths(max(1.0, self._urls.entries / limit)), limit)), 0
+        for pages in waiting.tables():
+            is_due = pages["is_due"].combine_chunks()
+            end = start + is_due.true_count
+            among = pa.array(best[bisect_left(best, start) : bisect_left(best, end)], pa.int64())
+            is_best, start = pc.is_in(pa.array(range(start, end), pa.int64()), among), end
+            is_due = pc.replace_with_mask(is_due, is_due, is_best)
+            yield pages.set_column(pages.column_names.index("is_due"), "is_due", is_due)
+
+    def _planned(self, pages: pa.Table) -> pa.Table:
+        """Outdated pages that the run does not fetch cost nothing, and so are beyond any limit."""
+        is_due = pc.field("is_due")
+        pages = pages.filter(is_due | pc.field("stored").is_valid())
+        self.still_gone -= count_true(pages["is_gone"])
+        for each in pc.value_counts(pages["reason"].filter(pc.invert(pages["is_due"]))).to_pylist():
+            self.reread += each["counts"]
+            self.left_out[each["values"] or LeftOut.LIMIT] -= each["counts"]
+
+        def only(where: pc.Expression, name: str) -> pc.Expression:
+            return pc.if_else(where, pc.field(name), pa.scalar(None, pages[name].type))
+
+        columns = {name: pc.field(name) for name in _LISTED}
+        columns |= {name: only(is_due, name) for name in _LAST_VERSION}
+        columns["lastmod"] = pc.if_else(is_due, pc.field("lastmod"), was("lastmod"))
+        columns["failed_before"] = is_due & pc.field("failed_before")
+        columns |= {"stored": only(~is_due, "stored"), "stored_in": only(~is_due, "earlier_in")}
+        return project(pages, columns)
 
     def _without(self, pages: pa.Table, reasons: pa.ChunkedArray) -> pa.Table:
+        self._note_left_out(pages, reasons)
+        return pages.filter(pc.is_null(reasons))
+
+    def _note_left_out(self, pages: pa.Table, reasons: pa.ChunkedArray) -> None:
         for reason in pc.unique(reasons.drop_null()).to_pylist():
             self._urls.left_out.add_all(reason, pages["url"].filter(pc.equal(reasons, reason)))
-        return pages.filter(pc.is_null(reasons))
 
     def _note_moves(self, listed: pa.Table, unlisted: pa.Table) -> None:
         has_moved = (was("source") != pc.field("source")) | was("left").is_valid()
@@ -147,18 +188,17 @@ class Selection:
         self.left_sitemap += len(left)
         self.left_sitemap_examples += left["url"][: EXAMPLES - len(self.left_sitemap_examples)].to_pylist()
         moves = [
-            listed.filter(has_moved).select(MOVE.names).cast(MOVE),
+            listed.select([*MOVE.names, "was_source", "was_left"])
+            .filter(has_moved)
+            .select(MOVE.names)
+            .cast(MOVE),
             pa.table([left["order"], pa.nulls(len(left), pa.int64())], schema=MOVE),
         ]
         self.moves.append(pa.concat_tables(moves).sort_by("order"))
 
-    def _outdated(self, pages: pa.Table) -> pa.Table:
-        """Return the pages that were read with other fields than the job's, with where each is still stored."""
-        is_alike = holds(was("read_with") == read_with(self._run.job))
-        # Format 1 left no trace of a page that had no records, and it is not bought again for that.
-        is_traced = was("attempt_id").is_valid()
-        pages = pages.filter(was("state").isin([GOOD, EMPTY]) & is_traced & ~is_alike & ~WAS_ASKED_OTHERWISE)
-        places = to_rows(pages.select(["was_published", "was_attempt_id"]))
+    def _still_stored(self, pages: pa.Table, wanted: pa.Array) -> pa.Array:
+        """Return the attempt that holds each wanted page, or null."""
+        places = to_rows(pages.select(["was_published", "was_attempt_id"]).filter(wanted))
         # The history names only the first page of a list, and the others would be of another day.
         steps = self._run.job.discover.steps
         is_one_page = not (steps and steps[-1].paginate)
@@ -166,24 +206,12 @@ class Selection:
             each if is_one_page and f"{each.rpartition(':')[0]}.parquet" in self._segments(run) else None
             for run, each in places
         ]
-        columns = {
-            **{name: pages[name] for name in ("order", "row", "source", "reason")},
-            "lastmod": pages["was_lastmod"],
-            "failed_before": pa.repeat(False, len(pages)),
-            "stored_in": pages["was_published"],
-            "stored": pa.array(stored, pa.string()),
-        }
-        return pa.table(columns)
+        return pc.replace_with_mask(pa.nulls(len(pages), pa.string()), wanted, pa.array(stored, pa.string()))
 
-    def _with_stored(self, chosen: pa.Table, outdated: list[pa.Table]) -> pa.Table:
-        """Add the outdated pages that the run does not fetch, which cost nothing and so are beyond any limit."""
-        if not any(map(len, outdated)):
-            return chosen
-        stored = pa.concat_tables(outdated)
-        stored = stored.filter(pc.invert(pc.is_in(stored["row"], chosen["row"])))
-        self.reread = len(stored)
-        for each in pc.value_counts(stored["reason"]).to_pylist():
-            self.left_out[each["values"] or LeftOut.LIMIT] -= each["counts"]
-        return pa.concat_tables([chosen, stored.drop_columns("reason")], promote_options="default").sort_by(
-            "order"
-        )
+
+def _is_outdated(reading: int) -> pc.Expression:
+    """Pick the pages that were read with other fields than the job's."""
+    # Format 1 left no trace of a page that had no records, and it is not bought again for that.
+    is_traced = was("attempt_id").is_valid()
+    is_alike = holds(was("read_with") == reading)
+    return holds(was("state").isin([GOOD, EMPTY]) & is_traced & ~is_alike & ~WAS_ASKED_OTHERWISE)

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from metered_fetch.errors import BudgetExceeded, DiscoveryError, PlanRefused, Skip
 from metered_fetch.job.account import Account
@@ -23,10 +24,11 @@ from metered_fetch.policy.findings import Finding, refusal_text
 from metered_fetch.policy.levels import Listed, share_left_by_edit
 from metered_fetch.policy.reasons import Check, LeftOut, Remedy
 from metered_fetch.policy.sources import BELIEVED_AFTER
-from metered_fetch.policy.urls import host_of, origin_of
+from metered_fetch.policy.urls import host_of
 from metered_fetch.runs.history import baseline
 from metered_fetch.runs.run import Run, digest
 from metered_fetch.runs.session_config import request_options
+from metered_fetch.sources.url_columns import count_origins
 from metered_fetch.stages.extract.selection import Selection
 from metered_fetch.store.files.documents import Discovery, Plan, Summary
 from metered_fetch.store.files.folder import Folder
@@ -76,15 +78,14 @@ def draft_plan(run: Run, folder: Folder, found: Discovery, vendor: Vendor, runne
     shards = shard_sizes(len(selection), job.fetch.workers)
     # A crawl has fetched its pages in finding them.
     is_fetched = bool(job.discover.crawl and found.steps)
-    rows, shard_units, origins = iter(selection), [], Counter[str]()
-    for size in shards:
-        in_shard = Counter(
-            origin_of(row.url) for row in itertools.islice(rows, size) if not (row.stored or is_fetched)
-        )
+    shard_units, origins = [], Counter[str]()
+    for shard in _in_shards(selection, shards):
+        paid_for = shard["url"].filter(pc.is_null(shard["stored"])).combine_chunks()
+        in_shard = Counter[str]() if is_fetched else count_origins(paid_for)
         shard_units.append(
             sum(price[job.host_key(host_of(origin)) or ""] * urls for origin, urls in in_shard.items())
         )
-        origins += in_shard
+        origins.update(in_shard)
     plan = Plan(
         made_at=time.time(),
         past=selection.past,
@@ -267,7 +268,19 @@ def write_shards(files: RunFiles, sizes: list[int], rows: Iterator[Planned]) -> 
                 shard.add(row)
 
 
+def _in_shards(selection: Selection, sizes: list[int]) -> Iterator[pa.Table]:
+    batches, held = selection.batches(), PLANNED.empty_table()
+    for size in sizes:
+        while len(held) < size:
+            held = pa.concat_tables([held, pa.table(next(batches))])
+        yield held.slice(0, size)
+        held = held.slice(size)
+
+
 def _write(files: RunFiles, draft: Draft) -> None:
-    write_shards(files, draft.plan.shards, iter(draft.selection))
+    for number, shard in enumerate(_in_shards(draft.selection, draft.plan.shards)):
+        with files.folder.row_writer(shard_name(number), PLANNED) as writer:
+            for batch in shard.to_batches():
+                writer.add_batch(batch)
     files.folder.write_table(LEFT_FILE, pa.concat_tables(draft.selection.moves).combine_chunks())
     draft.plan.save(files)

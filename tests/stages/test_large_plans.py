@@ -1,0 +1,26 @@
+import pytest
+
+from metered_fetch.store.files.documents import Plan
+from metered_fetch.store.files.tables import read_planned
+from tests.support.project import later
+
+
+@pytest.mark.parametrize("extract", [{}, {"limit": 70}, {"exclude": "7$"}])
+def test_a_plan_made_in_many_parts_is_the_plan_made_at_once(project, box, monkeypatch, extract):
+    box.set(pages=200)
+    twice = [f"{box.site_url}/product/{number}" for number in range(1, 200, 3)]
+
+    def plan(name):
+        job = project.job(name, discover={"site": box.site_url, "urls": twice}, extract=extract)
+        pipeline = project.pipeline(job, later(seconds=0))
+        pipeline.discover(), pipeline.extract()
+        made = Plan.require(pipeline.run.files)
+        return made.left_out, list(read_planned(pipeline.run.files, range(len(made.shards))))
+
+    at_once = plan("whole")
+    monkeypatch.setattr("metered_fetch.store.files.spill.SORTED_AT_ONCE", 20)
+    monkeypatch.setattr("metered_fetch.stages.extract.eligible.BATCH_ROWS", 7)
+    monkeypatch.setattr("metered_fetch.stages.extract.stage.SHARD_ROWS", 33)
+
+    assert plan("parts") == at_once
+    assert len(at_once[1]) == {"": 200, "limit": 70, "exclude": 180}["".join(extract)]
