@@ -46,9 +46,8 @@ def open_headed_text(stream: BinaryIO, spec: UrlFile) -> Table:
     lines = (line for line in _lines(stream, spec) if trim(line) and not line.startswith("# "))
     header = next(lines, "")
     declared, bare = _match_declared_delimiter(header), re.sub('"[^"]*"', "", header)
-    delimiter = declared[1] if declared else max(_DELIMITERS, key=bare.count)
-    if not declared and delimiter not in bare:
-        return Table(spec.path, partial(_plain_rows, stream, spec))
+    # One column is split at a character that no text holds, so that its values keep their commas.
+    delimiter = declared[1] if declared else max("\x1f" + _DELIMITERS, key=bare.count)
     return Table(spec.path, partial(_delimited_rows, stream, spec, delimiter), delimiter)
 
 
