@@ -18,14 +18,14 @@ from metered_fetch.policy.keys import idempotency_key
 def test_a_key_is_stable_and_depends_on_everything_that_changes_the_answer():
     base = {
         "job_id": "a",
-        "occasion": "20270101T000000Z",
+        "key_seed": "20270101T000000Z",
         "url": "https://x.example/",
         "region": None,
         "render": False,
     }
     changes = {
         "job_id": "b",
-        "occasion": "20270101T010000Z",
+        "key_seed": "20270101T010000Z",
         "url": "https://x.example/1",
         "region": "asia",
         "render": True,

@@ -13,8 +13,8 @@ from metered_fetch.errors import ChecksFailed, DiscoveryError
 from metered_fetch.job.account import Account
 from metered_fetch.policy.scope import Scope
 from metered_fetch.runs.session_config import session_config
-from metered_fetch.traffic.headers import headers_for
-from metered_fetch.traffic.work import Work
+from metered_fetch.traffic.outgoing import headers_for
+from metered_fetch.traffic.queued_request import QueuedRequest
 from tests.support.project import NOW, ROOT
 
 
@@ -226,7 +226,7 @@ def test_bombs_and_endless_bodies_are_refused_under_a_memory_cap(project, box, t
     ],
 )
 def test_a_sitemap_cannot_draw_a_secret_header_to_another_subdomain_or_plain_http(
-    project, url, hop, gets_secret
+    project, url, redirected_to, gets_secret
 ):
     job = direct(project, fetch={"headers": {"X-Token": "s3cret", "Accept-Language": "de"}})
     config = session_config(
@@ -234,8 +234,8 @@ def test_a_sitemap_cannot_draw_a_secret_header_to_another_subdomain_or_plain_htt
         project.deployment,
         Account(),
         Scope(["shop.example"], []),
-        occasion="",
+        key_seed="",
         https_only=True,
     )
-    headers = headers_for(config, config.profiles[None], Work(url, hop=hop))
+    headers = headers_for(config, config.profiles[None], QueuedRequest(url, redirected_to=redirected_to))
     assert ("X-Token" in headers, headers["Accept-Language"]) == (gets_secret, "de")

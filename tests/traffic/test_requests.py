@@ -17,7 +17,7 @@ def send(project):
     def send(*requests, vendor="direct", **settings):
         project.connect("api", vendor)
         run = project.deployment.run(project.job(**settings), NOW)
-        return fetch_urls(run, project.deployment, Runner(), requests, purpose="hook", occasion="once")
+        return fetch_urls(run, project.deployment, Runner(), requests, purpose="hook", key_seed="once")
 
     return send
 

@@ -52,7 +52,7 @@ class Preview:
         )
 
 
-def side_occasion(purpose: str) -> str:
+def side_log_name(purpose: str) -> str:
     return f"{stamp_of(now())}-{purpose}-{uuid.uuid4().hex[:8]}"
 
 
@@ -71,12 +71,12 @@ def discovering(
 ) -> Iterator[tuple[Folder, Discovery]]:
     """Yield a discovery, and the scratch folder that holds its entries."""
     check_job(run.job, deployment.vendor(deployment.account(run.job.connection)))
-    occasion, found = side_occasion(purpose), new_discovery(run)
-    ledger = deployment.ledger(run.job, occasion, deployment.discovery_account(run.job))
-    lane_log = LaneLog(run.job_files.side_log(occasion), ledger, keep_bodies=False)
+    key_seed, found = side_log_name(purpose), new_discovery(run)
+    ledger = deployment.ledger(run.job, key_seed, deployment.discovery_account(run.job))
+    lane_log = LaneLog(run.job_files.side_log(key_seed), ledger, keep_bodies=False)
     with tempfile.TemporaryDirectory(prefix="metered-fetch-") as scratch:
         folder = Folder.local(scratch)
-        collect(run, deployment, runner, found, folder, lane_log, occasion, waits_out_outages=False)
+        collect(run, deployment, runner, found, folder, lane_log, key_seed, waits_out_outages=False)
         yield folder, found
 
 
@@ -90,7 +90,7 @@ def judged(run: Run, deployment: Deployment, runner: Runner, folder: Folder, fou
     if run.job.discover.crawl:
         draft.plan.left_sitemap = 0
     unreadable = [row.origin for row in read_robots(folder) if row.text is None]
-    caps = deployment.ledger(run.job, side_occasion("estimate"), draft.account).caps()
+    caps = deployment.ledger(run.job, side_log_name("estimate"), draft.account).caps()
     return Preview(
         found, draft, _objection(run, found, draft), unreadable, caps, deployment.discovery_account(run.job)
     )

@@ -13,7 +13,7 @@ from metered_fetch.policy.urls import hostname_of
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.run import Run
 from metered_fetch.stages.discover.named_urls import start_hosts
-from metered_fetch.traffic.outcomes import Settled
+from metered_fetch.traffic.reply_handler import FetchResult
 from metered_fetch.traffic.runner import Runner
 
 
@@ -23,7 +23,7 @@ def fetch_sample(
     runner: Runner,
     wanted: list[str] | int,
     on_plan: Callable[[Preview], None],
-) -> list[Settled]:
+) -> list[FetchResult]:
     """Fetch these URLs, or so many of the plan's first, whether or not they are due or have changed."""
     if isinstance(wanted, list):
         hosts = [*start_hosts(run.job, run.variables), *map(hostname_of, wanted)]

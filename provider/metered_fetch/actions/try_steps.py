@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 
-from metered_fetch.actions.plan import side_occasion
+from metered_fetch.actions.plan import side_log_name
 from metered_fetch.errors import FetchStopped, MeteredFetchError
 from metered_fetch.job.steps import Crawl
 from metered_fetch.parsing.lists import ListPage
@@ -34,7 +34,7 @@ from metered_fetch.steps.rows import Row, RowTable
 from metered_fetch.steps.walker import Trip
 from metered_fetch.store.files.documents import StepCount
 from metered_fetch.store.files.folder import Folder
-from metered_fetch.traffic.outcomes import Settled
+from metered_fetch.traffic.reply_handler import FetchResult
 from metered_fetch.traffic.robots_cache import RobotsCache
 from metered_fetch.traffic.runner import Runner
 from metered_fetch.traffic.session import LaneLog, open_session
@@ -46,7 +46,7 @@ class Tried:
 
     step: int | None
     """Its index, or None in a crawl."""
-    reply: Settled
+    reply: FetchResult
     miss: Miss | None
     page: ListPage | None = None
     next_turn: Turn | None = None
@@ -57,7 +57,7 @@ class Tried:
 class Trial:
     requests: list[Tried] = field(default_factory=list)
     counts: list[StepCount] = field(default_factory=list)
-    pages: list[Settled] = field(default_factory=list)
+    pages: list[FetchResult] = field(default_factory=list)
     """The replies that a run would read records from."""
     stopped: FetchStopped | None = None
 
@@ -78,7 +78,7 @@ class Trial:
 
 def try_steps(run: Run, deployment: Deployment, runner: Runner, count: int) -> Trial:
     """Of a list, only the first page is fetched."""
-    job, name, found, trial = run.job, side_occasion("try"), new_discovery(run), Trial()
+    job, name, found, trial = run.job, side_log_name("try"), new_discovery(run), Trial()
     account = deployment.account(job.connection)
     check_job(job, deployment.vendor(account))
     lane_log = LaneLog(run.job_files.side_log(name), deployment.ledger(job, name, account), keep_bodies=False)
@@ -88,7 +88,7 @@ def try_steps(run: Run, deployment: Deployment, runner: Runner, count: int) -> T
         scope = Scope(map(hostname_of, named), job.extract.allow_hosts)
         https_only = all(origin.startswith("https:") for origin in named)
         config = session_config(
-            run, deployment, account, scope, occasion=name, https_only=https_only, waits_out_outages=False
+            run, deployment, account, scope, key_seed=name, https_only=https_only, waits_out_outages=False
         )
         try:
             with (
@@ -119,10 +119,10 @@ def _crawl(
 ) -> None:
     shown: set[str] = set()
 
-    def hear(reply: Settled, miss: Miss | None, links: set[str]) -> None:
+    def hear(reply: FetchResult, miss: Miss | None, links: set[str]) -> None:
         trial.requests.append(Tried(None, reply, miss, links=sorted(links - shown)))
         shown.update(links)
-        if reply.envelope and reply.envelope.status < 300 and crawler.gives_records(reply.work.url):
+        if reply.envelope and reply.envelope.status < 300 and crawler.gives_records(reply.queued.url):
             trial.pages.append(replace(reply, miss=miss))
 
     crawler = Crawler(
@@ -141,7 +141,7 @@ def _steps(earlier: EarlierSteps, count: int, trial: Trial) -> None:
     courier = earlier.courier
     last = courier.access.steps[-1]
 
-    def hear(step: ReadyStep, reply: Settled, page: ListPage | None, chain: Chain) -> None:
+    def hear(step: ReadyStep, reply: FetchResult, page: ListPage | None, chain: Chain) -> None:
         turn = None if chain.is_over else step.judge.turn_after(chain, step.requests.first)
         trial.requests.append(Tried(step.index, reply, chain.miss, page, turn))
 

@@ -18,7 +18,7 @@ from metered_fetch.errors import MeteredFetchError
 from metered_fetch.parsing.reader import PageReader, Reading
 from metered_fetch.policy.urls import host_of
 from metered_fetch.runs.session_config import check_job
-from metered_fetch.traffic.outcomes import Settled
+from metered_fetch.traffic.reply_handler import FetchResult
 from metered_fetch.traffic.runner import Runner
 
 _MOST_RECORDS_SHOWN = 5
@@ -39,7 +39,7 @@ def try_pages(console: Console, name: str, urls: list[str], count: int, date: st
         else:
             results = fetch_sample(run, deployment, runner, urls or count, warn_of_gaps)
         cost = deployment.account(job.connection).money(units := watcher.units)
-    pages = [_described(each, reader, job.host_key(host_of(each.work.url))) for each in results]
+    pages = [_described(each, reader, job.host_key(host_of(each.queued.url))) for each in results]
     data = {"job": job.id, "pages": pages, "requests": watcher.requests, "units": units, "cost": cost}
     if trial.counts or trial.requests:
         data["steps"] = [described(job, each, _exact) for each in trial.requests]
@@ -53,7 +53,7 @@ def try_pages(console: Console, name: str, urls: list[str], count: int, date: st
         )
 
 
-def _described(settled: Settled, reader: PageReader, host_key: str | None) -> dict[str, Any]:
+def _described(settled: FetchResult, reader: PageReader, host_key: str | None) -> dict[str, Any]:
     page = settled.envelope
     # Fields are read from a page that failed a check too, as both may need mending.
     reading = reader.read(page, host_key) if page else Reading([])
@@ -61,7 +61,7 @@ def _described(settled: Settled, reader: PageReader, host_key: str | None) -> di
     if page is None and failure is None:
         failure = settled.attempt.check or "refused", "a page", settled.why
     return {
-        "url": settled.work.url,
+        "url": settled.queued.url,
         "envelope": page and {name: getattr(page, name) for name in _ENVELOPE},
         "failure": failure and dict(zip(("check", "expected", "actual"), failure, strict=True)),
         "records": [{name: _exact(value) for name, value in row.items()} for row in reading.rows if row],

@@ -18,7 +18,7 @@ _MOST_ROWS_SHOWN = 3
 def described(job: Job, tried: Tried, exact: Callable[[object], object]) -> dict[str, Any]:
     reply, page, turn = tried.reply, tried.page, tried.next_turn
     step = None if tried.step is None else job.discover.steps[tried.step]
-    request = reply.work.request
+    request = reply.queued.request
     secrets = request.secrets if request else ()
     is_secret = bool(step and step.secret)
     rows = [row for row in page.rows if row] if page else []
@@ -26,7 +26,7 @@ def described(job: Job, tried: Tried, exact: Callable[[object], object]) -> dict
         "step": None if tried.step is None else tried.step + 1,
         "request": {
             "method": request.method if request else "GET",
-            "url": reply.work.url.partition("#")[0],
+            "url": reply.queued.url.partition("#")[0],
             "headers": {
                 name: MASK if is_secret_name(name) else mask(value, secrets)
                 for name, value in (request.headers.items() if request else ())

@@ -26,7 +26,7 @@ from metered_fetch.policy.secrets import mask
 if TYPE_CHECKING:
     from metered_fetch.policy.envelope import Envelope
     from metered_fetch.runs.deployment import Deployment
-    from metered_fetch.traffic.outcomes import Settled
+    from metered_fetch.traffic.reply_handler import FetchResult
     from metered_fetch.traffic.robots_cache import RobotsCache
     from metered_fetch.vendors.base import AccountCall, Vendor
 
@@ -146,7 +146,7 @@ class MeteredFetchHook(HttpHook):
                 raise result
         return results
 
-    def _settle(self, wanted: list[Request], settings: Mapping[str, Any], fresh: bool) -> list[Settled]:
+    def _settle(self, wanted: list[Request], settings: Mapping[str, Any], fresh: bool) -> list[FetchResult]:
         from metered_fetch.actions.fetch_urls import fetch_urls
         from metered_fetch.traffic.runner import Runner
 
@@ -157,11 +157,11 @@ class MeteredFetchHook(HttpHook):
             identity.logical_date(context) if context else datetime.now(timezone.utc),
         )
         runner = Runner(task=identity.task_name(context) if context else "hook")
-        occasion = f"{runner.task} {run.stamp}" if context and not fresh else None
+        key_seed = f"{runner.task} {run.stamp}" if context and not fresh else None
         # What was down at the last call may be up now.
         self._robots.unreachable.clear()
         return fetch_urls(
-            run, self._deployment, runner, wanted, purpose="hook", occasion=occasion, robots=self._robots
+            run, self._deployment, runner, wanted, purpose="hook", key_seed=key_seed, robots=self._robots
         )
 
     def test_connection(self) -> tuple[bool, str]:
@@ -268,9 +268,9 @@ def _merged(base: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
     return {**base, **own, **{name: _merged(base[name], own[name]) for name in both}}
 
 
-def _result(request: Request, settled: Settled) -> Envelope | PageFailed:
-    if settled.envelope and settled.work.request:
-        settled.envelope.url = settled.work.request.address
+def _result(request: Request, settled: FetchResult) -> Envelope | PageFailed:
+    if settled.envelope and settled.queued.request:
+        settled.envelope.url = settled.queued.request.address
     if settled.miss is None and settled.envelope is not None:
         return settled.envelope
     check, expected, actual = settled.miss or (Check.STATUS, "a page", settled.why)

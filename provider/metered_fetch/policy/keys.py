@@ -11,7 +11,7 @@ from metered_fetch.policy.envelope import Outcome, Reply
 
 def idempotency_key(
     job_id: str,
-    occasion: str,
+    key_seed: str,
     url: str,
     *,
     region: str | None,
@@ -21,10 +21,10 @@ def idempotency_key(
 ) -> str:
     """Return the key for one try, as a UUID.
 
-    `occasion` is the run's whole timestamp. Work that must see a fresh answer (a new discovery, a
-    sensor's poll) has an occasion of its own. `variant` is the request's, and empty for a plain GET.
+    `key_seed` is the run's whole timestamp. Work that must see a fresh answer (a new discovery, a
+    sensor's poll) has a seed of its own. `variant` is the request's, and empty for a plain GET.
     """
-    text = "\n".join((job_id, occasion, url, region or "", str(render), str(generation))) + variant
+    text = "\n".join((job_id, key_seed, url, region or "", str(render), str(generation))) + variant
     digits = hashlib.sha256(text.encode()).hexdigest()
     variant = "89ab"[int(digits[16], 16) % 4]
     return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-{variant}{digits[17:20]}-{digits[20:32]}"

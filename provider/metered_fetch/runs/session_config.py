@@ -23,8 +23,8 @@ from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.run import Run
 from metered_fetch.runs.step_needs import check_steps
 from metered_fetch.store.files.documents import RequestOptions
-from metered_fetch.traffic.headers import is_harmless
-from metered_fetch.traffic.work import Profile, SessionConfig
+from metered_fetch.traffic.config import Profile, SessionConfig
+from metered_fetch.traffic.outgoing import is_harmless
 from metered_fetch.vendors.base import Vendor
 
 
@@ -92,8 +92,8 @@ def session_config(
     account: Account,
     scope: Scope,
     *,
-    occasion: str,
-    document_occasion: str | None = None,
+    key_seed: str,
+    document_key_seed: str | None = None,
     options: Mapping[str, RequestOptions] | None = None,
     https_only: bool = False,
     waits_out_outages: bool = True,
@@ -102,7 +102,7 @@ def session_config(
     vendor = deployment.vendor(account, scope)
     options = options or request_options(job, run.variables)
     # Discovery may go through another connection than the pages, and then takes only the options it can.
-    borrowed = account.conn_id != (job.connection or DIRECT) and document_occasion is None
+    borrowed = account.conn_id != (job.connection or DIRECT) and document_key_seed is None
     billed = not (borrowed and vendor.name == DIRECT and deployment.account(job.connection).vendor != DIRECT)
     profiles = {}
     for key, rules in job.all_rules().items():
@@ -135,8 +135,8 @@ def session_config(
         vendor=vendor,
         scope=scope,
         profiles=profiles,
-        occasion=occasion,
-        document_occasion=document_occasion or occasion,
+        key_seed=key_seed,
+        document_key_seed=document_key_seed or key_seed,
         user_agent=deployment.user_agent,
         concurrency=job.fetch.lane_concurrency,
         url_secrets=in_urls,

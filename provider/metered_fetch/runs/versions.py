@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from metered_fetch.runs.run import Run
 from metered_fetch.store.files.attempts import NOT_IN_PLAN, Attempt, AttemptLog
 from metered_fetch.store.files.pages import address_of
-from metered_fetch.traffic.work import SITEMAP, STEP
+from metered_fetch.traffic.queued_request import SITEMAP, STEP
 
 
 def log_for_fetching(run: Run) -> AttemptLog:

@@ -17,8 +17,8 @@ from metered_fetch.steps.lists import ReadyStep
 from metered_fetch.steps.replies import Replies, name_of
 from metered_fetch.steps.rows import Row, Visit
 from metered_fetch.steps.walker import Trip
-from metered_fetch.traffic.outcomes import Settled
-from metered_fetch.traffic.work import SESSION, Work
+from metered_fetch.traffic.queued_request import SESSION, QueuedRequest
+from metered_fetch.traffic.reply_handler import FetchResult
 from metered_fetch.transport.cookies import CookieJar
 
 # Sessions that are each one row's own. One that has been forgotten is opened again.
@@ -75,7 +75,7 @@ class Access:
     replies: Replies
     connections: object
     hide: Callable[[str], None]
-    on_reply: Callable[[ReadyStep, Settled, ListPage | None, Chain], None] = lambda *heard: None
+    on_reply: Callable[[ReadyStep, FetchResult, ListPage | None, Chain], None] = lambda *heard: None
     """Hears of every step's replies, for a trial to show."""
     _asked: set[str] = field(default_factory=set)
 
@@ -129,7 +129,7 @@ class Access:
         url = requests.identity(earlier, requests.first, apart_by(self.steps, earlier))
         jar = copy.copy(held.jar) if requests.role.sets_apart else held.jar
         request = requests.request(earlier, requests.first, held.values, self.connections)
-        reply = yield Work(
+        reply = yield QueuedRequest(
             url, purpose=SESSION, request=request, cookies=jar, secret=True, generation=self._generation(url)
         )
         if reply is None or key in self.keyring.grants:
@@ -144,7 +144,7 @@ class Access:
                 f"Step {visit.step + 1} ({url.partition('#')[0]}) failed {miss.check}: expected {miss.expected}, got "
                 f"{miss.actual}. No later request can work without it. Mend it and run again; nothing is lost."
             )
-        self._keep(key, Grant(reply.work.cookies or jar, values, miss if key[1] else None))
+        self._keep(key, Grant(reply.queued.cookies or jar, values, miss if key[1] else None))
 
     def _generation(self, url: str) -> int:
         """A task's first login repeats the last good key, which a vendor that keeps keys answers for free."""
@@ -155,7 +155,7 @@ class Access:
         return last.generation if is_good and url not in self._asked else last.next_generation
 
     def _read(
-        self, spec: Step, reply: Settled, page: ListPage | None, miss: Miss | None
+        self, spec: Step, reply: FetchResult, page: ListPage | None, miss: Miss | None
     ) -> tuple[Mapping[str, object], Miss | None]:
         values = page.rows[0] if page and page.rows and not (spec.items or spec.paginate) else {}
         if not spec.secret:

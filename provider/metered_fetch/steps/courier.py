@@ -21,14 +21,14 @@ from metered_fetch.steps.requests import NoRequest, Turn
 from metered_fetch.steps.rows import Row
 from metered_fetch.steps.walker import Trip, Walker, without_requests
 from metered_fetch.store.files.attempts import NOT_IN_PLAN, Attempt
-from metered_fetch.traffic.outcomes import Settled
-from metered_fetch.traffic.work import Work
+from metered_fetch.traffic.queued_request import QueuedRequest
+from metered_fetch.traffic.reply_handler import FetchResult
 
 # How often one request is sent again with a new token.
 RENEWALS = 4
 MISSING = Miss(Check.NOT_STORED, "a stored reply", "none, as the job asked for other pages when it ran")
 
-OnPage = Callable[[Settled, ListPage], None]
+OnPage = Callable[[FetchResult, ListPage], None]
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Walked:
     chain: Chain
     parts: list[str] = field(default_factory=list)
     """The attempts that brought its replies."""
-    last: Settled | None = None
+    last: FetchResult | None = None
     mend_from: float = math.inf
     """The page from which on it cannot be trusted, if it was stored in an earlier round."""
 
@@ -55,10 +55,10 @@ class Courier:
     """The planned requests that a replay is for."""
     most_pages: float = math.inf
     _has_got_in: bool = False
-    _sent_with: dict[Work, Credentials] = field(default_factory=dict)
+    _sent_with: dict[QueuedRequest, Credentials] = field(default_factory=dict)
 
     def walk(
-        self, step: ReadyStep, row: Row, url: str, on_page: OnPage, planned: Work | None = None
+        self, step: ReadyStep, row: Row, url: str, on_page: OnPage, planned: QueuedRequest | None = None
     ) -> Trip[Walked]:
         """`url` is the identity of its first request, and `planned` what the plan knows of that."""
         mend_from = math.inf
@@ -74,7 +74,7 @@ class Courier:
             mend_from = 1 if is_unexplained else stored.mend_from
         return (yield from self._walk(step, row, url, on_page, planned, mend_from if self.walker else None))
 
-    def stored(self, last: Attempt | None) -> Settled | None:
+    def stored(self, last: Attempt | None) -> FetchResult | None:
         try:
             return self.replies.settled(last) if last and last.settled else None
         except FileNotFoundError:
@@ -97,7 +97,7 @@ class Courier:
         row: Row,
         url: str,
         on_page: OnPage,
-        planned: Work | None,
+        planned: QueuedRequest | None,
         mend_from: float | None,
     ) -> Trip[Walked]:
         """With `mend_from` None, it goes only as far as the stored replies."""
@@ -109,7 +109,7 @@ class Courier:
                     turn, planned = step.judge.turn_after(chain, step.requests.first), None
                     url = step.requests.identity(row, turn, apart)
                 last = self.replies.last_try(url)
-                reply: Settled | Miss | None = self._stored(
+                reply: FetchResult | Miss | None = self._stored(
                     last, row, is_spoilt=chain.pages + 1 >= (mend_from or math.inf)
                 )
                 if reply is None:
@@ -139,7 +139,7 @@ class Courier:
             )
         return walked
 
-    def _stored(self, last: Attempt | None, row: Row, *, is_spoilt: bool) -> Settled | None:
+    def _stored(self, last: Attempt | None, row: Row, *, is_spoilt: bool) -> FetchResult | None:
         if last is None or (is_spoilt and self.is_old and self.is_old(last)):
             return None
         return (
@@ -147,8 +147,8 @@ class Courier:
         )
 
     def _fetch(
-        self, step: ReadyStep, row: Row, turn: Turn, url: str, planned: Work | None
-    ) -> Trip[Settled | Miss]:
+        self, step: ReadyStep, row: Row, turn: Turn, url: str, planned: QueuedRequest | None
+    ) -> Trip[FetchResult | Miss]:
         access, refusals = self.access, 0
         while True:
             held = yield from access.open(row)
@@ -158,16 +158,16 @@ class Courier:
             last = self.replies.last_try(url)
             if row.visits and (stored := self._stored(last, row, is_spoilt=True)):
                 return stored
-            work = Work(
+            queued = QueuedRequest(
                 url, planned.position if planned else NOT_IN_PLAN, step.purpose,
                 earlier=planned.earlier if planned else None,
                 request=step.requests.request(row, turn, held.values, access.connections),
                 cookies=copy.copy(held.jar) if step.requests.role.sets_apart else held.jar,
                 generation=last.next_generation if last else 0, failed_before=bool(last and last.settled),
             )  # fmt: skip
-            self._sent_with[work] = held
-            reply = yield work
-            del self._sent_with[work]
+            self._sent_with[queued] = held
+            reply = yield queued
+            del self._sent_with[queued]
             if reply is None:
                 continue
             if reply.attempt.status != 401 or not access.can_renew(row):
@@ -182,8 +182,8 @@ class Courier:
                     each for each, its in self._sent_with.items() if not access.is_current(its)
                 )
         self._has_got_in = True
-        if reply.attempt.sets_cookies and reply.work.cookies:
-            access.note_cookies(row, step.index, reply.work.cookies)
+        if reply.attempt.sets_cookies and reply.queued.cookies:
+            access.note_cookies(row, step.index, reply.queued.cookies)
         return reply
 
     def _give_up(self, url: str) -> None:

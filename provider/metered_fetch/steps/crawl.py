@@ -25,10 +25,10 @@ from metered_fetch.steps.tally import Tally
 from metered_fetch.steps.walker import Trip
 from metered_fetch.store.files.documents import StepCount
 from metered_fetch.store.files.tables import Result
-from metered_fetch.traffic.outcomes import Settled
+from metered_fetch.traffic.queued_request import STEP, QueuedRequest
 from metered_fetch.traffic.redirects import MAX_REDIRECTS
+from metered_fetch.traffic.reply_handler import FetchResult
 from metered_fetch.traffic.runner import Observer
-from metered_fetch.traffic.work import STEP, Work
 
 _is_a_file = re.compile(
     r"\.(?:7z|avi|avif|bmp|bz2|css|dmg|docx?|epub|exe|gif|gz|ico|iso|jpe?g|js|m4[av]|mkv|mov|mp[34]|od[pst]|ogg|pdf|png"
@@ -49,7 +49,7 @@ class Crawler:
     ) -> None:
         self.count = StepCount(name="the crawl")
         self.notes: list[str] = []
-        self.on_reply: Callable[[Settled, Miss | None, set[str]], None] = lambda *heard: None
+        self.on_reply: Callable[[FetchResult, Miss | None, set[str]], None] = lambda *heard: None
         """Hears of each reply, and of the links that the level has given so far, for a trial to show."""
         self.has_hidden_links = False
         """A page has failed, so what only it links to was not found."""
@@ -148,7 +148,7 @@ class Crawler:
         else:
             self._moved[target] = max(hops + 1, self._moved.get(target, 0))
 
-    def _take(self, url: str, reply: Settled, hops: int) -> Miss | None:
+    def _take(self, url: str, reply: FetchResult, hops: int) -> Miss | None:
         page, miss = reply.envelope, self._miss(reply)
         landed = self._as_linked(page.final_url) if page and page.final_url and not miss else url
         # A vendor has followed a redirect. The page counts once, and under a URL that `extract` takes as it would its own.
@@ -169,7 +169,7 @@ class Crawler:
             self._add(url)
         return failure
 
-    def _reply(self, url: str) -> Trip[Settled]:
+    def _reply(self, url: str) -> Trip[FetchResult]:
         courier = self._courier
         last = courier.replies.last_try(url)
         stored = courier.stored(last)
@@ -180,26 +180,26 @@ class Crawler:
         ):
             return stored
         # A redirect is taken as a link, or a page that is also linked to directly would be fetched twice.
-        work = Work(url, purpose=STEP, follows_redirects=False, failed_before=stored is not None)
-        work.generation = last.next_generation if last else 0
-        reply = yield work
+        queued = QueuedRequest(url, purpose=STEP, follows_redirects=False, failed_before=stored is not None)
+        queued.generation = last.next_generation if last else 0
+        reply = yield queued
         assert reply is not None
         return reply
 
-    def _target(self, url: str, reply: Settled) -> str | None:
+    def _target(self, url: str, reply: FetchResult) -> str | None:
         page = reply.envelope
         if page is None or page.status not in REDIRECTS:
             return None
         target = normalise(page.location or page.headers.get("location") or "", url)
         return self._as_linked(target) if target and self._as_linked(target) != url else None
 
-    def _is_bad(self, url: str, reply: Settled) -> bool:
+    def _is_bad(self, url: str, reply: FetchResult) -> bool:
         if target := self._target(url, reply):
             return _wall_at(url, target) is not None
         miss = self._miss(reply)
         return miss is not None and miss.check not in (Check.GONE, Check.META_REFRESH)
 
-    def _miss(self, reply: Settled) -> Miss | None:
+    def _miss(self, reply: FetchResult) -> Miss | None:
         if reply.envelope is None:
             return Miss(reply.attempt.check or Check.REFUSED, "a page", reply.why)
         return check_any(reply.envelope, self._scope, self._expect)

@@ -29,7 +29,7 @@ from metered_fetch.steps.walker import Trip, without_requests
 from metered_fetch.store.files.documents import StepCount
 from metered_fetch.store.files.folder import Folder
 from metered_fetch.store.files.tables import Found, Result
-from metered_fetch.traffic.outcomes import Settled
+from metered_fetch.traffic.reply_handler import FetchResult
 from metered_fetch.traffic.runner import Runner
 
 # How many rows of a step are worth holding to try a few of them.
@@ -158,7 +158,7 @@ class EarlierSteps:
     ) -> Trip[None]:
         has_cookies, source = False, self._source(tally.count, url, rows)
 
-        def take(reply: Settled, page: ListPage) -> None:
+        def take(reply: FetchResult, page: ListPage) -> None:
             nonlocal rows, has_cookies
             if reply.attempt.sets_cookies and not has_cookies:
                 rows, has_cookies = [row.after_visit(step.index) for row in rows], True

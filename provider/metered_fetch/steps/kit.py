@@ -16,9 +16,9 @@ from metered_fetch.steps.replies import Replies
 from metered_fetch.steps.requests import StepRequests
 from metered_fetch.steps.walker import Walker
 from metered_fetch.store.files.attempts import DISCOVERY_LANE, Attempt
+from metered_fetch.traffic.queued_request import STEP
 from metered_fetch.traffic.runner import Runner
 from metered_fetch.traffic.session import LaneLog, Session
-from metered_fetch.traffic.work import STEP
 
 
 def ready_steps(run: Run, scope: Scope, regions: Mapping[str, str | None]) -> list[ReadyStep]:

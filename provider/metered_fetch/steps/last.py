@@ -23,10 +23,10 @@ from metered_fetch.steps.tally import Tally
 from metered_fetch.steps.walker import Trip
 from metered_fetch.store.files.attempts import JOINED
 from metered_fetch.store.files.documents import Discovery, StepCount
-from metered_fetch.traffic.outcomes import Settled
+from metered_fetch.traffic.queued_request import PAGE, QueuedRequest
+from metered_fetch.traffic.reply_handler import FetchResult
 from metered_fetch.traffic.runner import Runner
 from metered_fetch.traffic.session import LaneLog, Session
-from metered_fetch.traffic.work import PAGE, Work
 
 
 @dataclass
@@ -42,7 +42,7 @@ class LastStep:
         joined = self.courier.replies.joined(url)
         return joined is not None and (url not in self.courier.dead or joined.round >= round_number)
 
-    def fetch(self, pending: Sequence[Work]) -> None:
+    def fetch(self, pending: Sequence[QueuedRequest]) -> None:
         """Tell `session.on_page` of each planned request as it is settled, with all its pages."""
         discover = self.run.job.discover
         if pending and (len(discover.steps) or bool(discover.crawl)) != self.planned_steps:
@@ -50,17 +50,17 @@ class LastStep:
                 f"The job has other steps than when this run was planned. {Remedy.REPLAY.advice(self.run.date_option)}"
             )
         if discover.crawl:
-            for work in pending:
-                page = self.courier.replies.last_try(work.url)
+            for queued in pending:
+                page = self.courier.replies.last_try(queued.url)
                 self.session.on_page(
-                    self._join(work, [page.attempt_id] if page else [], None if page else MISSING)
+                    self._join(queued, [page.attempt_id] if page else [], None if page else MISSING)
                 )
         elif pending:
             with closing(RowTable(self.run.job)) as table:
                 table.load(self.run.files.folder)
                 self._walk(pending, table)
 
-    def _walk(self, pending: Sequence[Work], table: RowTable) -> None:
+    def _walk(self, pending: Sequence[QueuedRequest], table: RowTable) -> None:
         courier, began = self.courier, time.time()
         step = courier.access.steps[-1]
         count = StepCount(name=f"step {step.index + 1}", requests=len(pending))
@@ -68,41 +68,43 @@ class LastStep:
 
         gives_lists, rules = bool(self.run.job.items or step.requests.step.paginate), list_rules(self.run.job)
 
-        def trip(work: Work) -> Trip[None]:
+        def trip(queued: QueuedRequest) -> Trip[None]:
             counted: list[str] = []
 
-            def take(reply: Settled, page: ListPage) -> None:
+            def take(reply: FetchResult, page: ListPage) -> None:
                 self.pages += step.requests.step.paginate is not None
                 counted.extend([reply.attempt.attempt_id] if page.leaf.size != 0 else ())
 
-            walked = yield from courier.walk(step, table.rows_of(work.url)[0], work.url, take, work)
+            walked = yield from courier.walk(step, table.rows_of(queued.url)[0], queued.url, take, queued)
             chain = walked.chain
             is_plain = not (chain.miss or chain.is_cut) and counted == walked.parts[: len(counted)]
             verdict = {"parts_counted": len(counted), "body_rules": rules} if is_plain else {}
-            joined = self._join(work, walked.parts, chain.miss, **verdict)
+            joined = self._join(queued, walked.parts, chain.miss, **verdict)
             if gives_lists or walked.last is None or walked.last.attempt.at < began:
                 self.session.on_page(joined)
-                tally.add(work.url, walked)
+                tally.add(queued.url, walked)
             else:
                 # The lane watches for a wall as with any pages. Lists may well be empty or alike, which would mislead it.
-                final_url = walked.last.attempt.final_url or work.url
-                url = final_url if path_of(final_url) == path_of(work.url.partition("#")[0]) else work.url
+                final_url = walked.last.attempt.final_url or queued.url
+                url = final_url if path_of(final_url) == path_of(queued.url.partition("#")[0]) else queued.url
                 self.session.on_page(
-                    replace(walked.last, work=replace(work, url=url), miss=walked.chain.miss)
+                    replace(walked.last, queued=replace(queued, url=url), miss=walked.chain.miss)
                 )
 
         assert courier.walker is not None
-        courier.walker.reserve(courier.count_unfetched(work.url for work in pending)[1])
+        courier.walker.reserve(courier.count_unfetched(queued.url for queued in pending)[1])
         courier.walker.walk(map(trip, pending))
 
-    def _join(self, work: Work, parts: list[str], miss: Miss | None, **verdict: Any) -> Settled:
+    def _join(
+        self, queued: QueuedRequest, parts: list[str], miss: Miss | None, **verdict: Any
+    ) -> FetchResult:
         """Record which replies make up a planned request. Parse judges them anew if the job has changed."""
         attempt = self.session.journal.add(
-            outcome=JOINED, url=work.url, purpose=PAGE, position=work.position, settled=True, parts=parts,
+            outcome=JOINED, url=queued.url, purpose=PAGE, position=queued.position, settled=True, parts=parts,
             **verdict,
             check=str(miss.check) if miss else None, detail=miss and f"expected {miss.expected}, got {miss.actual}",
         )  # fmt: skip
-        return Settled(work, attempt, None, miss)
+        return FetchResult(queued, attempt, None, miss)
 
 
 @contextmanager

@@ -22,7 +22,7 @@ from metered_fetch.steps.lists import ListJudge, ReadyStep
 from metered_fetch.steps.requests import StepRequests
 from metered_fetch.steps.rows import Row
 from metered_fetch.steps.walker import Trip
-from metered_fetch.traffic.work import LISTING
+from metered_fetch.traffic.queued_request import LISTING
 
 
 @dataclass

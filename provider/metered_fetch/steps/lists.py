@@ -19,7 +19,7 @@ from metered_fetch.policy.reasons import Check
 from metered_fetch.policy.scope import Scope
 from metered_fetch.policy.urls import host_of, hostname_of
 from metered_fetch.steps.requests import StepRequests, Turn
-from metered_fetch.traffic.outcomes import Settled
+from metered_fetch.traffic.reply_handler import FetchResult
 
 _ANY_PAGE = PageExpect()
 # A login may answer with nothing, or lead to the home page, and the step before it fetches its form.
@@ -47,7 +47,7 @@ class ListJudge:
     """The job's `expect`, which holds for the last step."""
     usual: PageExpect = _ANY_PAGE
 
-    def hear(self, chain: Chain, reply: Settled) -> ListPage | None:
+    def hear(self, chain: Chain, reply: FetchResult) -> ListPage | None:
         """Pass a reply on to its chain, and return what it holds if that counts."""
         if (envelope := reply.envelope) is None:
             chain.hear_failure(Miss(reply.attempt.check or Check.REFUSED, "a page", reply.why), None)

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from metered_fetch.policy.envelope import Envelope, Outcome
 from metered_fetch.steps.rows import scratch_database
 from metered_fetch.store.files.attempts import DISCOVERY_LANE, Attempt, AttemptLog, PageStore
-from metered_fetch.traffic.outcomes import Settled
-from metered_fetch.traffic.work import LISTING, PAGE, SESSION, STEP, Work
+from metered_fetch.traffic.queued_request import LISTING, PAGE, SESSION, STEP, QueuedRequest
+from metered_fetch.traffic.reply_handler import FetchResult
 
 
 class Replies:
@@ -60,10 +60,10 @@ class Replies:
         query = "SELECT attempt FROM replies WHERE id = ?"
         return Attempt._make(pickle.loads(self._database.execute(query, (attempt_id,)).fetchone()[0]))
 
-    def settled(self, attempt: Attempt) -> Settled:
+    def settled(self, attempt: Attempt) -> FetchResult:
         """Raises FileNotFoundError if its body has been deleted."""
         page = self._envelope(attempt) if attempt.outcome == Outcome.ANSWERED else None
-        return Settled(Work(attempt.url, purpose=attempt.purpose), attempt, page, None)
+        return FetchResult(QueuedRequest(attempt.url, purpose=attempt.purpose), attempt, page, None)
 
     def _envelope(self, attempt: Attempt) -> Envelope:
         if self._unflushed_since is not None and attempt.at >= self._unflushed_since:

@@ -24,7 +24,7 @@ from metered_fetch.steps.replies import Replies
 from metered_fetch.steps.rows import RowTable
 from metered_fetch.store.files.attempts import Attempt
 from metered_fetch.store.files.documents import Discovery, Plan
-from metered_fetch.traffic.outcomes import Settled
+from metered_fetch.traffic.reply_handler import FetchResult
 from metered_fetch.traffic.runner import Runner
 
 
@@ -44,7 +44,7 @@ class StoredSteps:
         kept = (tuple(map(row.values.get, self._columns)) for row in self._table.rows_of(url))
         return list({repr(values): values for values in kept}.values()) or [(None,) * len(self._columns)]
 
-    def pages(self, joined: Attempt, chain: Chain) -> Iterator[Settled]:
+    def pages(self, joined: Attempt, chain: Chain) -> Iterator[FetchResult]:
         """Yield the replies whose records count, judging the list by the job as it now is."""
         if self._judge and joined.parts_counted is not None and joined.body_rules == self._list_rules:
             # It was found whole by the same settings as it was fetched.
@@ -70,7 +70,7 @@ class StoredSteps:
             Miss(str(joined.check), "a request", str(joined.detail)) if could_not_ask else MISSING, None
         )
 
-    def reply(self, attempt_id: str) -> Settled:
+    def reply(self, attempt_id: str) -> FetchResult:
         try:
             return self.replies.settled(self.replies.by_id(attempt_id))
         except FileNotFoundError:

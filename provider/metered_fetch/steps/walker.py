@@ -9,13 +9,13 @@ from typing import TypeVar
 from metered_fetch.errors import BudgetExceeded
 from metered_fetch.policy.paging import tolerated_lists
 from metered_fetch.steps.replies import Replies, name_of
-from metered_fetch.traffic.outcomes import Settled
+from metered_fetch.traffic.queued_request import SESSION, QueuedRequest
+from metered_fetch.traffic.reply_handler import FetchResult
 from metered_fetch.traffic.runner import Runner
 from metered_fetch.traffic.session import Session
-from metered_fetch.traffic.work import SESSION, Work
 
 T = TypeVar("T")
-Trip = Generator[Work, Settled | None, T]
+Trip = Generator[QueuedRequest, FetchResult | None, T]
 """Yields a request and is sent its result, or None if it was called back unsent."""
 
 # Enough under way that a slow host leaves room for the others, and few enough to hold in memory.
@@ -27,8 +27,8 @@ class Walker:
         self._session, self._replies, self._runner = session, replies, runner
         self._most = max(UNDER_WAY, 2 * session.config.concurrency)
         self._fresh: Iterator[Trip[None]] = iter(())
-        self._waiting: dict[str, tuple[Work, list[Trip[None]]]] = {}
-        self._due: deque[tuple[Trip[None], Settled | None]] = deque()
+        self._waiting: dict[str, tuple[QueuedRequest, list[Trip[None]]]] = {}
+        self._due: deque[tuple[Trip[None], FetchResult | None]] = deque()
         self._under_way = 0
         replies.flush = session.journal.flush
 
@@ -52,14 +52,14 @@ class Walker:
         self._go_on()
         self._session.stream(self._hear)
 
-    def recall(self, works: Iterable[Work]) -> None:
+    def recall(self, requests: Iterable[QueuedRequest]) -> None:
         """Take back the requests that have not left yet, for their trips to make anew."""
-        for work in self._session.recall(works):
-            self._due += ((trip, None) for trip in self._waiting.pop(name_of(work.url, work.purpose))[1])
+        for queued in self._session.recall(requests):
+            self._due += ((trip, None) for trip in self._waiting.pop(name_of(queued.url, queued.purpose))[1])
 
-    def _hear(self, settled: Settled) -> None:
+    def _hear(self, settled: FetchResult) -> None:
         self._replies.add(settled.attempt)
-        _, trips = self._waiting.pop(name_of(settled.work.url, settled.work.purpose))
+        _, trips = self._waiting.pop(name_of(settled.queued.url, settled.queued.purpose))
         self._due += ((trip, settled) for trip in trips)
         self._go_on()
 
@@ -72,17 +72,17 @@ class Walker:
             self._under_way += 1
             self._advance(trip, None)
 
-    def _advance(self, trip: Trip[None], settled: Settled | None) -> None:
+    def _advance(self, trip: Trip[None], settled: FetchResult | None) -> None:
         try:
-            work = trip.send(settled)
+            queued = trip.send(settled)
         except StopIteration:
             self._under_way -= 1
             return
-        name = name_of(work.url, work.purpose)
+        name = name_of(queued.url, queued.purpose)
         if name not in self._waiting:
-            self._waiting[name] = work, []
-            is_known = work.purpose != SESSION and (settled is None or settled.work.purpose == SESSION)
-            self._session.send(work, is_known=is_known)
+            self._waiting[name] = queued, []
+            is_known = queued.purpose != SESSION and (settled is None or settled.queued.purpose == SESSION)
+            self._session.send(queued, is_known=is_known)
         self._waiting[name][1].append(trip)
 
 

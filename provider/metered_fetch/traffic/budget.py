@@ -6,7 +6,7 @@ import asyncio
 import time
 
 from metered_fetch.store.state.ledger import Ledger
-from metered_fetch.traffic.work import Work
+from metered_fetch.traffic.queued_request import QueuedRequest
 
 # A batch lasts about this long. After a hard kill, its unused part counts as spent for vendors without keys.
 BATCH_SECONDS = 0.2
@@ -22,12 +22,12 @@ class BudgetDebits:
         self._batch = 1
         self._topped_up_at = 0.0
 
-    async def cover(self, work: Work, units: int, key: str | None) -> None:
-        """Make sure that `units` are debited for the work's next request, or raise BudgetExceeded."""
-        owed = units - work.debited
+    async def cover(self, queued: QueuedRequest, units: int, key: str | None) -> None:
+        """Make sure that `units` are debited for the request's next request, or raise BudgetExceeded."""
+        owed = units - queued.debited
         if owed <= 0:
             return
-        if work.reserved:
+        if queued.reserved:
             if self._credit < owed:
                 await self._top_up(owed)
             self._credit -= owed
@@ -35,17 +35,17 @@ class BudgetDebits:
             await asyncio.to_thread(self._ledger.debit_key, self._lane, key, owed)
         else:
             await asyncio.to_thread(self._ledger.debit, self._lane, needed=owed, wanted=owed, planned=False)
-        work.debited = units
+        queued.debited = units
 
-    def spend(self, work: Work, units: int) -> None:
-        work.debited -= units
-        if work.debited < 0:
+    def spend(self, queued: QueuedRequest, units: int) -> None:
+        queued.debited -= units
+        if queued.debited < 0:
             # The vendor charged more than its list price: the next top-up makes good the difference.
-            self.take_back(work)
+            self.take_back(queued)
 
-    def take_back(self, work: Work) -> None:
-        self._credit += work.debited
-        work.debited = 0
+    def take_back(self, queued: QueuedRequest) -> None:
+        self._credit += queued.debited
+        queued.debited = 0
 
     async def _top_up(self, owed: int) -> None:
         now = time.monotonic()

@@ -1,4 +1,4 @@
-"""The loop that turns queued work into requests, each with a permit and a debit."""
+"""The loop that turns the queue into requests, each with a permit and a debit."""
 
 from __future__ import annotations
 
@@ -19,14 +19,15 @@ from metered_fetch.store.files.attempts import NOT_IN_PLAN
 from metered_fetch.store.state.database import Database
 from metered_fetch.store.state.gates import MOST_HOSTS, ask_for_permits, withdraw
 from metered_fetch.traffic.budget import BudgetDebits
+from metered_fetch.traffic.config import SessionConfig
 from metered_fetch.traffic.host_queue import Host, Hosts
 from metered_fetch.traffic.journal import Journal
-from metered_fetch.traffic.outcomes import Exchange, ReplyHandler
 from metered_fetch.traffic.outgoing import prepare, why_unsendable
+from metered_fetch.traffic.queued_request import PAGE, QueuedRequest
+from metered_fetch.traffic.reply_handler import Exchange, ReplyHandler
 from metered_fetch.traffic.robots_filter import RobotsFilter
 from metered_fetch.traffic.runner import Runner
 from metered_fetch.traffic.stalls import Stall, Stalls
-from metered_fetch.traffic.work import PAGE, SessionConfig, Work
 
 # A permit used later than this would bunch up with the next, so it is dropped.
 MAX_LATENESS = 0.06
@@ -70,7 +71,7 @@ class Dispatcher:
         debits: BudgetDebits,
     ) -> None:
         self.spread: Spread | None = None
-        self.unaffordable: dict[Work, BudgetExceeded] = {}
+        self.unaffordable: dict[QueuedRequest, BudgetExceeded] = {}
         """Retries that the budget has no room for."""
         self._config, self._runner, self._database = config, runner, database
         self._hosts, self._replies, self._robots_filter = hosts, replies, robots_filter
@@ -260,7 +261,7 @@ class Dispatcher:
             wanted=wanted,
             in_flight=self._busy,
             concurrency=self._config.account.concurrency,
-            leaving=not (host.has_work or host.in_flight),
+            leaving=not (host.has_queued or host.in_flight),
             lead=self._lead,
             draw=random.random(),
         )
@@ -303,32 +304,34 @@ class Dispatcher:
     def _permit_version(self, host: Host) -> int:
         return host.health.permit_version + self._replies.account.permit_version
 
-    async def _start_request(self, host: Host, work: Work, slot: float, permit_version: int) -> None:
-        profile = host.profile if work.hop is None else self._hosts.of(work.url).profile
-        request = prepare(self._config, profile, work)
-        if work.request and (why := why_unsendable(self._config, request)):
-            self._replies.give_up(work, Check.REFUSED, why)
+    async def _start_request(
+        self, host: Host, queued: QueuedRequest, slot: float, permit_version: int
+    ) -> None:
+        profile = host.profile if queued.redirected_to is None else self._hosts.of(queued.url).profile
+        request = prepare(self._config, profile, queued)
+        if queued.request and (why := why_unsendable(self._config, request)):
+            self._replies.give_up(queued, Check.REFUSED, why)
             return
         units = profile.units if request.render == profile.render else profile.plain_units
         try:
-            await self._debits.cover(work, units, request.key if self._config.vendor.idempotent else None)
+            await self._debits.cover(queued, units, request.key if self._config.vendor.idempotent else None)
         except BudgetExceeded as error:
-            if work.purpose != PAGE or work.reserved:
+            if queued.purpose != PAGE or queued.reserved:
                 raise
-            self.unaffordable[work] = error
+            self.unaffordable[queued] = error
             return
         # From the first request on, as reading back stored replies must not use the whole slice up.
         self._slice_ends = min(self._slice_ends, slot + (self._runner.slice or math.inf))
         self._busy += 1
         host.in_flight += 1
-        if self.spread and work.position != NOT_IN_PLAN and not (work.is_retry or work.hop):
+        if self.spread and queued.position != NOT_IN_PLAN and not (queued.is_retry or queued.redirected_to):
             self.spread.advance(slot)
-        task = asyncio.ensure_future(self._send(host, work, request, slot, permit_version))
+        task = asyncio.ensure_future(self._send(host, queued, request, slot, permit_version))
         self._in_flight.add(task)
         task.add_done_callback(self._in_flight.discard)
 
     async def _send(
-        self, host: Host, work: Work, request: PageRequest, slot: float, permit_version: int
+        self, host: Host, queued: QueuedRequest, request: PageRequest, slot: float, permit_version: int
     ) -> None:
         try:
             if (early := slot - time.monotonic()) > 0:
@@ -336,20 +339,20 @@ class Dispatcher:
             sent_at = time.monotonic()
             late = sent_at - slot > max(MAX_LATENESS, 0.05 / host.pace) and not math.isinf(host.pace)
             if late or self._halt is not None or permit_version != self._permit_version(host):
-                host.ready.append(work)
+                host.ready.append(queued)
                 return
             host.health.sends.append(sent_at)
             self._replies.account.sends.append(sent_at)
             try:
                 reply = await self._config.vendor.fetch(request)
             except asyncio.CancelledError:
-                reply = Reply(Outcome.UNCLEAR, units=work.debited, detail="stopped while in flight")
+                reply = Reply(Outcome.UNCLEAR, units=queued.debited, detail="stopped while in flight")
                 self._replies.abandon(
-                    Exchange(host, work, request.key, slot, sent_at, time.monotonic(), reply)
+                    Exchange(host, queued, request.key, slot, sent_at, time.monotonic(), reply)
                 )
                 raise
-            exchange = Exchange(host, work, request.key, slot, sent_at, time.monotonic(), reply)
-            if work.validator and reply.envelope and reply.envelope.status == NOT_MODIFIED:
+            exchange = Exchange(host, queued, request.key, slot, sent_at, time.monotonic(), reply)
+            if queued.validator and reply.envelope and reply.envelope.status == NOT_MODIFIED:
                 await self._replies.take_not_modified(exchange, reply.envelope)
             else:
                 self._replies.take(exchange)
@@ -360,7 +363,7 @@ class Dispatcher:
             host.in_flight -= 1
             if host in self._replies.to_report:
                 host.unpaced_until = 0.0
-            elif not (host.has_work or host.in_flight):
+            elif not (host.has_queued or host.in_flight):
                 self._replies.to_report[host] = None
             self._hosts.schedule(host, slot)
             self._wake.set()

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from metered_fetch.policy.breaker import Streak
 from metered_fetch.policy.pace import Report
 from metered_fetch.policy.throttle import Feedback
-from metered_fetch.traffic.work import Work
+from metered_fetch.traffic.queued_request import QueuedRequest
 
 
 @dataclass(eq=False, slots=True)
@@ -17,11 +17,11 @@ class Health:
     """Times are on the monotonic clock."""
 
     name: str
-    streak: Streak[Work] = field(default_factory=Streak)
-    refundable: list[tuple[Work, bool]] = field(default_factory=list)
+    streak: Streak[QueuedRequest] = field(default_factory=Streak)
+    refundable: list[tuple[QueuedRequest, bool]] = field(default_factory=list)
     """Attempts used in this streak, and whether each took from the retry budget. An outage refunds them."""
-    exhausted_work: dict[Work, str] = field(default_factory=dict)
-    """Work out of attempts, with why. It is given up only once the streak proves not to be an outage."""
+    exhausted: dict[QueuedRequest, str] = field(default_factory=dict)
+    """Requests out of attempts, with why. It is given up only once the streak proves not to be an outage."""
     last_failure: str | None = None
     """Set by a failure that this process saw itself, unlike those in a streak taken up from the run files."""
     down: bool = False

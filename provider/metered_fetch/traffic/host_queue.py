@@ -1,4 +1,4 @@
-"""The work waiting for each host, and which host is next."""
+"""The requests waiting for each host, and which host is next."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ from collections.abc import Container, Iterator
 from metered_fetch.policy.retry import RetryBudget
 from metered_fetch.policy.throttle import LatencyWatch
 from metered_fetch.policy.urls import host_of
+from metered_fetch.traffic.config import Profile, SessionConfig
 from metered_fetch.traffic.health import Health
-from metered_fetch.traffic.work import Profile, SessionConfig, Work
+from metered_fetch.traffic.queued_request import QueuedRequest
 
 _ORDER = itertools.count()
 SLOW_HOST = 0.5
@@ -25,10 +26,10 @@ class Host:
         self.name, self.profile, self.retry_budget = name, profile, retry_budget
         self.health = Health(name)
         self.latency_watch = LatencyWatch(profile.rules.fetch.slow_after, relative=through_vendor)
-        self.waiting: deque[Work] = deque()
-        self.ready: list[Work] = []
+        self.waiting: deque[QueuedRequest] = deque()
+        self.ready: list[QueuedRequest] = []
         """Cleared by robots.txt, and past any backoff."""
-        self.backing_off: list[tuple[float, int, Work]] = []
+        self.backing_off: list[tuple[float, int, QueuedRequest]] = []
         self.planned = 0
         self.backlog = 0
         """Those of them that are yet to be queued."""
@@ -44,7 +45,7 @@ class Host:
         self.scheduled_for: float | None = None
 
     @property
-    def has_work(self) -> bool:
+    def has_queued(self) -> bool:
         return bool(self.waiting or self.ready or self.backing_off)
 
     @property
@@ -55,11 +56,11 @@ class Host:
     def due_at(self) -> float:
         return self.ask_at if self.waiting or self.ready else max(self.ask_at, self.backing_off[0][0])
 
-    def queued(self) -> Iterator[Work]:
-        return itertools.chain(self.ready, self.waiting, (work for _, _, work in self.backing_off))
+    def all_queued(self) -> Iterator[QueuedRequest]:
+        return itertools.chain(self.ready, self.waiting, (queued for _, _, queued in self.backing_off))
 
-    def back_off(self, work: Work, until: float) -> None:
-        heapq.heappush(self.backing_off, (until, next(_ORDER), work))
+    def back_off(self, queued: QueuedRequest, until: float) -> None:
+        heapq.heappush(self.backing_off, (until, next(_ORDER), queued))
 
     def end_backoffs(self, now: float) -> None:
         while self.backing_off and self.backing_off[0][0] <= now:
@@ -71,21 +72,21 @@ class Host:
         self.ready.clear()
         self.waiting.rotate(-int(0.38 * len(self.waiting)))
 
-    def take_out(self, wanted: Container[Work]) -> list[Work]:
+    def take_out(self, wanted: Container[QueuedRequest]) -> list[QueuedRequest]:
         """Remove and return those of them that have not been sent at all."""
         taken = dict.fromkeys(
-            work
-            for work in (*self.ready, *self.waiting)
-            if work in wanted and not (work.is_retry or work.hop)
+            queued
+            for queued in (*self.ready, *self.waiting)
+            if queued in wanted and not (queued.is_retry or queued.redirected_to)
         )
-        self.ready[:] = [work for work in self.ready if work not in taken]
-        self.waiting = deque(work for work in self.waiting if work not in taken)
+        self.ready[:] = [queued for queued in self.ready if queued not in taken]
+        self.waiting = deque(queued for queued in self.waiting if queued not in taken)
         return list(taken)
 
-    def empty(self) -> list[Work]:
-        work = list(self.queued())
+    def empty(self) -> list[QueuedRequest]:
+        queued = list(self.all_queued())
         self.waiting, self.ready, self.backing_off = deque(), [], []
-        return work
+        return queued
 
 
 class Hosts:
@@ -97,7 +98,7 @@ class Hosts:
         """By entry of `hosts`."""
         self.all: dict[str, Host] = {}
         self.active: dict[Host, None] = {}
-        """Those with work queued or in flight."""
+        """Those with requests queued or in flight."""
         self._due: list[tuple[float, int, Host]] = []
 
     def of(self, url: str) -> Host:
@@ -110,17 +111,17 @@ class Hosts:
             self.all[name] = host
         return host
 
-    def queue(self, work: Work, *, first: bool = False) -> None:
-        host = self.of(work.target)
+    def queue(self, queued: QueuedRequest, *, first: bool = False) -> None:
+        host = self.of(queued.target)
         if first:
-            host.waiting.appendleft(work)
+            host.waiting.appendleft(queued)
         else:
-            host.waiting.append(work)
+            host.waiting.append(queued)
         self.schedule(host)
 
     def schedule(self, host: Host, not_before: float = 0.0) -> None:
         """Put a host among those due, or take it off the active list if nothing of its is left."""
-        if not host.has_work:
+        if not host.has_queued:
             if not host.in_flight:
                 self.active.pop(host, None)
             return

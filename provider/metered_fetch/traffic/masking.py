@@ -12,8 +12,9 @@ from metered_fetch.policy.envelope import Envelope
 from metered_fetch.policy.headers import Headers
 from metered_fetch.policy.job_secrets import Echoes, is_credential
 from metered_fetch.policy.secrets import MASK, SHORTEST_UNMISTAKABLE, is_secret_name, mask
+from metered_fetch.traffic.config import SessionConfig
 from metered_fetch.traffic.outgoing import SITEMAP_BYTES
-from metered_fetch.traffic.work import SITEMAP, SessionConfig, Work
+from metered_fetch.traffic.queued_request import SITEMAP, QueuedRequest
 from metered_fetch.transport.body import GZIP_MAGIC, Body, TooLarge
 
 
@@ -29,29 +30,29 @@ class Masking:
             if len(value) < SHORTEST_UNMISTAKABLE
         ]
 
-    def text(self, text: str | None, work: Work) -> str | None:
-        """Mask a URL or a message. The parameters of the work's own URL are known not to be secret."""
-        if text is None or text == work.url:
+    def text(self, text: str | None, queued: QueuedRequest) -> str | None:
+        """Mask a URL or a message. The parameters of the request's own URL are known not to be secret."""
+        if text is None or text == queued.url:
             return text
         text = self._echoes.mask_text(self._urls.conceal(text) if text.startswith("http") else text)
         for pair, masked in self._short:
             text = text.replace(pair, masked)
-        return mask(text, work.request.secrets if work.request else (), public=work.url)
+        return mask(text, queued.request.secrets if queued.request else (), public=queued.url)
 
-    def page(self, page: Envelope, work: Work) -> Envelope:
-        if page.final_url != work.url:
-            page = replace(page, final_url=self.text(page.final_url, work))
-        for echoes in (self._echoes, _own_echoes(work)):
+    def page(self, page: Envelope, queued: QueuedRequest) -> Envelope:
+        if page.final_url != queued.url:
+            page = replace(page, final_url=self.text(page.final_url, queued))
+        for echoes in (self._echoes, _own_echoes(queued)):
             if echoes:
-                body = _without_echoes(page.body, echoes, may_be_packed=work.purpose == SITEMAP)
+                body = _without_echoes(page.body, echoes, may_be_packed=queued.purpose == SITEMAP)
                 headers = Headers([(name, echoes.mask_text(value)) for name, value in page.headers.items()])
                 page = replace(page, body=body, headers=headers)
         return page
 
 
-def _own_echoes(work: Work) -> Echoes | None:
+def _own_echoes(queued: QueuedRequest) -> Echoes | None:
     """Of a request's own secrets, one under no secret's name may be an id that the data holds too."""
-    if not ((request := work.request) and request.secrets):
+    if not ((request := queued.request) and request.secrets):
         return None
     address = unquote(request.address)
     named = [*parse_qsl(request.address.partition("?")[2]), *request.headers.items()]

@@ -11,7 +11,7 @@ from metered_fetch.policy.reasons import Check
 from metered_fetch.policy.urls import host_of
 from metered_fetch.store.files.attempts import LOST, NOT_IN_PLAN, OUTAGE, STOPPED, Attempt
 from metered_fetch.store.files.spend import Tally
-from metered_fetch.traffic.work import PAGE, REDIRECT, ROBOTS, STREAMED, Work
+from metered_fetch.traffic.queued_request import PAGE, REDIRECT, ROBOTS, STREAMED, QueuedRequest
 
 NEVER = -1
 
@@ -50,24 +50,24 @@ class ResumeState:
         for rows in self._failures.values():
             yield from (row.url for row in rows if row.backoff is not None and self.counts(row))
 
-    def restore(self, work: Work) -> list[Attempt]:
-        """Bring the work up to date, and return its failures in this round, oldest first."""
-        if NOT_IN_PLAN < work.position < len(self._unused_generation):
-            work.generation = max(work.generation, self._unused_generation[work.position])
-        if work.purpose in STREAMED:
+    def restore(self, queued: QueuedRequest) -> list[Attempt]:
+        """Bring the request up to date, and return its failures in this round, oldest first."""
+        if NOT_IN_PLAN < queued.position < len(self._unused_generation):
+            queued.generation = max(queued.generation, self._unused_generation[queued.position])
+        if queued.purpose in STREAMED:
             # Taken, as the same request may be made once more after it has been settled.
-            rows = self._failures.pop(work.url, None)
+            rows = self._failures.pop(queued.url, None)
         else:
-            rows = self._failures.get(work.position if work.purpose == PAGE else work.url)
+            rows = self._failures.get(queued.position if queued.purpose == PAGE else queued.url)
         if not rows:
             return []
         rows.sort(key=lambda row: row.at)
         counted = [row for row in rows if self.counts(row)]
         last = rows[-1]
-        work.generation, work.tries, work.is_retry = last.next_generation, len(counted), True
+        queued.generation, queued.tries, queued.is_retry = last.next_generation, len(counted), True
         if last.keyed and last.next_generation == last.generation:
-            work.debited = work.maybe_billed = last.units
-        work.reserved = work.reserved and not any(row.units for row in rows)
+            queued.debited = queued.maybe_billed = last.units
+        queued.reserved = queued.reserved and not any(row.units for row in rows)
         return rows
 
     def counts(self, row: Attempt) -> bool:

@@ -8,17 +8,12 @@ from collections.abc import Callable
 
 from metered_fetch.policy.reasons import Check
 from metered_fetch.policy.urls import origin_of
-from metered_fetch.traffic.headers import has_left_its_host
+from metered_fetch.traffic.config import SessionConfig
 from metered_fetch.traffic.host_queue import Host, Hosts
-from metered_fetch.traffic.outcomes import ReplyHandler, Settled
-from metered_fetch.traffic.outgoing import address_of
+from metered_fetch.traffic.outgoing import address_of, has_left_its_host
+from metered_fetch.traffic.queued_request import ROBOTS, SITEMAP, QueuedRequest
+from metered_fetch.traffic.reply_handler import FetchResult, ReplyHandler
 from metered_fetch.traffic.robots_cache import RobotsCache, robots_url
-from metered_fetch.traffic.work import (
-    ROBOTS,
-    SITEMAP,
-    SessionConfig,
-    Work,
-)
 
 
 class RobotsFilter:
@@ -28,43 +23,45 @@ class RobotsFilter:
         robots: RobotsCache,
         hosts: Hosts,
         replies: ReplyHandler,
-        start: Callable[[Work], None],
+        start: Callable[[QueuedRequest], None],
     ) -> None:
         self._robots, self._hosts, self._replies, self._start = robots, hosts, replies, start
         self._config = config
-        self._awaiting_rules: dict[str, list[Work]] = defaultdict(list)
+        self._awaiting_rules: dict[str, list[QueuedRequest]] = defaultdict(list)
 
     def fill(self, host: Host, count: int) -> None:
-        """Move work from the host's queue to its ready list, until that holds `count`."""
+        """Move requests from the host's queue to its ready list, until that holds `count`."""
         while len(host.ready) < count and host.waiting:
-            work = host.waiting.popleft()
-            if work.purpose == ROBOTS or self._allows(work, host):
-                host.ready.append(work)
+            queued = host.waiting.popleft()
+            if queued.purpose == ROBOTS or self._allows(queued, host):
+                host.ready.append(queued)
 
-    def on_robots_txt(self, settled: Settled) -> None:
-        """Take the answer for a robots.txt, and release the work that waited for it."""
-        origin = origin_of(settled.work.url)
+    def on_robots_txt(self, settled: FetchResult) -> None:
+        """Take the answer for a robots.txt, and release the requests that waited for it."""
+        origin = origin_of(settled.queued.url)
         at = min(settled.attempt.at, time.time())
         self._robots.learn(origin, settled.envelope, why_not=settled.why, at=at)
-        for work in self._awaiting_rules.pop(origin, ()):
-            self._hosts.queue(work)
+        for queued in self._awaiting_rules.pop(origin, ()):
+            self._hosts.queue(queued)
 
-    def urls_depending_on(self, work: Work) -> int:
-        if work.purpose != ROBOTS:
-            return work.weight
-        return work.weight + sum(each.weight for each in self._awaiting_rules.get(origin_of(work.url), ()))
+    def urls_depending_on(self, queued: QueuedRequest) -> int:
+        if queued.purpose != ROBOTS:
+            return queued.url_count
+        return queued.url_count + sum(
+            each.url_count for each in self._awaiting_rules.get(origin_of(queued.url), ())
+        )
 
-    def _allows(self, work: Work, host: Host) -> bool:
-        origin = origin_of(work.target)
+    def _allows(self, queued: QueuedRequest, host: Host) -> bool:
+        origin = origin_of(queued.target)
         if self._robots.needs_fetching(origin):
-            self._awaiting_rules[origin].append(work)
+            self._awaiting_rules[origin].append(queued)
             if len(self._awaiting_rules[origin]) == 1:
-                after_offsite_redirect = has_left_its_host(work)
+                after_offsite_redirect = has_left_its_host(queued)
                 self._start(
-                    Work(
+                    QueuedRequest(
                         robots_url(origin),
                         purpose=ROBOTS,
-                        weight=0,
+                        url_count=0,
                         after_offsite_redirect=after_offsite_redirect,
                         reserved=False,
                     )
@@ -73,16 +70,16 @@ class RobotsFilter:
         rules = self._robots.rules(origin)
         if rules is None:
             why = f"{robots_url(origin)} could not be read ({self._robots.unreachable[origin]}), which forbids the host"
-            self._replies.give_up(work, Check.ROBOTS_UNREACHABLE, why)
+            self._replies.give_up(queued, Check.ROBOTS_UNREACHABLE, why)
             return False
         host.crawl_delay = rules.crawl_delay
         # A site that lists a sitemap means it to be read, whatever its rules for pages.
-        if work.purpose == SITEMAP or rules.allows(address_of(self._config, host.profile, work)):
+        if queued.purpose == SITEMAP or rules.allows(address_of(self._config, host.profile, queued)):
             return True
         # A listed page that leads somewhere forbidden, such as a login, is a page that could not be had.
         self._replies.give_up(
-            work,
-            Check.ROBOTS_ON_REDIRECT if work.hop else Check.ROBOTS,
-            f"robots.txt disallows {work.target}",
+            queued,
+            Check.ROBOTS_ON_REDIRECT if queued.redirected_to else Check.ROBOTS,
+            f"robots.txt disallows {queued.target}",
         )
         return False

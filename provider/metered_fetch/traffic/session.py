@@ -29,16 +29,17 @@ from metered_fetch.store.state.leases import Lease
 from metered_fetch.store.state.ledger import Ledger
 from metered_fetch.traffic import robots_cache
 from metered_fetch.traffic.budget import BudgetDebits
+from metered_fetch.traffic.config import SessionConfig
 from metered_fetch.traffic.dispatcher import Dispatcher
 from metered_fetch.traffic.health import Health
 from metered_fetch.traffic.host_queue import Hosts
 from metered_fetch.traffic.journal import Journal
-from metered_fetch.traffic.outcomes import ReplyHandler, Settled
+from metered_fetch.traffic.queued_request import PAGE, ROBOTS, STREAMED, QueuedRequest
+from metered_fetch.traffic.reply_handler import FetchResult, ReplyHandler
 from metered_fetch.traffic.resume import ResumeState
 from metered_fetch.traffic.robots_cache import RobotsCache
 from metered_fetch.traffic.robots_filter import RobotsFilter
 from metered_fetch.traffic.runner import Runner
-from metered_fetch.traffic.work import PAGE, ROBOTS, STREAMED, SessionConfig, Work
 
 # Vendors forget keys after 24 hours.
 KEYS_TRUSTED_FOR = 23 * HOUR
@@ -61,12 +62,12 @@ class Session:
     def __init__(
         self, config: SessionConfig, lane_log: LaneLog, runner: Runner, robots: RobotsCache, lease: Lease
     ) -> None:
-        self.on_page: Callable[[Settled], None] = lambda settled: None
+        self.on_page: Callable[[FetchResult], None] = lambda settled: None
         self.on_tick: list[Callable[[], None]] = []
         self.config, self.robots = config, robots
         self._lane_log, self._runner, self._lease = lane_log, runner, lease
         self._loop = uvloop.new_event_loop()
-        self._documents: dict[Work, Settled] = {}
+        self._documents: dict[QueuedRequest, FetchResult] = {}
         self._keys_maybe_billed: set[str] = set()
         self._lost = self._requests_before = 0
         self._hosts = Hosts(config)
@@ -80,7 +81,7 @@ class Session:
         )
         self._stored = [(self._by_url(self.resumed.documents.values()), PageStore(lane_log.log))]
         self._debits = debits = BudgetDebits(lane_log.ledger, lane_log.lane)
-        self._on_streamed: Callable[[Settled], None] = lambda settled: None
+        self._on_streamed: Callable[[FetchResult], None] = lambda settled: None
         self._replies = ReplyHandler(config, self._hosts, self.journal, debits, self._settled)
         self._robots_filter = RobotsFilter(config, robots, self._hosts, self._replies, self._start_document)
         self.dispatcher = Dispatcher(
@@ -105,19 +106,19 @@ class Session:
             if health.down and health.last_failure
         ]
 
-    def documents(self, work: Iterable[Work], *, tolerated: int = 0) -> list[Settled]:
+    def documents(self, queued: Iterable[QueuedRequest], *, tolerated: int = 0) -> list[FetchResult]:
         """Fetch robots.txt files or sitemaps, or read them back if the log has them."""
-        work = list(work)
+        queued = list(queued)
         failures_allowed, self._replies.failures_allowed = (
             self._replies.failures_allowed,
             FailureAllowance(tolerated),
         )
-        for each in work:
+        for each in queued:
             each.url, each.reserved = self.config.url_secrets.conceal(each.url), False
             self._start_document(each)
         self._run()
         self._replies.failures_allowed = failures_allowed
-        return [self._documents.pop(each) for each in work]
+        return [self._documents.pop(each) for each in queued]
 
     def expect_pages(self, planned: Mapping[str, int], *, tolerated: int, share_of_run: float = 1.0) -> None:
         """Set the retry budget and the failures allowed, from the lane's number of URLs by origin."""
@@ -133,19 +134,17 @@ class Session:
             self._hosts.of(url).retry_budget.left -= 1
         self._replies.failures_allowed = FailureAllowance(tolerated, self.resumed.failed)
 
-    def reserve(self, work: Iterable[Work]) -> None:
+    def reserve(self, queued: Iterable[QueuedRequest]) -> None:
         """Hold the budget for these pages' first requests, or raise BudgetExceeded."""
         units = 0
-        for each in work:
+        for each in queued:
             self.resumed.restore(each)
             units += self._hosts.of(each.url).profile.units * each.reserved
         self._lane_log.ledger.reserve({self._lane_log.lane: units})
 
-    def pages(self, work: Iterable[Work], *, suspect: Callable[[Work], bool] = lambda work: False) -> None:
-        """Fetch pages, passing each result to `on_page`. Those that have failed before prove no outage."""
-        for each in work:
-            if suspect(each):
-                self._hosts.of(each.url).health.streak.known_failing.add(each)
+    def pages(self, queued: Iterable[QueuedRequest]) -> None:
+        """Fetch pages, passing each result to `on_page`."""
+        for each in queued:
             self._replies.resume(each, self.resumed)
         self._run()
         unaffordable, self.dispatcher.unaffordable = self.dispatcher.unaffordable, {}
@@ -166,35 +165,33 @@ class Session:
         self._debits.is_open_ended = True
         self._lane_log.ledger.reserve({self._lane_log.lane: units})
 
-    def stream(self, on_settled: Callable[[Settled], None]) -> None:
+    def stream(self, on_settled: Callable[[FetchResult], None]) -> None:
         """Fetch what `send` has queued, and what `on_settled` goes on to send."""
         self._on_streamed = on_settled
         self._run()
 
-    def send(self, work: Work, *, is_known: bool) -> None:
+    def send(self, queued: QueuedRequest, *, is_known: bool) -> None:
         """Queue a request. One that only a reply made known goes first, as cursors expire."""
-        host = self._hosts.of(work.url)
+        host = self._hosts.of(queued.url)
         if is_known:
             host.backlog = max(host.backlog - 1, 0)
         else:
             host.retry_budget.allow_for_one_more()
-        if work.failed_before:
-            host.health.streak.known_failing.add(work)
-        self._replies.resume(work, self.resumed, first=not is_known)
+        self._replies.resume(queued, self.resumed, first=not is_known)
 
     def give_up_host(self, name: str, check: Check, detail: str) -> None:
         """Settle the pages that wait for a host, without asking for them."""
         host = self._hosts.all[name]
-        for work in host.empty():
-            if work.purpose == PAGE:
-                self._replies.give_up(work, check, detail)
+        for queued in host.empty():
+            if queued.purpose == PAGE:
+                self._replies.give_up(queued, check, detail)
             else:
-                self._hosts.queue(work)
+                self._hosts.queue(queued)
         self._hosts.schedule(host)
 
-    def recall(self, work: Iterable[Work]) -> list[Work]:
+    def recall(self, queued: Iterable[QueuedRequest]) -> list[QueuedRequest]:
         """Take back the requests that have not left yet, and return them."""
-        wanted, taken = set(work), []
+        wanted, taken = set(queued), []
         for host in {self._hosts.of(each.url) for each in wanted}:
             taken += host.take_out(wanted)
             self._hosts.schedule(host)
@@ -202,34 +199,34 @@ class Session:
             self._debits.take_back(each)
         return taken
 
-    def _start_document(self, work: Work) -> None:
+    def _start_document(self, queued: QueuedRequest) -> None:
         for documents, pages in self._stored:
-            row = documents.get(work.url)
+            row = documents.get(queued.url)
             if (
                 row is None
-                or work.secret
-                or (work.purpose == ROBOTS and time.time() - row.at > robots_cache.LIFE)
+                or queued.secret
+                or (queued.purpose == ROBOTS and time.time() - row.at > robots_cache.LIFE)
             ):
                 continue
             try:
                 envelope = pages.envelope(row) if row.outcome == Outcome.ANSWERED else None
             except FileNotFoundError:
                 continue
-            self._settled(Settled(work, row, envelope, None))
+            self._settled(FetchResult(queued, row, envelope, None))
             return
-        self._replies.resume(work, self.resumed)
+        self._replies.resume(queued, self.resumed)
 
-    def _settled(self, settled: Settled) -> None:
-        if settled.work.purpose == PAGE:
+    def _settled(self, settled: FetchResult) -> None:
+        if settled.queued.purpose == PAGE:
             self.on_page(settled)
             return
-        if settled.work.purpose in STREAMED:
+        if settled.queued.purpose in STREAMED:
             self._on_streamed(settled)
             return
-        if settled.work.purpose == ROBOTS:
+        if settled.queued.purpose == ROBOTS:
             self._robots_filter.on_robots_txt(settled)
             settled.envelope = None
-        self._documents[settled.work] = settled
+        self._documents[settled.queued] = settled
 
     def _run(self) -> None:
         self._runner.shielded(lambda: self._loop.run_until_complete(self.dispatcher.run(self._tick)))

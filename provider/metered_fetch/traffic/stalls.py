@@ -1,4 +1,4 @@
-"""What to do when every host with work left is down, paused, or has only spent work."""
+"""What to do when every host with requests left is down, paused, or has only those that are out of attempts."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from metered_fetch.policy.breaker import outage_timeout
 from metered_fetch.policy.reasons import Check
 from metered_fetch.traffic.health import Health
 from metered_fetch.traffic.host_queue import Host, Hosts
-from metered_fetch.traffic.outcomes import ReplyHandler
-from metered_fetch.traffic.work import PAGE_LIKE, Work
+from metered_fetch.traffic.queued_request import PAGE_LIKE, QueuedRequest
+from metered_fetch.traffic.reply_handler import ReplyHandler
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,8 @@ class Stall:
 class Stalls:
     hosts: Hosts
     replies: ReplyHandler
-    urls_depending_on: Callable[[Work], int]
-    """Counts the URLs lost with a piece of work, those waiting on it included."""
+    urls_depending_on: Callable[[QueuedRequest], int]
+    """Counts the URLs lost with a request, those waiting on it included."""
     any_status: bool
 
     def review(self, now: float) -> Stall | None:
@@ -41,14 +41,14 @@ class Stalls:
             return None
 
         failures_allowed = self.replies.failures_allowed
-        unfinished = sum(self.urls_depending_on(work) for host in stalled for work in host.queued())
+        unfinished = sum(self.urls_depending_on(queued) for host in stalled for queued in host.all_queued())
         unfinished += sum(host.backlog for host in stalled)
         planned = max(unfinished, sum(host.planned for host in stalled))
         stalls = []
         for host, cause in stalled.items():
             retry = host.profile.rules.retry
             is_down = cause.down and cause.last_failure is not None
-            likely_to_recover = not is_down or any(not work.is_retry for work in host.queued())
+            likely_to_recover = not is_down or any(not queued.is_retry for queued in host.all_queued())
             limit = outage_timeout(
                 retry,
                 failures_allowed,
@@ -65,13 +65,13 @@ class Stalls:
             if max(now, 0 if is_down else cause.blocked_until) < since + limit:
                 stalls.append(Stall(reason, since + limit))
             elif limit < retry.give_up_after or failures_allowed.can_lose(unfinished):
-                for work in host.empty():
-                    self.replies.give_up(work, Check.OUTAGE, reason)
+                for queued in host.empty():
+                    self.replies.give_up(queued, Check.OUTAGE, reason)
                 self.hosts.schedule(host)
             else:
                 waited = f", and retry.give_up_after is {format_duration(limit)}" if limit else ""
                 raise FetchStopped(
-                    f"Could not fetch {next(host.queued()).url}: {reason}{waited}. "
+                    f"Could not fetch {next(host.all_queued()).url}: {reason}{waited}. "
                     "Run again when it is back; nothing already fetched is lost."
                 )
         return min(stalls, key=lambda stall: stall.deadline) if len(stalls) == len(stalled) else None
@@ -85,18 +85,18 @@ class Stalls:
         return None
 
     def _settle_exhausted(self) -> bool:
-        """Decide on work that is out of attempts with no success since. Say whether there was any."""
+        """Decide on requests that are out of attempts with no success since. Say whether there was any."""
         exhausted = list(self._with_exhausted())
         unfinished = sum(
-            self.urls_depending_on(work) for health, _ in exhausted for work in health.exhausted_work
+            self.urls_depending_on(queued) for health, _ in exhausted for queued in health.exhausted
         )
         matters = self.replies.failures_allowed.depends_on(unfinished)
         for health, host in exhausted:
-            # Too few failures to trip the breaker, but giving up would sink the run: take it for an outage.
+            # Too few failures to trip the breaker, but giving up would fail the run: take it for an outage.
             if matters and self._looks_down(health, host):
                 health.streak.looks_like_outage, health.last_failure = (
                     True,
-                    next(iter(health.exhausted_work.values())),
+                    next(iter(health.exhausted.values())),
                 )
                 self.replies.to_report[host] = None
             else:
@@ -109,14 +109,14 @@ class Stalls:
         ]
         if self.any_status or any(failure.fault.general for failure in failures):
             return bool(failures)
-        if health.good_at > -math.inf or host.planned > len(health.exhausted_work):
+        if health.good_at > -math.inf or host.planned > len(health.exhausted):
             # Where other URLs have been answered, one or two that fail last are likelier broken.
-            return len(health.exhausted_work) > 2 and any(failure.fault.unavailable for failure in failures)
+            return len(health.exhausted) > 2 and any(failure.fault.unavailable for failure in failures)
         # Nothing has answered: a 500 counts too if it is for what discovery starts from.
-        is_discovery = any(work.purpose not in PAGE_LIKE for work in health.exhausted_work)
+        is_discovery = any(queued.purpose not in PAGE_LIKE for queued in health.exhausted)
         return any(is_discovery or failure.fault.unavailable for failure in failures)
 
     def _with_exhausted(self) -> Iterator[tuple[Health, Host]]:
-        if exhausted_work := self.replies.account.exhausted_work:
-            yield self.replies.account, self.hosts.of(next(iter(exhausted_work)).target)
-        yield from ((host.health, host) for host in self.hosts.all.values() if host.health.exhausted_work)
+        if exhausted := self.replies.account.exhausted:
+            yield self.replies.account, self.hosts.of(next(iter(exhausted)).target)
+        yield from ((host.health, host) for host in self.hosts.all.values() if host.health.exhausted)

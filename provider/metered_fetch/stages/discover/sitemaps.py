@@ -20,10 +20,10 @@ from metered_fetch.sources.entry import Entries, Entry, Invalid
 from metered_fetch.sources.sitemap import Child, read_sitemap_in_bulk
 from metered_fetch.stages.discover.named_urls import rendered_url
 from metered_fetch.store.files.documents import Discovery
-from metered_fetch.traffic.outcomes import Settled
+from metered_fetch.traffic.queued_request import ROBOTS, SITEMAP, QueuedRequest
+from metered_fetch.traffic.reply_handler import FetchResult
 from metered_fetch.traffic.robots_cache import robots_url
 from metered_fetch.traffic.session import Session
-from metered_fetch.traffic.work import ROBOTS, SITEMAP, Work
 
 MAX_INDEX_DEPTH = 5
 MAX_SITEMAPS = 100_000
@@ -63,7 +63,7 @@ class Sitemaps:
                 origin_of(rendered_url(self._run.job, self._run.variables, site)) for site in named.site
             )
         )
-        self._session.documents(self._work(robots_url(origin), ROBOTS) for origin in origins)
+        self._session.documents(self._queued(robots_url(origin), ROBOTS) for origin in origins)
         for origin in origins:
             rules = self._session.robots.rules(origin)
             listed = rules.sitemaps if rules else []
@@ -73,7 +73,7 @@ class Sitemaps:
                 self._enqueue(_Sitemap(url, dated=False, parent=robots.id))
         while self._queue:
             batch = [self._queue.popleft() for _ in range(min(len(self._queue), SITEMAPS_AT_ONCE))]
-            answers = self._session.documents(self._work(sitemap.url, SITEMAP) for sitemap in batch)
+            answers = self._session.documents(self._queued(sitemap.url, SITEMAP) for sitemap in batch)
             for sitemap, answer in zip(batch, answers, strict=True):
                 self._take(sitemap, answer)
 
@@ -86,8 +86,8 @@ class Sitemaps:
         self._found.sources.append(source := Source(source_id(mask(name)), parent))
         return source
 
-    def _work(self, url: str, purpose: str) -> Work:
-        return Work(url, purpose=purpose, weight=int(not self._may_fail(url)))
+    def _queued(self, url: str, purpose: str) -> QueuedRequest:
+        return QueuedRequest(url, purpose=purpose, url_count=int(not self._may_fail(url)))
 
     def _may_fail(self, url: str) -> bool:
         url = self._session.config.url_secrets.reveal(url, {})
@@ -114,7 +114,7 @@ class Sitemaps:
         else:
             self._skip_off_site(sitemap.url)
 
-    def _take(self, sitemap: _Sitemap, answer: Settled) -> None:
+    def _take(self, sitemap: _Sitemap, answer: FetchResult) -> None:
         may_fail, source = self._may_fail(sitemap.url), self._source(sitemap.url, sitemap.parent)
         source.optional = sitemap.dated
         items: Iterable[Entries | Entry | Child | Invalid]
@@ -154,7 +154,7 @@ class TooManyUrls(DiscoveryError):
     """Not the fault of the sitemap being read."""
 
 
-def _page_of(answer: Settled) -> Envelope:
+def _page_of(answer: FetchResult) -> Envelope:
     if answer.envelope is None or not 200 <= answer.envelope.status < 300:
         raise DiscoveryError(answer.why)
     return answer.envelope

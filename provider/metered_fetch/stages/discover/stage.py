@@ -37,10 +37,10 @@ from metered_fetch.store.files.tables import ENTRIES_FILE, FOUND, ROBOTS_FILE, F
 from metered_fetch.store.files.tables import ROBOTS as ROBOTS_SCHEMA
 from metered_fetch.store.state.database import Database
 from metered_fetch.store.state.leases import Lease
+from metered_fetch.traffic.queued_request import ROBOTS, QueuedRequest
 from metered_fetch.traffic.robots_cache import RobotsCache, robots_url
 from metered_fetch.traffic.runner import Runner
 from metered_fetch.traffic.session import LaneLog, Session, open_session
-from metered_fetch.traffic.work import ROBOTS, Work
 
 # How long a finished discovery serves: its own run after a crash, and other past runs if it is one's.
 RECENT = HOUR
@@ -79,10 +79,10 @@ def _collect_for_run(
 ) -> None:
     ledger = deployment.ledger(run.job, run.stamp, deployment.discovery_account(run.job))
     lane_log = LaneLog(log_for_fetching(run), ledger, round=found.round)
-    occasion = f"{run.stamp} discovery {found.started_at}"
+    key_seed = f"{run.stamp} discovery {found.started_at}"
     if (run.job.discover.steps or run.job.discover.crawl) and found.round > found.since_round:
-        occasion += f" {found.round}"  # It has taken over the earlier one's start, but not its keys.
-    collect(run, deployment, runner, found, run.files.folder, lane_log, occasion, lender=lender)
+        key_seed += f" {found.round}"  # It has taken over the earlier one's start, but not its keys.
+    collect(run, deployment, runner, found, run.files.folder, lane_log, key_seed, lender=lender)
 
 
 def new_discovery(run: Run, round_number: int = 0) -> Discovery:
@@ -227,7 +227,7 @@ def collect(
     found: Discovery,
     folder: Folder,
     lane_log: LaneLog,
-    occasion: str,
+    key_seed: str,
     *,
     lender: tuple[AttemptLog, int] | None = None,
     waits_out_outages: bool = True,
@@ -246,7 +246,7 @@ def collect(
             deployment,
             lane_log.ledger.account,
             scope,
-            occasion=occasion,
+            key_seed=key_seed,
             https_only=found.https_only,
             waits_out_outages=waits_out_outages,
         )
@@ -294,7 +294,7 @@ def _read_robots(expect: Expect, session: Session, origins: Counter[str]) -> Non
     robots = session.robots
     session.documents(
         (
-            Work(robots_url(origin), purpose=ROBOTS, weight=count)
+            QueuedRequest(robots_url(origin), purpose=ROBOTS, url_count=count)
             for origin, count in ours.items()
             if robots.needs_fetching(origin)
         ),

@@ -19,8 +19,8 @@ from metered_fetch.runs.run import Run, digest, now
 from metered_fetch.runs.session_config import request_options
 from metered_fetch.store.files.attempts import PageStore
 from metered_fetch.store.files.documents import Plan
+from metered_fetch.traffic.queued_request import CONTROL, QueuedRequest
 from metered_fetch.traffic.session import Session
-from metered_fetch.traffic.work import CONTROL, Work
 
 
 class DateCheck:
@@ -39,17 +39,17 @@ class DateCheck:
             return False
         return not (self._run.job_files.history.exists(self._memo) or self._run.accepts(Check.DATE_IGNORED))
 
-    def require_honoured(self, sample: Sequence[Work]) -> None:
+    def require_honoured(self, sample: Sequence[QueuedRequest]) -> None:
         run = self._run
         self._session.journal.flush()
         today = request_options(run.job, replace(run, logical_date=now()).variables)
-        wanted = pc.field("position").isin([work.position for work in sample] or [-2])
+        wanted = pc.field("position").isin([queued.position for queued in sample] or [-2])
         pages, same = PageStore(run.files.log), []
         for row in run.files.log.rows(wanted & pc.field("settled") & pc.field("check").is_null()):
             key = run.job.host_key(host_of(row.url)) or ""
             if today[key].params == self._plan.options.get(key, self._plan.options[""]).params:
                 continue
-            control = Work(with_params(row.url, today[key].params), purpose=CONTROL, weight=0)
+            control = QueuedRequest(with_params(row.url, today[key].params), purpose=CONTROL, url_count=0)
             if (answer := self._session.documents([control])[0].envelope) is None:
                 continue
             if self._differs(pages.envelope(row), answer, key):

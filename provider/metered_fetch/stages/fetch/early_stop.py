@@ -20,7 +20,7 @@ from metered_fetch.policy.urls import host_of
 from metered_fetch.runs.history import History
 from metered_fetch.runs.run import Run
 from metered_fetch.store.state.failure_scores import SharedScores, update_scores
-from metered_fetch.traffic.outcomes import Settled
+from metered_fetch.traffic.reply_handler import FetchResult
 from metered_fetch.traffic.session import LaneLog, Session
 
 # While all is well, parsing every page here as well would double its cost.
@@ -64,13 +64,13 @@ class EarlyStop:
         self._shared = self._update(self._resume)
         self._scores.scores = dict(self._shared.by_lane.get(lane_log.lane, {}))
 
-    def add(self, settled: Settled) -> None:
+    def add(self, settled: FetchResult) -> None:
         """Take a settled page, and halt the session if it shows a wall."""
-        row, host = settled.attempt, host_of(settled.work.url)
+        row, host = settled.attempt, host_of(settled.queued.url)
         self._left[host] -= 1
         # A URL that failed in earlier runs, or was given up unasked, says nothing about the pages to come.
         is_untried = row.sent_at is None and row.check not in (Check.ATTEMPTS, Check.ROBOTS_ON_REDIRECT)
-        if self._has_stopped or is_untried or not settled.work.weight:
+        if self._has_stopped or is_untried or not settled.queued.url_count:
             return
         if miss := self._judge(settled, host):
             self._scores.add_failure(host, gone=miss.check == Check.GONE)
@@ -96,11 +96,11 @@ class EarlyStop:
         if scores != self._shared.by_lane.get(self._lane_log.lane, {}):
             self._shared = self._update(lambda shared: self._post(shared, scores))
 
-    def _judge(self, settled: Settled, host: str) -> Miss | None:
+    def _judge(self, settled: FetchResult, host: str) -> Miss | None:
         """Judge a page as parse and verify will."""
         if (page := settled.envelope) is None:
             return settled.miss
-        landed = landing(settled.work.url, page.final_url)
+        landed = landing(settled.queued.url, page.final_url)
         if (repeats := self._repeats.get(Check.FINAL_URL)) and (count := repeats.add(landed)):
             return crowded_landing(count, landed)
         if settled.miss:

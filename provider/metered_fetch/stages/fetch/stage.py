@@ -30,11 +30,11 @@ from metered_fetch.store.files.tables import lane_shards, read_planned, read_rob
 from metered_fetch.store.state import run_index
 from metered_fetch.store.state.ledger import Ledger
 from metered_fetch.traffic.dispatcher import Spread
-from metered_fetch.traffic.outcomes import Settled
+from metered_fetch.traffic.queued_request import QueuedRequest
+from metered_fetch.traffic.reply_handler import FetchResult
 from metered_fetch.traffic.robots_cache import RobotsCache
 from metered_fetch.traffic.runner import Observer, Runner
 from metered_fetch.traffic.session import LaneLog, Session, open_session
-from metered_fetch.traffic.work import Work
 
 log = logging.getLogger(__name__)
 
@@ -62,9 +62,9 @@ def fetch(run: Run, lane: int, deployment: Deployment, runner: Runner) -> dict[s
         deployment,
         account,
         Scope(found.named_hosts, run.job.extract.allow_hosts),
-        occasion=run.stamp,
+        key_seed=run.stamp,
         # A robots.txt is good for a day, and each lane keeps its own log.
-        document_occasion=f"{run.stamp} {lane} {round_number} {now():%F}",
+        document_key_seed=f"{run.stamp} {lane} {round_number} {now():%F}",
         options=plan.options,
         https_only=found.https_only,
     )
@@ -81,12 +81,12 @@ def fetch(run: Run, lane: int, deployment: Deployment, runner: Runner) -> dict[s
         incidents.watching_outages(run, deployment.database, runner.observer, session),
         last_step(run, found, deployment, runner, session, lane_log) as steps,
     ):
-        work = _Lane(run, plan, lane_log, session, replayed, runner.observer, steps)
-        work.fetch(fetching.started_at)
-        work.validators.refetch_doubtful(runner)
+        fetcher = _Lane(run, plan, lane_log, session, replayed, runner.observer, steps)
+        fetcher.fetch(fetching.started_at)
+        fetcher.validators.refetch_doubtful(runner)
     ledger.release(lane)
     incidents.check_budgets(run, runner.observer, ledger)
-    return {"pages": work.total, "fetched": work.done - work.done_before}
+    return {"pages": fetcher.total, "fetched": fetcher.done - fetcher.done_before}
 
 
 def _begin(files: RunFiles, lanes: int, ledger: Ledger) -> Fetching:
@@ -111,37 +111,35 @@ class _Lane:
         observer: Observer,
         steps: LastStep | None,
     ) -> None:
-        self._run, self._plan, self._lane_log, self._session, self._replayed = (
-            run,
-            plan,
-            lane_log,
-            session,
-            replayed,
-        )
+        self._run, self._plan, self._lane_log, self._session = run, plan, lane_log, session
         self._observer, self._steps = observer, steps
-        self._pending: list[Work] = []
-        self._first: list[Work] = []
+        self._pending: list[QueuedRequest] = []
+        self._first: list[QueuedRequest] = []
         self.validators = ValidatorCheck(run, lane_log, session)
         lanes, origins = run.job.fetch.workers, Counter[str]()
         for row in read_planned(run.files, lane_shards(len(plan.shards), lane_log.lane, lanes)):
             origins[origin_of(row.url)] += 1
-            work = Work(row.url, row.position, weight=int(not row.failed_before), earlier=row.earlier_address)
+            queued = QueuedRequest(
+                row.url, row.position, url_count=int(not row.failed_before), earlier=row.earlier_address
+            )
             if steps:
                 is_settled = steps.is_settled(row.url, lane_log.round)
             else:
                 is_settled = session.resumed.is_settled(
                     row.position, lane_log.round if row.position in replayed else 0
                 )
-                self.validators.add(row, work)
+                was_tried = row.position in replayed and session.resumed.was_sent(row.position)
+            queued.failed_before = row.failed_before or was_tried
+            self.validators.add(row, queued)
             if not is_settled:
-                self._pending.append(work)
+                self._pending.append(queued)
             if len(self._first) < DateCheck.SAMPLE:
-                self._first.append(work)
+                self._first.append(queued)
         self.total = origins.total()
         self.done = self.done_before = self.total - len(self._pending)
         tolerated = tolerated_failures(run.job.expect, plan.planned) * self.total // max(plan.planned, 1)
         session.expect_pages(origins, tolerated=tolerated, share_of_run=1 / lanes)
-        left = Counter(host_of(work.url) for work in self._pending)
+        left = Counter(host_of(queued.url) for queued in self._pending)
         self._early_stop = EarlyStop(run, lane_log, session, left, self.total)
         self._reporter = ThreadPoolExecutor(1, thread_name_prefix="metered-fetch-progress")
         self._report: Future[None] | None = None
@@ -159,21 +157,17 @@ class _Lane:
                 return
             session.reserve(self._pending)
             if sample := self.validators.draw_sample(self._pending):
-                session.pages(sample, suspect=self._has_failed_before)
+                session.pages(sample)
                 del sample
             # The session alone holds the work from here, so each URL's memory is freed as it is settled.
             head, rest = self._pending[: DateCheck.SAMPLE], iter(self._pending)
             self._pending = []
             if (dates := DateCheck(self._run, self._plan, session)).is_needed:
-                first = [work for work in head if work in self._first]
+                first = [queued for queued in head if queued in self._first]
                 session.pages(itertools.islice(rest, len(first)))
                 dates.require_honoured(self._first)
-            session.pages(self.validators.cleared(rest), suspect=self._has_failed_before)
+            session.pages(self.validators.cleared(rest))
         self._observer.lane_progress("fetch", self._lane_log.lane, self.done, self.total)
-
-    def _has_failed_before(self, work: Work) -> bool:
-        was_tried = work.position in self._replayed and self._session.resumed.was_sent(work.position)
-        return was_tried or not work.weight
 
     def _spread(self, run_started_at: float) -> Spread | None:
         fetch = self._run.job.fetch
@@ -184,7 +178,7 @@ class _Lane:
         next_at = last + gap if last else run_started_at + gap * self._lane_log.lane / fetch.workers
         return Spread(gap, run_started_at + fetch.spread + offset, len(self._pending), next_at + offset)
 
-    def _on_page(self, settled: Settled) -> None:
+    def _on_page(self, settled: FetchResult) -> None:
         self.done += 1
         self._early_stop.add(settled)
 

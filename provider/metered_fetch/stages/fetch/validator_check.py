@@ -22,9 +22,9 @@ from metered_fetch.store.files import pages
 from metered_fetch.store.files.attempts import Attempt, PageStore
 from metered_fetch.store.files.tables import Planned
 from metered_fetch.store.state.leases import Lease
+from metered_fetch.traffic.queued_request import PAGE, QueuedRequest
 from metered_fetch.traffic.runner import Runner
 from metered_fetch.traffic.session import LaneLog, Session
-from metered_fetch.traffic.work import PAGE, Work
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class ValidatorCheck:
         self._caught = run.job_files.history / "false_validators"
         self._done = f"validators-checked-{lane_log.lane}.json"
         self._candidates: dict[str, list[Candidate]] = defaultdict(list)
-        self._works: dict[int, Work] = {}
+        self._queued_by_position: dict[int, QueuedRequest] = {}
         self._sample: dict[int, tuple[str | None, str | None]] = {}
         """By position: the stored version's address and validator."""
         config = session.config
@@ -50,34 +50,34 @@ class ValidatorCheck:
             for key, profile in config.profiles.items()
         }
 
-    def add(self, planned: Planned, work: Work) -> None:
+    def add(self, planned: Planned, queued: QueuedRequest) -> None:
         """Take each of the lane's pages, fetched or not, so that a resumed lane draws the same sample."""
         if planned.validator and self._allowed[self._run.job.host_key(host := host_of(planned.url))]:
-            work.validator, self._works[planned.position] = planned.validator, work
+            queued.validator, self._queued_by_position[planned.position] = planned.validator, queued
             candidate = Candidate(planned.downloaded or 0.0, planned.position, bool(planned.lastmod_moved))
             self._candidates[host].append(candidate)
 
-    def draw_sample(self, pending: list[Work]) -> list[Work]:
+    def draw_sample(self, pending: list[QueuedRequest]) -> list[QueuedRequest]:
         """Take the pages to fetch first, and in full, out of `pending`."""
         for candidates in self._candidates.values():
             for position in sample_of(candidates):
-                work = self._works[position]
-                self._sample[position], work.validator = (work.earlier, work.validator), None
+                queued = self._queued_by_position[position]
+                self._sample[position], queued.validator = (queued.earlier, queued.validator), None
         self._candidates.clear()
-        self._works.clear()
+        self._queued_by_position.clear()
         if not self._sample:
             return []
-        sample = [work for work in pending if work.position in self._sample]
-        pending[:] = (work for work in pending if work.position not in self._sample)
+        sample = [queued for queued in pending if queued.position in self._sample]
+        pending[:] = (queued for queued in pending if queued.position not in self._sample)
         return sample
 
-    def cleared(self, rest: Iterable[Work]) -> Iterator[Work]:
+    def cleared(self, rest: Iterable[QueuedRequest]) -> Iterator[QueuedRequest]:
         """Judge the fetched sample, and yield the other pages with only the validators that can be trusted."""
         distrusted = self._judge_sample() if self._sample else set()
-        for work in rest:
-            if distrusted and host_of(work.url) in distrusted:
-                work.validator = None
-            yield work
+        for queued in rest:
+            if distrusted and host_of(queued.url) in distrusted:
+                queued.validator = None
+            yield queued
 
     def refetch_doubtful(self, runner: Runner) -> None:
         """Fetch in full what any lane took a 304 for before another caught its host."""
@@ -91,7 +91,9 @@ class ValidatorCheck:
         lease = Lease(self._lane_log.ledger.database, f"refetch {self._run.job.id} {self._run.stamp}")
         with lease.held(runner.wait_until, "another lane is fetching pages again in full"):
             doubtful = {
-                row.position: Work(row.url, row.position, generation=row.next_generation, reserved=False)
+                row.position: QueuedRequest(
+                    row.url, row.position, generation=row.next_generation, reserved=False
+                )
                 for row in self._settled(pc.field("not_modified") & pc.field("sent_at").is_valid())
                 if host_of(row.url) in distrusted
             }

@@ -1,4 +1,4 @@
-"""Decides what becomes of a piece of work after each reply: settle it, retry it, or hold it."""
+"""Decides what becomes of a request after each reply: settle it, retry it, or hold it."""
 
 from __future__ import annotations
 
@@ -23,20 +23,14 @@ from metered_fetch.policy.validators import validator_of
 from metered_fetch.store.files.attempts import GAVE_UP, OUTAGE, Attempt
 from metered_fetch.traffic.budget import BudgetDebits
 from metered_fetch.traffic.conditional import StoredVersions
+from metered_fetch.traffic.config import SessionConfig
 from metered_fetch.traffic.health import Health
 from metered_fetch.traffic.host_queue import Host, Hosts
 from metered_fetch.traffic.journal import Journal
 from metered_fetch.traffic.masking import Masking
+from metered_fetch.traffic.queued_request import PAGE, PAGE_LIKE, REDIRECT, ROBOTS, QueuedRequest
 from metered_fetch.traffic.redirects import follow_redirect
 from metered_fetch.traffic.resume import ResumeState
-from metered_fetch.traffic.work import (
-    PAGE,
-    PAGE_LIKE,
-    REDIRECT,
-    ROBOTS,
-    SessionConfig,
-    Work,
-)
 
 
 @dataclass(slots=True)
@@ -44,7 +38,7 @@ class Exchange:
     """One request and its reply. Times are on the monotonic clock."""
 
     host: Host
-    work: Work
+    queued: QueuedRequest
     key: str
     scheduled_at: float
     sent_at: float
@@ -55,8 +49,8 @@ class Exchange:
 
 
 @dataclass(slots=True)
-class Settled:
-    work: Work
+class FetchResult:
+    queued: QueuedRequest
     attempt: Attempt
     envelope: Envelope | None
     miss: Miss | None
@@ -88,7 +82,7 @@ class ReplyHandler:
         hosts: Hosts,
         journal: Journal,
         debits: BudgetDebits,
-        on_settled: Callable[[Settled], None],
+        on_settled: Callable[[FetchResult], None],
     ) -> None:
         self.account = Health(f"the {config.vendor.name} connection {config.account.conn_id!r}")
         self.failures_allowed = FailureAllowance()
@@ -100,10 +94,10 @@ class ReplyHandler:
 
     def take(self, exchange: Exchange) -> None:
         """Deal with a reply. Raises AccountError if no request can work."""
-        work, reply = exchange.work, exchange.reply
-        if work.cookies and reply.envelope and self._config.vendor.forwards_cookies:
-            work.cookies.take(reply.envelope.final_url or reply.envelope.url, reply.envelope.headers)
-            work.got_cookies |= "set-cookie" in reply.envelope.headers
+        queued, reply = exchange.queued, exchange.reply
+        if queued.cookies and reply.envelope and self._config.vendor.forwards_cookies:
+            queued.cookies.take(reply.envelope.final_url or reply.envelope.url, reply.envelope.headers)
+            queued.got_cookies |= "set-cookie" in reply.envelope.headers
         fault = fault_of(reply)
         if reply.outcome is Outcome.ACCOUNT and fault is None:
             self._record(exchange, check="account")
@@ -111,53 +105,57 @@ class ReplyHandler:
                 f"{self._config.vendor.name} refused connection {self._config.account.conn_id!r}: {reply.detail}. "
                 "Mend the key or the account, then run again; nothing already fetched is lost."
             )
-        if fault is None and follow_redirect(self._config, work, reply):
+        if fault is None and follow_redirect(self._config, queued, reply):
             self._follow_redirect(exchange)
             return
         as_it_came = reply.envelope
-        if reply.envelope and not work.secret:
-            reply.envelope = self._masking.page(reply.envelope, work)
+        if reply.envelope and not queued.secret:
+            reply.envelope = self._masking.page(reply.envelope, queued)
         self._update_health(exchange, fault)
         if fault is not None:
             self._retry_or_give_up(exchange, fault)
         else:
-            miss = self._check(work, reply)
-            has_passed = miss is None and work.purpose == PAGE
-            passed = body_rules(self._hosts.of(work.url).profile.rules.expect) if has_passed else None
+            miss = self._check(queued, reply)
+            has_passed = miss is None and queued.purpose == PAGE
+            passed = body_rules(self._hosts.of(queued.url).profile.rules.expect) if has_passed else None
             attempt = self._record(
                 exchange, settled=True, check=miss.check if miss else None, body_rules=passed
             )
-            self._settle(Settled(work, attempt, as_it_came if work.unmasked else reply.envelope, miss))
+            self._settle(
+                FetchResult(queued, attempt, as_it_came if queued.unmasked else reply.envelope, miss)
+            )
 
     async def take_not_modified(self, exchange: Exchange, answer: Envelope) -> None:
         """Deal with a 304 as if the site had sent the stored page. Failing that, ask for the page in full."""
-        work = exchange.work
-        answer = replace(self._masking.page(answer, work), url=work.url)
-        if page := await self.stored_versions.confirmed_by(answer, work.earlier or ""):
+        queued = exchange.queued
+        answer = replace(self._masking.page(answer, queued), url=queued.url)
+        if page := await self.stored_versions.confirmed_by(answer, queued.earlier or ""):
             exchange.reply.envelope, exchange.not_modified = page, True
             self.take(exchange)
             return
-        exchange.reply.envelope, work.validator = answer, None
+        exchange.reply.envelope, queued.validator = answer, None
         self._update_health(exchange, None)
         self._record(exchange, check="not_stored")
-        self._hosts.queue(work, first=True)
+        self._hosts.queue(queued, first=True)
 
     def abandon(self, exchange: Exchange) -> None:
         """Record a request that was cut off by a stop."""
         self._record(exchange, check="interrupted")
 
-    def give_up(self, work: Work, check: Check, detail: str) -> None:
-        detail = self._masking.text(detail, work) or ""
+    def give_up(self, queued: QueuedRequest, check: Check, detail: str) -> None:
+        detail = self._masking.text(detail, queued) or ""
         attempt = self._journal.add(
-            outcome=GAVE_UP, url=work.url, purpose=work.purpose, position=work.position, settled=True,
+            outcome=GAVE_UP, url=queued.url, purpose=queued.purpose, position=queued.position, settled=True,
             check=check, detail=detail,
         )  # fmt: skip
-        self._settle(Settled(work, attempt, None, Miss(check, "a page", detail)))
+        self._settle(FetchResult(queued, attempt, None, Miss(check, "a page", detail)))
 
-    def resume(self, work: Work, resumed: ResumeState, *, first: bool = False) -> None:
-        """Queue work, with whatever earlier tasks used up of its attempts and saw of an outage."""
-        rows = resumed.restore(work)
-        host, offset = self._hosts.of(work.url), time.monotonic() - time.time() if rows else 0.0
+    def resume(self, queued: QueuedRequest, resumed: ResumeState, *, first: bool = False) -> None:
+        """Queue a request, with whatever earlier tasks used up of its attempts and saw of an outage."""
+        rows = resumed.restore(queued)
+        host, offset = self._hosts.of(queued.url), time.monotonic() - time.time() if rows else 0.0
+        if queued.failed_before:
+            host.health.streak.known_failing.add(queued)
         for row in rows:
             fault = fault_of(Reply(Outcome(row.outcome), row.envelope(b"") if row.status else None))
             if (
@@ -174,24 +172,24 @@ class ReplyHandler:
                 else resumed.last_good[host.name]
             )
             if row.sent_at < last_good:
-                health.streak.known_failing.add(work)
+                health.streak.known_failing.add(queued)
             elif row.at > resumed.stopped_at:
-                health.streak.fail(work, fault, row.sent_at + offset)
+                health.streak.fail(queued, fault, row.sent_at + offset)
                 if resumed.in_outage(row):
                     health.down = health.streak.looks_like_outage = True
-                health.refundable += [(work, row.backoff is not None)] * resumed.counts(row)
+                health.refundable += [(queued, row.backoff is not None)] * resumed.counts(row)
             elif resumed.counts(row):
                 # What failed on the way to a stop gets its attempts back: the user has asked for another go.
-                work.tries -= 1
+                queued.tries -= 1
         if not rows:
-            self._hosts.queue(work, first=first)
-        elif exhausted := why_exhausted(host.profile.rules.retry, work.tries):
-            host.health.exhausted_work[work] = f"{rows[-1].detail or rows[-1].check} {exhausted}"
+            self._hosts.queue(queued, first=first)
+        elif exhausted := why_exhausted(host.profile.rules.retry, queued.tries):
+            host.health.exhausted[queued] = f"{rows[-1].detail or rows[-1].check} {exhausted}"
         else:
-            work.first_failed = (
-                rows[0].at + offset if work.tries and rows[0].at > resumed.stopped_at else None
+            queued.first_failed = (
+                rows[0].at + offset if queued.tries and rows[0].at > resumed.stopped_at else None
             )
-            host.back_off(work, rows[-1].at + (rows[-1].backoff or 0) + offset)
+            host.back_off(queued, rows[-1].at + (rows[-1].backoff or 0) + offset)
             self._hosts.schedule(host)
 
     def on_breaker_state(self, health: Health, *, is_open: bool) -> None:
@@ -201,39 +199,39 @@ class ReplyHandler:
             return
         if not health.down and health.streak.since is not None:
             # On record, so that the next task also leaves these failures out of the attempts.
-            for name in {host_of(work.url) for work in health.streak.failures}:
+            for name in {host_of(queued.url) for queued in health.streak.failures}:
                 self._journal.add(outcome=OUTAGE, detail=name, down_since=wall_clock(health.streak.since))
         health.down = True
-        for work, took_budget in health.refundable:
-            work.tries, work.first_failed = max(0, work.tries - 1), None
-            host = self._hosts.of(work.target)
+        for queued, took_budget in health.refundable:
+            queued.tries, queued.first_failed = max(0, queued.tries - 1), None
+            host = self._hosts.of(queued.target)
             host.retry_budget.left += took_budget
             host.end_backoffs(math.inf)
             self._hosts.schedule(host)
-        for work in health.exhausted_work:
-            self._hosts.queue(work)
-        health.refundable, health.exhausted_work = [], {}
+        for queued in health.exhausted:
+            self._hosts.queue(queued)
+        health.refundable, health.exhausted = [], {}
 
     def give_up_exhausted(self, health: Health) -> None:
-        exhausted_work, health.exhausted_work = health.exhausted_work, {}
-        for work, why in exhausted_work.items():
-            self.give_up(work, Check.ATTEMPTS, why)
+        exhausted, health.exhausted = health.exhausted, {}
+        for queued, why in exhausted.items():
+            self.give_up(queued, Check.ATTEMPTS, why)
 
     def _follow_redirect(self, exchange: Exchange) -> None:
-        work, page = exchange.work, exchange.reply.envelope
+        queued, page = exchange.queued, exchange.reply.envelope
         # A front server goes on redirecting while the site behind it is down, so that is no sign of health.
-        if host_of(work.target) != exchange.host.name:
+        if host_of(queued.target) != exchange.host.name:
             self._update_health(exchange, None)
         # A direct fetch is one unit with all its hops. A vendor bills each call.
         units = exchange.reply.units if self._config.billed and self._config.vendor.name != DIRECT else 0
-        self._debits.spend(work, units)
-        work.reserved = work.reserved and not units
-        target = None if work.secret else self._masking.text(work.target, work)
+        self._debits.spend(queued, units)
+        queued.reserved = queued.reserved and not units
+        target = None if queued.secret else self._masking.text(queued.target, queued)
         self._journal.add(
-            outcome=REDIRECT, purpose=REDIRECT, url=work.url, final_url=target, units=units,
+            outcome=REDIRECT, purpose=REDIRECT, url=queued.url, final_url=target, units=units,
             status=page and page.status, exit=page and page.exit, **_timing(exchange),
         )  # fmt: skip
-        self._hosts.queue(work, first=True)
+        self._hosts.queue(queued, first=True)
 
     def _update_health(self, exchange: Exchange, fault: Fault | None) -> None:
         """Tell the throttle and the breaker of a reply."""
@@ -244,7 +242,7 @@ class ReplyHandler:
             host.health.feedback.replayed = True
             self._unblock(host.health, host)
             if fault is None:
-                host.health.streak.forget(exchange.work)
+                host.health.streak.forget(exchange.queued)
             return
         health = self._health_for(fault, host)
         status = reply.envelope.status if reply.envelope else None
@@ -254,7 +252,7 @@ class ReplyHandler:
         if fault is None:
             # robots.txt often stays up while the site is down, so it speaks only for itself.
             if reply.envelope and (
-                exchange.work.purpose != ROBOTS or exchange.work in health.streak.failures
+                exchange.queued.purpose != ROBOTS or exchange.queued in health.streak.failures
             ):
                 self._note_success(health, host, sent_at)
                 self._note_latency(exchange)
@@ -292,7 +290,7 @@ class ReplyHandler:
     def _note_latency(self, exchange: Exchange) -> None:
         host, latency = exchange.host, exchange.received_at - exchange.sent_at
         host.latency = latency if host.latency is None else 0.7 * host.latency + 0.3 * latency
-        if exchange.work.purpose in PAGE_LIKE and (floor := host.latency_watch.add(latency)):
+        if exchange.queued.purpose in PAGE_LIKE and (floor := host.latency_watch.add(latency)):
             host.health.feedback.slow_floor = floor
             host.health.note_pushback(exchange.sent_at)
 
@@ -303,92 +301,94 @@ class ReplyHandler:
     def _close_streak(self, health: Health) -> None:
         if health is self.account:
             # The account works after all, and a vendor may report a dead site as its own failure.
-            for work in health.streak.failures:
-                self._hosts.of(work.target).causes_vendor_errors = True
+            for queued in health.streak.failures:
+                self._hosts.of(queued.target).causes_vendor_errors = True
         health.streak.end()
         health.down, health.last_failure, health.refundable = False, None, []
         self.give_up_exhausted(health)
 
     def _retry_or_give_up(self, exchange: Exchange, fault: Fault) -> None:
-        host, work, reply = exchange.host, exchange.work, exchange.reply
+        host, queued, reply = exchange.host, exchange.queued, exchange.reply
         health = self._health_for(fault, host)
         what = reply.detail or fault.reason.replace("_", " ")
         if fault.may_be_outage and not reply.replayed:
             already_claimed = health.streak.looks_like_outage and health.last_failure
-            health.streak.fail(work, fault, exchange.sent_at)
+            health.streak.fail(queued, fault, exchange.sent_at)
             health.last_failure = what
             if health.streak.looks_like_outage and not already_claimed:
                 self._report_at_once(health, host)
         if health.down and health.streak.since is not None:
             self._record(exchange, check=fault.reason, down_since=wall_clock(health.streak.since))
             host.skip_ahead()
-            self._hosts.queue(work)
+            self._hosts.queue(queued)
             return
 
         retry, now, exhausted = host.profile.rules.retry, exchange.received_at, None
-        budget = host.retry_budget if work.purpose in PAGE_LIKE and not fault.free else None
+        budget = host.retry_budget if queued.purpose in PAGE_LIKE and not fault.free else None
         if not fault.free:
-            work.tries, work.first_failed = work.tries + 1, work.first_failed or now
-            exhausted = why_exhausted(retry, work.tries, failing_for=now - work.first_failed, budget=budget)
-        delay = 0.0 if reply.replayed else backoff(retry, max(work.tries, 1), random.random())
+            queued.tries, queued.first_failed = queued.tries + 1, queued.first_failed or now
+            exhausted = why_exhausted(
+                retry, queued.tries, failing_for=now - queued.first_failed, budget=budget
+            )
+        delay = 0.0 if reply.replayed else backoff(retry, max(queued.tries, 1), random.random())
         self._record(
             exchange, check=fault.reason, uses_attempt=not fault.free, backoff=None if exhausted else delay
         )
         takes_budget = budget is not None and not exhausted
         host.retry_budget.left -= takes_budget
         if fault.may_be_outage and not (fault.free or reply.replayed):
-            health.refundable.append((work, takes_budget))
+            health.refundable.append((queued, takes_budget))
         if not exhausted:
-            host.back_off(work, now + delay)
+            host.back_off(queued, now + delay)
         elif fault.may_be_outage:
-            health.exhausted_work[work] = f"{what} {exhausted}"
+            health.exhausted[queued] = f"{what} {exhausted}"
         else:
-            self.give_up(work, Check.ATTEMPTS, f"{what} {exhausted}")
+            self.give_up(queued, Check.ATTEMPTS, f"{what} {exhausted}")
 
-    def _check(self, work: Work, reply: Reply) -> Miss | None:
+    def _check(self, queued: QueuedRequest, reply: Reply) -> Miss | None:
         if reply.envelope is None:
             return Miss(Check.REFUSED, "a page", reply.detail or "refused")
-        if work.purpose != PAGE:
+        if queued.purpose != PAGE:
             return None
-        profile = self._hosts.of(work.url).profile
+        profile = self._hosts.of(queued.url).profile
         expect = profile.rules.expect
-        if work.request and work.request.method != "GET":
+        if queued.request and queued.request.method != "GET":
             # A form's target often answers with nothing, or leads on to the home page.
             expect = expect.model_copy(update={"allow": [*expect.allow, Check.EMPTY_BODY, Check.GONE]})
         return check_page(reply.envelope, expect, region=profile.region, owns=self._config.scope.owns)
 
-    def _settle(self, settled: Settled) -> None:
-        self._debits.take_back(settled.work)
+    def _settle(self, settled: FetchResult) -> None:
+        self._debits.take_back(settled.queued)
         if settled.miss and settled.miss.check not in (Check.GONE, Check.ROBOTS):
-            self.failures_allowed.failed += settled.work.weight
+            self.failures_allowed.failed += settled.queued.url_count
         self._on_settled(settled)
 
     def _record(self, exchange: Exchange, **verdict: Any) -> Attempt:
-        """Write the row, and move the work's key and debit on."""
-        work, reply, page = exchange.work, exchange.reply, exchange.reply.envelope
-        keyed, generation = self._config.vendor.idempotent, work.generation
+        """Write the row, and move the request's key and debit on."""
+        queued, reply, page = exchange.queued, exchange.reply, exchange.reply.envelope
+        keyed, generation = self._config.vendor.idempotent, queued.generation
         units = reply.units if self._config.billed else 0
         if keyed and not spends_key(reply):
-            units = work.maybe_billed = max(units, work.maybe_billed)
+            units = queued.maybe_billed = max(units, queued.maybe_billed)
         else:
-            self._debits.spend(work, units)
-            work.generation, work.maybe_billed = generation + 1, 0
-        if page is not None and work.secret:
+            self._debits.spend(queued, units)
+            queued.generation, queued.maybe_billed = generation + 1, 0
+        if page is not None and queued.secret:
             verdict.update(status=page.status)
         elif page is not None:
             verdict.update(
                 body=page.body, status=page.status, final_url=page.final_url, content_type=page.content_type,
                 encoding=page.encoding, bytes=len(page.body), region_used=page.region_used, headers=to_stored(page.headers),
-                earlier=work.earlier, not_modified=exchange.not_modified,
-                validator=validator_of(page.headers) if page.status == 200 and work.purpose == PAGE else None,
+                earlier=queued.earlier, not_modified=exchange.not_modified,
+                validator=validator_of(page.headers) if page.status == 200 and queued.purpose == PAGE else None,
             )  # fmt: skip
         attempt = self._journal.add(
-            outcome=reply.outcome.value, url=work.url, purpose=work.purpose, position=work.position,
-            detail=self._masking.text(reply.detail, work), key=exchange.key, keyed=keyed, generation=generation,
-            next_generation=work.generation, units=units, is_retry=work.is_retry, replayed=reply.replayed,
-            sets_cookies=work.got_cookies,
+            outcome=reply.outcome.value, url=queued.url, purpose=queued.purpose, position=queued.position,
+            detail=self._masking.text(reply.detail, queued), key=exchange.key, keyed=keyed, generation=generation,
+            next_generation=queued.generation, units=units, is_retry=queued.is_retry, replayed=reply.replayed,
+            sets_cookies=queued.got_cookies,
             exit=page.exit if page else reply.exit, retry_policy=exchange.host.profile.retry_policy,
             **_timing(exchange), **verdict,
         )  # fmt: skip
-        work.is_retry, work.reserved = True, work.reserved and not units
+        queued.is_retry, queued.reserved = True, queued.reserved and not units
         return attempt
