@@ -215,7 +215,7 @@ def test_bombs_and_endless_bodies_are_refused_under_a_memory_cap(project, box, t
 
 
 @pytest.mark.parametrize(
-    ("url", "hop", "gets_secret"),
+    ("url", "redirected_to", "gets_secret"),
     [
         ("https://shop.example/a", None, True),
         ("https://www.shop.example/a", "https://www.shop.example/b", True),
