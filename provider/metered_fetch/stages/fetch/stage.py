@@ -128,7 +128,7 @@ class _Lane:
                 is_settled = session.resumed.is_settled(
                     row.position, lane_log.round if row.position in replayed else 0
                 )
-                was_tried = row.position in replayed and session.resumed.was_sent(row.position)
+            was_tried = row.position in replayed and session.resumed.was_sent(row.position)
             queued.failed_before = row.failed_before or was_tried
             self.validators.add(row, queued)
             if not is_settled:
