@@ -3,11 +3,14 @@ AIRFLOW3 := .venv
 AIRFLOW2 := .venv-airflow2
 CLUSTER := .venv-cluster
 PEERS := .venv-bench
+OLDEST := 2.11.0 3.0.6
+OFFICIAL := $(basename $(notdir $(wildcard constraints/official/*.txt)))
+UV := $(AIRFLOW3)/bin/uv --quiet
 
 # The tests start hundreds of processes, and each would compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo ui test test-all test-slow test-cluster test-airflow2 lint bench docs environments
+.PHONY: demo ui test test-all test-slow test-cluster test-airflow2 test-versions resolve test-lowest lint bench docs environments
 
 demo: $(AIRFLOW3)/.installed  ## Collect the sandbox's shop through a real Airflow 3
 	$(AIRFLOW3)/bin/python -m scripts.demo
@@ -18,8 +21,8 @@ ui: $(AIRFLOW3)/.installed  ## Start Airflow with the sandbox and the template j
 test: $(AIRFLOW3)/.installed  ## The tests that need only Python
 	$(AIRFLOW3)/bin/pytest -n 5 --dist worksteal -m "not slow and not cluster"
 
-test-all: environments  ## The rest: schedulers, servers, a browser, Airflow 2.11 and the cluster
-	$(MAKE) -j2 --output-sync=target --keep-going test-slow test-cluster test-airflow2
+test-all: environments  ## The rest: schedulers, servers, a browser, other Airflows and the cluster
+	$(MAKE) -j2 --output-sync=target --keep-going test-slow test-airflow2 test-cluster test-versions
 
 test-slow: $(AIRFLOW3)/.installed
 	$(AIRFLOW3)/bin/pytest -m slow
@@ -29,6 +32,24 @@ test-cluster: $(CLUSTER)/.installed
 
 test-airflow2: $(AIRFLOW2)/.installed
 	$(AIRFLOW2)/bin/pytest -m airflow
+
+test-versions: resolve test-lowest $(OLDEST:%=test-official-%)
+
+resolve: $(AIRFLOW3)/.installed
+	for version in $(OFFICIAL); do \
+		$(UV) pip compile pyproject.toml --extra article --extra postgres -c constraints/official/$$version.txt >/dev/null || exit; \
+	done
+
+# Any of constraints/official/, such as test-official-3.2.1.
+test-official-%: $(AIRFLOW3)/.installed
+	$(call install_quickly,.venv-$*,constraints/official/$*.txt)
+	.venv-$*/bin/pytest tests/airflow/test_installed_version.py
+
+test-lowest: $(AIRFLOW3)/.installed
+	$(UV) pip compile pyproject.toml --extra article --resolution lowest-direct >$(AIRFLOW3)/lowest.txt
+	$(call install_quickly,.venv-lowest,$(AIRFLOW3)/lowest.txt)
+	.venv-lowest/bin/pytest -m "not slow" tests/job tests/sources tests/parsing tests/dataset/test_dataset.py \
+		tests/vendors/test_direct.py tests/cli/test_streams.py
 
 lint: $(AIRFLOW3)/.installed
 	$(AIRFLOW3)/bin/ruff check .
@@ -51,10 +72,16 @@ define install
 	touch $(1)/.installed
 endef
 
-$(AIRFLOW3)/.installed: pyproject.toml requirements-dev.txt constraints/airflow3.txt
+# $(call install_quickly,FOLDER,CONSTRAINTS)
+define install_quickly
+	$(UV) venv --clear --python $(AIRFLOW3)/bin/python $(1)
+	$(UV) pip install --python $(1)/bin/python -c $(2) -r requirements-test.txt -e ".[article]"
+endef
+
+$(AIRFLOW3)/.installed: pyproject.toml requirements-dev.txt requirements-test.txt constraints/airflow3.txt
 	$(call install,$(AIRFLOW3),constraints/airflow3.txt,requirements-dev.txt)
 
-$(AIRFLOW2)/.installed: pyproject.toml requirements-dev.txt constraints/airflow2.txt
+$(AIRFLOW2)/.installed: pyproject.toml requirements-dev.txt requirements-test.txt constraints/airflow2.txt
 	$(call install,$(AIRFLOW2),constraints/airflow2.txt,requirements-dev.txt)
 
 $(CLUSTER)/.installed: pyproject.toml requirements-cluster.txt constraints/airflow3.txt
