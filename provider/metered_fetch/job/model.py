@@ -185,7 +185,7 @@ class Job(Section):
         return self._path
 
     def host_key(self, host: str) -> str | None:
-        """Return the entry of `hosts` that governs `host`, which may carry a port."""
+        """Return the entry of `hosts` that applies to `host`, which may carry a port."""
         if not self.hosts:
             return None
         labels = host.split(".")

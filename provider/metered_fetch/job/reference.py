@@ -15,7 +15,7 @@ from metered_fetch.job.steps import StepField
 from metered_fetch.job.values import Section
 
 _TYPE_NAMES = {"string": "text", "integer": "whole number", "boolean": "true or false"}
-_OPENING = f"""\
+_INTRODUCTION = f"""\
 # Job reference
 
 <!-- Written by `python -m metered_fetch.job.reference`. Edit the models in provider/metered_fetch/job/. -->
@@ -93,7 +93,7 @@ def reference() -> str:
         titles.setdefault(section, ".".join(path).replace(ANY_NAME, "NAME") or "Top level")
     links = {section.__name__: title for section, title in titles.items()}
     blocks = ("\n".join(_block(section, by_name[section.__name__], links)) for section in titles)
-    return "\n".join([_OPENING, *blocks])
+    return "\n".join([_INTRODUCTION, *blocks])
 
 
 def _block(section: type[Section], schema: dict[str, Any], links: dict[str, str]) -> Iterator[str]:
