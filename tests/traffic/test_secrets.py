@@ -75,7 +75,7 @@ def guarded(box):
     }
 
 
-@pytest.mark.parametrize("vendor", ["direct", "zyte"])
+@pytest.mark.parametrize("vendor", ["direct", pytest.param("zyte", marks=pytest.mark.slow)])
 def test_secrets_reach_the_site_and_nothing_that_is_stored_or_shown(project, box, command, guarded, vendor):
     project.connect("api", vendor)
     said = [command("run", project.job(**guarded).path, code=1)]
@@ -92,6 +92,7 @@ def test_secrets_reach_the_site_and_nothing_that_is_stored_or_shown(project, box
     assert "hush" not in everything_in(project.folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["listing", "crawl", "steps"])
 def test_a_token_in_a_first_url_is_carried_through_its_links_and_never_stored(project, box, command, source):
     def page(hit):
