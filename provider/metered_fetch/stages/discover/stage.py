@@ -33,7 +33,7 @@ from metered_fetch.stages.discover.steps import follow_replies, for_replay, prep
 from metered_fetch.store.files.attempts import AttemptLog
 from metered_fetch.store.files.documents import Discovery, Opening
 from metered_fetch.store.files.folder import Folder, RowWriter
-from metered_fetch.store.files.tables import ENTRIES_FILE, FOUND, ROBOTS_FILE, Found
+from metered_fetch.store.files.tables import ENTRIES_FILE, FOUND, ROBOTS_FILE, Found, read_robots
 from metered_fetch.store.files.tables import ROBOTS as ROBOTS_SCHEMA
 from metered_fetch.store.state.database import Database
 from metered_fetch.store.state.leases import Lease
@@ -233,7 +233,7 @@ def collect(
     waits_out_outages: bool = True,
 ) -> None:
     """Read the job's sources into `folder`, and complete `found`."""
-    robots = RobotsCache(deployment.user_agent)
+    robots = RobotsCache(deployment.user_agent, read_robots(folder) if found.replay else ())
     with folder.row_writer(ENTRIES_FILE, FOUND) as writer:
         entries = _Entries(found, writer, run.job.discover.max_urls, runner, url_secrets(run))
         named = _read_named(run, deployment.open_folder, entries)
