@@ -130,7 +130,7 @@ def test_a_job_file_or_a_url_opens_the_same_data(project, data, monkeypatch):
     fsspec.filesystem("memory").put(str(project.output), "/copy", recursive=True)
 
     for other in (Dataset.of(job.path), Dataset.named("shop"), Dataset("memory://copy", "shop")):
-        assert other.current() == data.records()
+        assert other.current().drop_columns(["confirmed_at", "failed_since"]) == data.records()
 
 
 @pytest.mark.slow

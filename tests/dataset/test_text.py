@@ -6,8 +6,8 @@ import pyarrow as pa
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from metered_fetch.dataset.columns import conformed, unified
 from metered_fetch.dataset.text import write_csv, write_jsonl
+from metered_fetch.runs.view.schemas import conformed, unified
 
 TEXTS = st.text(st.characters(codec="utf-8", exclude_characters="\0")) | st.text("=+-@\t\r\n '\",a1")
 NUMBERS = st.decimals(min_value=-(10**28), max_value=10**28, places=9)

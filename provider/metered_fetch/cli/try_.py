@@ -13,11 +13,11 @@ from metered_fetch.cli.lookup import deployed, logical_date, open_job, typed_url
 from metered_fetch.cli.plan import warn_of_gaps
 from metered_fetch.cli.progress import watching
 from metered_fetch.cli.try_steps import described, left_out, step_lines
-from metered_fetch.dataset.text import plain
 from metered_fetch.errors import MeteredFetchError
 from metered_fetch.parsing.reader import PageReader, Reading
 from metered_fetch.policy.urls import host_of
 from metered_fetch.runs.session_config import check_job
+from metered_fetch.runs.view.spelling import plain
 from metered_fetch.traffic.reply_handler import FetchResult
 from metered_fetch.traffic.runner import Runner
 

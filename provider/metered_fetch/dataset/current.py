@@ -1,4 +1,4 @@
-"""The current view: each URL's last good records, for pages that are still there."""
+"""The rows of the current view, from the runs that hold them."""
 
 from __future__ import annotations
 
@@ -7,34 +7,35 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from metered_fetch.runs.history import IS_CURRENT, History
-from metered_fetch.store.files.folder import batches_of
-from metered_fetch.store.files.layout import RECORDS, JobFiles, moment_of
+from metered_fetch.runs.view.entries import by_run, listed
+from metered_fetch.runs.view.timeline import Timeline
+
+STATUS_COLUMNS = ("confirmed_at", "failed_since")
 
 
-class CurrentView:
-    """The job's history names the run that holds each page's records, and only those runs are read."""
+def current_batches(
+    timeline: Timeline, stamp: str, columns: Sequence[str], *, keep_unlisted: bool
+) -> Iterator[pa.RecordBatch]:
+    """The view is settled now, and its records are read bit by bit."""
+    view = timeline.view_after(stamp)
+    return _batches(timeline, view if keep_unlisted else listed(view), [*columns, "url", "fetched_at"])
 
-    def __init__(self, files: JobFiles, *, keep_unlisted: bool) -> None:
-        self._files = files
-        wanted = pc.field("published").is_valid() if keep_unlisted else IS_CURRENT
-        pages = History(files).select(wanted, ["url", "published"]).sort_by("published")
-        self._urls: dict[float, pa.ChunkedArray] = {}
-        start = 0
-        for run in pc.value_counts(pages["published"]).to_pylist():
-            self._urls[run["values"]] = pages["url"].slice(start, run["counts"])
-            start += run["counts"]
 
-    def batches(self, stamps: Sequence[str], columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        for stamp in sorted(stamps, reverse=True):
-            if (urls := self._urls.get(moment_of(stamp).timestamp())) is None:
-                continue
-            # One open file for both passes, as the run may be published again meanwhile.
-            file = self._files.records(stamp).parquet(RECORDS)
-            is_current, start = (
-                pc.is_in(file.read(["url"], use_threads=False)["url"], urls).combine_chunks(),
-                0,
-            )
-            for batch in batches_of(file, list(dict.fromkeys(["url", *columns]))):
-                yield batch.filter(is_current.slice(start, len(batch)))
-                start += len(batch)
+def _batches(timeline: Timeline, view: pa.Table, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    for stamp, entries in by_run(view):
+        records = timeline.records(stamp)
+        if records.revision > timeline.revision:
+            entries = _found_again(entries, records.entries(timeline.identity))
+        failed_since, start = pc.multiply(entries["failed_since"], 10**6).combine_chunks(), 0
+        for batch in records.rows(entries["row"], columns):
+            failed = failed_since.slice(start, len(batch)).cast(batch["fetched_at"].type)
+            status = dict(zip(STATUS_COLUMNS, (batch["fetched_at"], failed), strict=True))
+            yield pa.RecordBatch.from_pydict(status | {name: batch[name] for name in batch.schema.names})
+            start += len(batch)
+
+
+def _found_again(entries: pa.Table, now: pa.Table) -> pa.Table:
+    """The run has been published again since the view was settled, so its rows have moved."""
+    wanted, present = (pc.coalesce(each["id"], each["page"]) for each in (entries, now))
+    failed_since = entries["failed_since"].take(pc.index_in(present, wanted))
+    return pa.table({"row": now["row"], "failed_since": failed_since}).filter(pc.is_in(present, wanted))

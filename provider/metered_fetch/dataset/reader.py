@@ -13,13 +13,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from metered_fetch.dataset.columns import conformed, unified
-from metered_fetch.dataset.current import CurrentView
+from metered_fetch.dataset.current import STATUS_COLUMNS, current_batches
 from metered_fetch.errors import MeteredFetchError, SetupError
 from metered_fetch.job.loader import load_job
 from metered_fetch.job.model import Job
 from metered_fetch.policy.envelope import Envelope
 from metered_fetch.runs.ranges import read_range, read_span, stamps_within
+from metered_fetch.runs.view.identity import Identity
+from metered_fetch.runs.view.schemas import conformed, unified
+from metered_fetch.runs.view.timeline import Timeline
 from metered_fetch.store.files import attempts
 from metered_fetch.store.files.attempts import Attempt, PageStore
 from metered_fetch.store.files.documents import Summary
@@ -61,6 +63,7 @@ class Dataset:
             fs, path = fsspec.url_to_fs(os.fspath(output), **(storage_options or {}))
             output = Folder.remote(fs, path)
         self._files, self._timezone = JobFiles(output, job_id), timezone
+        self._identity: Identity | None = None
         self._segment: tuple[str, str] | None = None
         self._segment_rows: dict[str, Attempt] = {}
         self._pages: PageStore
@@ -71,7 +74,14 @@ class Dataset:
         from metered_fetch.airflow.deployment import current_deployment
 
         job = job if isinstance(job, Job) else load_job(os.fspath(job))
-        return cls(current_deployment().files(job).output, job.id, timezone=job.timezone)
+        return cls.at(current_deployment().files(job).output, job)
+
+    @classmethod
+    def at(cls, output: Folder, job: Job) -> Dataset:
+        """Open a job's dataset in this output. The job's `key` counts for runs that were stored without one."""
+        dataset = cls(output, job.id, timezone=job.timezone)
+        dataset._identity = Identity.of(job)
+        return dataset
 
     @classmethod
     def named(cls, job_id: str, *, timezone: str = "UTC") -> Dataset:
@@ -119,21 +129,51 @@ class Dataset:
         )
         return _reader(schema, batches)
 
-    def current(self, *, columns: Sequence[str] | None = None, keep_unlisted: bool = False) -> pa.Table:
-        """Return each URL's latest records, without the pages that are gone.
+    def current(
+        self, *, columns: Sequence[str] | None = None, keep_unlisted: bool = False, as_of: When | None = None
+    ) -> pa.Table:
+        """Return the last good version of each record that is still there.
 
-        :param keep_unlisted: Keep the pages that the sitemap no longer lists, as when old stories drop off a feed.
+        :param keep_unlisted: Keep what the site no longer lists, as when old stories drop off a feed.
+        :param as_of: Give the view as it stood after the last run up to this time, or to the end of this day.
         """
-        return self.stream_current(columns=columns, keep_unlisted=keep_unlisted).read_all()
+        return self.stream_current(columns=columns, keep_unlisted=keep_unlisted, as_of=as_of).read_all()
 
     def stream_current(
-        self, *, columns: Sequence[str] | None = None, keep_unlisted: bool = False
+        self, *, columns: Sequence[str] | None = None, keep_unlisted: bool = False, as_of: When | None = None
     ) -> pa.RecordBatchReader:
         """Return the same as `current`, batch by batch."""
-        # The history first: a run that is published meanwhile is then listed, but not yet relied on.
-        view, stamps = CurrentView(self._files, keep_unlisted=keep_unlisted), self._published()
-        schema = unified(map(self._schema, stamps), columns)
-        return _reader(schema, view.batches(stamps, schema.names))
+        timeline = Timeline(self._files, self._identity)
+        stamps = timeline.stamps or self._published()
+        if as_of is not None:
+            first, stamps = stamps[0], self._chosen(stamps, None, None, as_of)
+            if not stamps:
+                raise MeteredFetchError(
+                    f"{self._files.folder} has no published run up to {_text(as_of)}. "
+                    f"The first is of {moment_of(first):%Y-%m-%dT%H:%M:%SZ}."
+                )
+        stored = unified(map(self._schema, stamps))
+        status = pa.schema((name, _TIME) for name in STATUS_COLUMNS if name not in stored.names)
+        schema = unified([stored, status], columns)
+        batches = current_batches(timeline, stamps[-1], schema.names, keep_unlisted=keep_unlisted)
+        return _reader(schema, batches)
+
+    def changes(
+        self, date: When | None = None, *, start: When | None = None, end: When | None = None
+    ) -> pa.Table:
+        """Return what each run added to the current view, changed in it and removed from it, oldest run first."""
+        return self.stream_changes(date, start=start, end=end).read_all()
+
+    def stream_changes(
+        self, date: When | None = None, *, start: When | None = None, end: When | None = None
+    ) -> pa.RecordBatchReader:
+        """Return the same as `changes`, batch by batch."""
+        timeline = Timeline(self._files, self._identity)
+        published = timeline.stamps or self._published()
+        stamps = self._chosen(published, date, start, end, what="published run")
+        # A removed record has its key in the type of an earlier run.
+        typed_by = map(self._schema, published) if timeline.identity.key else ()
+        return _reader(timeline.identity.changes_schema(typed_by), timeline.changes(stamps))
 
     def dead_letters(
         self, date: When | None = None, *, start: When | None = None, end: When | None = None

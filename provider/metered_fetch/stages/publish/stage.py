@@ -1,6 +1,8 @@
-"""The publish stage: puts the verified records in place in one step, and brings the job's history up to date."""
+"""The publish stage: puts the verified records in place, and brings the history and the changes up to date."""
 
 from __future__ import annotations
+
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,10 +13,13 @@ from metered_fetch.runs.history import History
 from metered_fetch.runs.keyed_rows import KeyedRows, rejected_urls
 from metered_fetch.runs.results import parsed_lanes
 from metered_fetch.runs.run import Run
+from metered_fetch.runs.view.records import REVISION_KEY
+from metered_fetch.runs.view.timeline import Timeline
+from metered_fetch.runs.view.upkeep import begin_publishing, finish_publishing
 from metered_fetch.stages.verify.other_dates import copy_of_another_date
 from metered_fetch.stages.verify.stage import refusal, verify
 from metered_fetch.store.files.documents import Plan, Published, Summary
-from metered_fetch.store.files.layout import FORMAT_VERSION, RECORDS, RunFiles
+from metered_fetch.store.files.layout import FORMAT_VERSION, RECORDS, RunFiles, moment_of
 from metered_fetch.store.files.tables import (
     SHOWN_FILE,
     VERIFIED_FILE,
@@ -33,16 +38,27 @@ def publish(run: Run, summary: Summary) -> None:
     # The runs of a backfill are verified side by side, so only now is the other one sure to be seen.
     if not run.accepts(Check.DATE_IGNORED) and (finding := copy_of_another_date(run, plan)):
         raise refusal(run, [finding], [Remedy.ACCEPT])
-    _write_records(run.files, summary, run.job.key)
+    if (interrupted := Timeline(run.job_files).interrupted()) not in (None, run.stamp):
+        other = replace(run, logical_date=moment_of(str(interrupted)), urls=None)
+        _take_in(other, Plan.require(other.files), other.summary())
+    summary.published_again = run.files.is_published
+    revision = begin_publishing(run)
+    _write_records(run.files, summary, run.job.key, revision)
+    _take_in(run, plan, summary)
+    summary.changes = finish_publishing(run)
+
+
+def _take_in(run: Run, plan: Plan, summary: Summary) -> None:
+    """Do what must follow once a run's records are in place. Doing so twice changes nothing."""
     _keep_verified(run.files)
     Published(**dict(summary), is_baseline=plan.is_baseline, scope=plan.scope).save(run.files)
     History(run.job_files, run.job).add(run, plan, summary)
 
 
-def _write_records(files: RunFiles, summary: Summary, key: list[str]) -> None:
+def _write_records(files: RunFiles, summary: Summary, key: list[str], revision: int) -> None:
     folder, parsed = files.folder, summary.verified
     schema = folder.parquet(parsed[0].records).schema_arrow.with_metadata(
-        {"metered_fetch.format_version": str(FORMAT_VERSION)}
+        {"metered_fetch.format_version": str(FORMAT_VERSION), REVISION_KEY: str(revision)}
     )
     rejected, start = rejected_urls(folder), 0
     by_key = KeyedRows(folder, [lane.records for lane in parsed], key, rejected).kept if key else None

@@ -247,6 +247,9 @@ class Summary(Document):
     profile: Profile | None = None
     site: Profile | None = None
     """The figures of the current view as this run leaves it."""
+    changes: dict[str, int] = {}
+    """The records that it added, changed and removed, as of when it was published."""
+    published_again: bool = False
     requests: int = 0
     replays: int = 0
     units: int = 0

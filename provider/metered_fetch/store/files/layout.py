@@ -13,6 +13,7 @@ from metered_fetch.store.files.migrations import FORMAT_VERSION as FORMAT_VERSIO
 from metered_fetch.store.files.migrations import require_readable, upgrade_document
 
 RECORDS = "records.parquet"
+CHANGES = "changes.parquet"
 _STAMP = "%Y%m%dT%H%M%SZ"
 
 
@@ -49,6 +50,9 @@ class JobFiles:
 
     def records(self, stamp: str) -> Folder:
         return self.folder / "records" / f"run={stamp}"
+
+    def changes(self, stamp: str) -> Folder:
+        return self.folder / "changes" / f"run={stamp}"
 
     def published_stamps(self) -> list[str]:
         return sorted(self.published_newest_first())

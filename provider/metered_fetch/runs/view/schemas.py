@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from metered_fetch.dataset.text import holds_json, plain
 from metered_fetch.errors import MeteredFetchError
 from metered_fetch.job.fields import DECIMAL_DIGITS, JSON_COLUMN
 from metered_fetch.job.spelling import did_you_mean
+from metered_fetch.runs.view.spelling import holds_json, plain_column
 
 
 def unified(schemas: Iterable[pa.Schema], columns: Sequence[str] | None = None) -> pa.Schema:
@@ -67,5 +67,5 @@ def _converted(array: pa.Array, wanted: pa.DataType) -> pa.Array:
             offsets, _converted(values, wanted.value_type), type=wanted, mask=array.is_null()
         )
     if pa.types.is_string(wanted):
-        return pa.array([None if value is None else plain(value) for value in array.to_pylist()], wanted)
+        return plain_column(array)
     return pc.cast(array, wanted)
