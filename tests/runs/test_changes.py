@@ -55,8 +55,7 @@ def told(data, date, by="url"):
     name = number_of if by == "url" else lambda value: value
     rows = data.changes(date).to_pylist()
     return sorted(
-        (*filter(None, (row["change"], row["field"], row["old"], row["new"])), name(row[by]))
-        for row in rows
+        (*filter(None, (row["change"], row["field"], row["old"], row["new"])), name(row[by])) for row in rows
     )
 
 
