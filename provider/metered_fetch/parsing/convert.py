@@ -83,14 +83,23 @@ def convert_all(raws: list[Any], spec: FieldSpec, base_url: Callable[[], str]) -
 def _fit(values: list[Any]) -> bool:
     """Whether values that are all of their column's own type need no conversion."""
     if isinstance(values[0], str):
-        return all(map(str.strip, values)) and not _SURROGATE.search("".join(values))
+        return all(map(str.strip, values)) and _is_whole("".join(values))
     return bool(-(2**63) <= min(values) <= max(values) < 2**63)
+
+
+def _is_whole(text: str) -> bool:
+    """Whether it has no half of a character. Encoding it tells several times as fast as a search."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return False
+    return True
 
 
 def as_text(value: object) -> str:
     if isinstance(value, str):
         # JSON can spell half of a character, and Parquet cannot hold one.
-        return str(value) if value.isascii() else _SURROGATE.sub("\ufffd", str(value))
+        return str(value) if value.isascii() or _is_whole(value) else _SURROGATE.sub("\ufffd", str(value))
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, date):

@@ -9,9 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import acero
 
+from metered_fetch.store.files.spill import joined
 from metered_fetch.store.files.tables import KNOWN
 
 Batch: TypeAlias = pa.RecordBatch | pa.Table
+
+# Setting up the expressions for a part takes milliseconds, so parts are large.
+PART_ROWS = 50_000
 
 
 def holds(condition: pc.Expression) -> pc.Expression:
@@ -35,7 +39,7 @@ def aligned(
     history: Iterable[Batch], rows: Iterable[Batch], schema: pa.Schema
 ) -> Iterator[tuple[pa.Table, pa.Table]]:
     """Yield the history and other rows in parts that cover the same URLs. Either may be empty."""
-    streams = [(pa.table(each) for each in batches if len(each)) for batches in (history, rows)]
+    streams = [joined(map(pa.table, batches), PART_ROWS) for batches in (history, rows)]
     held = [KNOWN.empty_table(), schema.empty_table()]
     while True:
         held = [part if len(part) else next(stream, part) for part, stream in zip(held, streams, strict=True)]
@@ -48,11 +52,22 @@ def aligned(
 
 def rows_for(rows: pa.Table, known: pa.Table) -> pa.Table:
     """Return the known row of each row's URL, all null where there is none."""
-    return known.take(pc.index_in(rows["url"].cast(pa.string()), known["url"]))
+    return known.take(places_in(rows, known))
+
+
+def places_in(rows: pa.Table, others: pa.Table) -> pa.ChunkedArray:
+    """Return where each row's URL is among the others, or null."""
+    urls = rows["url"].cast(pa.string())
+    if "order" in rows.column_names and "order" in others.column_names:
+        # Numbers are several times as quick to look up, and two URLs almost never share one.
+        places = pc.index_in(rows["order"], others["order"])
+        if pc.all(pc.equal(urls, others["url"].take(places)), min_count=0).as_py():
+            return places
+    return pc.index_in(urls, others["url"].cast(pa.string()))
 
 
 def rows_besides(rows: pa.Table, known: pa.Table) -> pa.Table:
-    return known.filter(pc.invert(pc.is_in(known["url"], rows["url"].cast(pa.string()))))
+    return known.filter(places_in(known, rows).is_null())
 
 
 def beside(rows: pa.Table, known: pa.Table) -> pa.Table:

@@ -59,11 +59,11 @@ class History:
     def __init__(self, files: JobFiles, job: Job | None = None) -> None:
         self._files, self._job = files, job
 
-    def pages(self) -> Iterator[pa.RecordBatch]:
+    def pages(self, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
         """Yield what is known of each URL, sorted as plans are."""
         if self._stored_overview is None:
-            return iter(list(self._pages_of_format_1.to_batches(BATCH_ROWS)))
-        return self._files.history.row_batches(HISTORY_FILE, Known)
+            return iter(list(self._pages_of_format_1.select(columns or KNOWN.names).to_batches(BATCH_ROWS)))
+        return self._files.history.row_batches(HISTORY_FILE, Known, columns)
 
     def select(self, where: pc.Expression, columns: list[str]) -> pa.Table:
         parts = (pa.table(batch).filter(where).select(columns) for batch in self.pages())

@@ -12,7 +12,7 @@ from metered_fetch.policy.page_habits import Habits, Page, observe
 from metered_fetch.policy.pages import EMPTY, FAILED, GONE, GONE_AFTER, LONGEST_REST, Known
 from metered_fetch.policy.sources import UNKNOWN
 from metered_fetch.policy.validators import modified_at
-from metered_fetch.runs.columns import beside, holds, project, rows_besides, rows_for, was
+from metered_fetch.runs.columns import beside, holds, places_in, project, rows_for, was
 from metered_fetch.store.files.folder import to_rows
 from metered_fetch.store.files.tables import KNOWN
 
@@ -54,7 +54,8 @@ def learn(known: pa.Table, shown: pa.Table, occasion: Occasion) -> pa.Table:
     """
     if not len(shown):
         return known
-    now, pages = pc.field, beside(shown, known)
+    is_shown = places_in(known, shown).is_valid()
+    now, pages = pc.field, beside(shown, known.filter(is_shown))
     moment, misses_before = (
         pc.coalesce(now("tried"), now("published")),
         pc.coalesce(was("misses"), pc.scalar(0)),
@@ -111,9 +112,9 @@ def learn(known: pa.Table, shown: pa.Table, occasion: Occasion) -> pa.Table:
     learnt = _with_habits(learnt, pages, occasion.interval)
     # A past run's failure is no news of a page that the job has never had.
     learnt = learnt.filter(now("tried").is_valid() | now("published").is_valid())
-    return pa.concat_tables([rows_besides(shown, known), learnt.select(KNOWN.names).cast(KNOWN)]).sort_by(
-        "order"
-    )
+    return pa.concat_tables(
+        [known.filter(pc.invert(is_shown)), learnt.select(KNOWN.names).cast(KNOWN)]
+    ).sort_by("order")
 
 
 def _doubled(times: pc.Expression) -> pc.Expression:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import string
 import time
 
 import pyarrow as pa
@@ -48,10 +49,9 @@ def _current_segments(run: Run) -> set[str]:
     unlisted = [DATED] if run.job.extract.is_incremental and not run.carries_date else [DATED, UNKNOWN]
     is_kept = IS_CURRENT & ~pc.field("source").isin(unlisted)
     segments: set[str] = set()
-    for batch in History(run.job_files).pages():
-        pages = pa.table(batch).select(["published", "left", "source", "attempt_id"]).filter(is_kept)
-        names = pc.list_element(pc.split_pattern(pages["attempt_id"].drop_null(), ":"), 0)
-        segments.update(pc.unique(names).to_pylist())
+    for batch in History(run.job_files).pages(["published", "left", "source", "attempt_id"]):
+        names = pc.utf8_rtrim(pa.table(batch).filter(is_kept)["attempt_id"].drop_null(), string.digits)
+        segments.update(name.removesuffix(":") for name in pc.unique(names).to_pylist())
     return segments
 
 

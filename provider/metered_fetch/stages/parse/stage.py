@@ -28,11 +28,11 @@ from metered_fetch.runs.replays import current_round
 from metered_fetch.runs.results import parse_settings
 from metered_fetch.runs.run import Run
 from metered_fetch.runs.session_config import check_job
+from metered_fetch.stages.parse.records import RecordWriter
 from metered_fetch.stages.parse.steps import StepResults
 from metered_fetch.steps.stored import stored_steps
 from metered_fetch.store.files.attempts import Attempt, PageStore, among
 from metered_fetch.store.files.documents import Discovery, Parsed, Plan, StepCount
-from metered_fetch.store.files.folder import RowWriter
 from metered_fetch.store.files.tables import RESULT, Result, lane_shards, read_planned
 from metered_fetch.traffic.runner import Runner
 
@@ -68,17 +68,19 @@ def parse(run: Run, lane: int, runner: Runner) -> int:
         records=f"{name}-records.parquet", results=f"{name}-results.parquet",
     )  # fmt: skip
     found = Discovery.require(run.files)
+    schema = record_schema(run.job, found)
     with (
-        folder.row_writer(parsed.records, record_schema(run.job, found)) as records,
+        folder.row_writer(parsed.records, schema) as records,
         folder.row_writer(parsed.results, RESULT) as results,
     ):
-        parser = _LaneParser(run, lane, found, records)
+        parser = _LaneParser(run, lane, found, collected := RecordWriter(records, schema))
         parsed.last_step = count = StepCount(name=found.steps[-1].name) if found.steps else None
         for result in parser.step_results(count, runner) if count else parser.results():
             results.add(result)
             runner.check_stop()
             if not results.count % 256:
                 runner.observer.lane_progress("parse", lane, results.count, parser.total)
+        collected.flush()
     runner.observer.lane_progress("parse", lane, results.count, parser.total)
     parsed.problems = parser.problems.sorted()
     parsed.save(run.files, str(lane))
@@ -88,7 +90,7 @@ def parse(run: Run, lane: int, runner: Runner) -> int:
 
 
 class _LaneParser:
-    def __init__(self, run: Run, lane: int, found: Discovery, records: RowWriter) -> None:
+    def __init__(self, run: Run, lane: int, found: Discovery, records: RecordWriter) -> None:
         self.problems = Findings()
         self._run, self._plan, self._records = run, Plan.require(run.files), records
         self._rules, self._reader, self._pages = (
@@ -195,18 +197,18 @@ class _LaneParser:
             None if lastmod is None else round(lastmod * 1e6), self._run.logical_date, fetched_at,
             fetched_at >= self._plan.next_due, self._plan.coverage, row.attempt_id,
         )  # fmt: skip
-        values = [[record.get(name) for name in self._fields] for record in reading.rows]
+        values = [list(map(record.get, self._fields)) for record in reading.rows]
+        spelled = repr(values).encode()
         for each in carried:
-            start = (*fixed, *each)
-            for record in values:
-                self._records.add((*start, *record))
+            size = len(spelled) + len(values) * (len(row.url) + len(repr(each)))
+            self._records.add((*fixed, *each), values, size)
         body_hash = fingerprint(page.body)
         return self._result(
             row,
             None,
             landing=landing(row.url, row.final_url),
             body_hash=body_hash,
-            content=fingerprint(repr(values).encode()) if self._fields else body_hash,
+            content=fingerprint(spelled) if self._fields else body_hash,
             filled=[
                 name
                 for name in self._fields

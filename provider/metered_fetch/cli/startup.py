@@ -1,0 +1,21 @@
+"""Settings that suit a command's process, and that a library must leave to its caller."""
+
+from __future__ import annotations
+
+import sys
+
+
+def import_arrow_without_pandas() -> None:
+    """Arrow imports pandas, if it can, only to know its types. That is a tenth of the time to start.
+
+    It tries again at a call such as `to_pandas`.
+    """
+    if "pandas" in sys.modules:
+        return
+    sys.modules["pandas"] = None  # type: ignore[assignment]
+    try:
+        import pyarrow as pa
+
+        pa.array([0])
+    finally:
+        del sys.modules["pandas"]
