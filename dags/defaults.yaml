@@ -1,7 +1,7 @@
 # Merged under every job in this folder. A job's own keys win.
 #
 # These templates collect the local sandbox. Start it with `metered-fetch sandbox`,
-# which prints the line that sets up this connection.
+# which prints the lines that set up their connections.
 connection: sandbox
 
 fetch:

@@ -17,6 +17,7 @@ from pathlib import Path
 
 from metered_fetch.airflow.loader_files import LOADER_FILES
 from metered_fetch.cli.console import indented, table
+from metered_fetch.cli.sandbox import template_connections
 from metered_fetch.sandbox import Sandbox
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -74,13 +75,11 @@ def prepare(box: Sandbox, home: Path = HOME, files: Iterable[str] = (f"{JOB}.yam
     for name in (*LOADER_FILES, "defaults.yaml", *files):
         text = (ROOT / "dags" / name).read_text(encoding="utf-8")
         (dags / name).write_text(text.replace(TEMPLATE_SHOP, box.site_url), encoding="utf-8")
-    extra = {"vendor": "roamingproxy", "price": "0.002"}
-    connection = {"conn_type": "metered_fetch", "host": box.api_url, "password": box.key, "extra": extra}
     return {
         **{name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")},
         "AIRFLOW_HOME": str(home),
         "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
-        "AIRFLOW_CONN_SANDBOX": json.dumps(connection),
+        **template_connections(box),
     }
 
 

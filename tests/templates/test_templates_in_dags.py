@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from datetime import date, datetime, timezone
 from decimal import Decimal
 
@@ -10,7 +11,9 @@ import pytest
 
 from metered_fetch import Dataset
 from metered_fetch.cli.app import SANDBOX_PORT
+from metered_fetch.cli.sandbox import template_connections
 from tests.support.airflow import AIRFLOW_3, Airflow
+from tests.support.cluster import cluster_settings
 from tests.support.command import Command
 from tests.support.project import ROOT, later
 
@@ -18,7 +21,7 @@ from tests.support.project import ROOT, later
 @pytest.fixture
 def cli(project, box):
     box.set(pages=12, news=4)
-    project.connect("sandbox")
+    project.env |= template_connections(box)
     (project.folder / "dags").mkdir()
     for path in filter(lambda path: path.is_file(), (ROOT / "dags").iterdir()):
         text = path.read_text(encoding="utf-8").replace(f"http://127.0.0.1:{SANDBOX_PORT}", box.site_url)
@@ -33,7 +36,12 @@ def rows(table, key):
 def test_every_job_is_valid_and_tested_here(cli):
     jobs = [each["job"] for each in cli("check", "dags", "--json").json["jobs"]]
 
-    assert len(jobs) == 5 and all(f"test_{job}" in globals() for job in jobs)
+    assert len(jobs) == 9 and all(f"test_{job}" in globals() for job in jobs)
+
+
+def test_the_cluster_has_the_connections_that_they_need(box):
+    for name, value in template_connections(box).items():
+        assert cluster_settings()[name] == value.replace(box.api_url, "http://sandbox:8900")
 
 
 def test_daily_prices(cli, project, box):
@@ -87,6 +95,45 @@ def test_url_list(cli, project, box):
     records = rows(Dataset(project.output, "url_list").records(), "our_code")
     assert set(records) == {"0031", "0145", "0272"}
     assert (records["0031"]["our_price"], records["0031"]["price"]) == ("49.00", Decimal("47.57"))
+
+
+def test_api_with_token(cli, project, box):
+    box.set(listing_size=3, needs_login=True, token_uses=3)
+
+    cli("run", "api_with_token")
+
+    records = rows(Dataset(project.output, "api_with_token").records(), "id")
+    assert sorted(records) == list(range(1, 13)) and records[1]["price"] == Decimal("84.19")
+    seen = Counter((visit.path.partition("?")[0], visit.status) for visit in project.page_visits())
+    assert seen == {("/login", 200): 2, ("/api/products", 200): 4, ("/api/products", 401): 1}
+
+
+def test_graphql_cursor(cli, project, box):
+    box.set(listing_size=3)
+
+    cli("run", "graphql_cursor")
+
+    assert sorted(rows(Dataset(project.output, "graphql_cursor").records(), "id")) == list(range(1, 13))
+    assert box.bill().pages == 4
+
+
+def test_category_to_product(cli, project, box):
+    box.set(listing_size=2)
+
+    cli("run", "category_to_product")
+
+    records = rows(Dataset(project.output, "category_to_product").records(), "sku")
+    assert (len(records), box.bill().pages) == (12, 1 + 4 * 2 + 12)
+    assert records["SKU-000006"]["category"] == "Category 2"
+    assert all(record["listed_price"] == record["price"] > 0 for record in records.values())
+
+
+def test_store_grid(cli, project, box):
+    cli("run", "store_grid")
+
+    records = Dataset(project.output, "store_grid").records()
+    assert sorted(records["id"].to_pylist()) == list(range(1, 13))
+    assert box.bill().pages == 36
 
 
 @pytest.mark.slow

@@ -19,22 +19,29 @@ def serve(console: Console, pages: int, port: int, api_port: int, bind: str, set
     box = Sandbox(pages, port, api_port, bind=bind)
     box.set(**dict(map(_setting, settings)))
     with suppress(Stopped), box:
-        connection = {
-            "conn_type": "metered_fetch",
-            "host": box.api_url,
-            "password": box.key,
-            "extra": {"vendor": "roamingproxy", "price": _PRICE},
-        }
+        connections = template_connections(box)
         lines = [
             "The sandbox is serving. Ctrl-C stops it.",
             *facts([("Shop", box.site_url), ("API", box.api_url), ("Bill", f"{box.api_url}/_sandbox/bill")]),
-            "\nFor jobs with `connection: sandbox`:",
-            f"export AIRFLOW_CONN_SANDBOX={shlex.quote(json.dumps(connection))}",
+            "\nFor jobs with `connection: sandbox`, and for the templates:",
+            *(f"export {name}={shlex.quote(value)}" for name, value in connections.items()),
         ]
+        connection = json.loads(connections["AIRFLOW_CONN_SANDBOX"])
         data = {"site_url": box.site_url, "api_url": box.api_url, "key": box.key, "connection": connection}
         # On one line, so that a script can read it while the sandbox goes on.
         console.write([json.dumps(data)] if console.as_json else lines)
         box.serve_forever()
+
+
+def template_connections(box: Sandbox) -> dict[str, str]:
+    """Return the environment that the jobs in dags/ need: the API in two dialects, and the shop's login."""
+    api = {"conn_type": "metered_fetch", "host": box.api_url, "password": box.key}
+    connections = {
+        "SANDBOX": api | {"extra": {"vendor": "roamingproxy", "price": _PRICE}},
+        "SANDBOX_ZYTE": api | {"extra": {"vendor": "zyte", "price": _PRICE}},
+        "SANDBOX_SHOP": {"conn_type": "generic", "login": "demo", "password": box.settings.password},
+    }
+    return {f"AIRFLOW_CONN_{name}": json.dumps(value) for name, value in connections.items()}
 
 
 def _setting(text: str) -> tuple[str, object]:

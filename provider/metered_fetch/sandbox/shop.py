@@ -114,8 +114,8 @@ class Shop:
 
 
 def _find(table: Mapping[Place, T], hit: Hit) -> T | None:
-    """The entry that fits best: this host before all hosts, and with the query before without."""
+    """The entry that fits best: this host before all hosts, with the query before without, and `*` last."""
     if not table:
         return None
-    places = ((host, path) for host in (hit.host, None) for path in (hit.target, hit.path))
+    places = ((host, path) for host in (hit.host, None) for path in (hit.target, hit.path, "*"))
     return next((table[place] for place in places if place in table), None)
