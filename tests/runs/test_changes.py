@@ -44,7 +44,7 @@ def api(box):
         if (prices := api.lists.get(name, {})) is None:
             return Page("No", 403)
         items = [{"id": id, "price": price} for id, price in prices.items()]
-        return Page(json.dumps({"items": items, "list": name}), content_type="application/json")
+        return Page(json.dumps({"items": items, "list": name}), headers={"Content-Type": "application/json"})
 
     for name in "ab":
         box.route(f"/list/{name}", lambda hit, name=name: answer(name))

@@ -13,6 +13,7 @@ from metered_fetch.job.model import Job
 from metered_fetch.job.schedule import Schedule
 from metered_fetch.policy.run_states import Event, RunState, Stage
 from metered_fetch.runs import incidents
+from metered_fetch.runs.change_alerts import announce_changes
 from metered_fetch.runs.dates import spelled
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.index import index_hosts
@@ -73,6 +74,10 @@ class Pipeline:
         self._skip_if_pruned()
         if _lacks_its_urls(self.run):
             raise Skip("It was started for an event's own URLs. Clear it in Airflow, which still has them.")
+        if self.run.full and self.run.is_frozen and not Plan.require(self.run.files).full:
+            raise MeteredFetchError(
+                f"Run {self.run.stamp} has begun to fetch, and its plan stays as it is. For a full run, give no date."
+            )
         with self.lifecycle.stage(Stage.DISCOVER):
             return {"entries": discover(self.run, self.deployment, self.runner).entries}
 
@@ -115,6 +120,7 @@ class Pipeline:
             lifecycle.release_budget()
             lifecycle.move(summary, Event.PUBLISH, Stage.PUBLISH)
             incidents.run_published(database, run.job.id)
+            announce_changes(run, summary, database, self.runner.observer)
             prune_pages(run)
             return summary
 
@@ -145,7 +151,7 @@ def refuse_future(run: Run) -> None:
         )
 
 
-def interrupted_run(job: Job, deployment: Deployment) -> Summary | None:
+def interrupted_run(job: Job, deployment: Deployment, *, full: bool = False) -> Summary | None:
     """Return the job's latest run if it was cut short, nobody is working on it, and it is still what is wanted."""
     job_files = deployment.governed_files(job)
     stamp = next((stamp for stamp in reversed(job_files.run_stamps()) if moment_of(stamp) <= now()), None)
@@ -155,7 +161,7 @@ def interrupted_run(job: Job, deployment: Deployment) -> Summary | None:
     summary, plan = Summary.load(run.files), Plan.load(run.files)
     if summary is None or turn_of(deployment.database, job.id).holder() == stamp:
         return None
-    if _lacks_its_urls(run) or (plan and changed_since(run, plan)):
+    if _lacks_its_urls(run) or (plan and (changed_since(run, plan) or (full and not plan.full))):
         return None
     if summary.state is not RunState.FAILED:
         return None if summary.state.has_ended else summary

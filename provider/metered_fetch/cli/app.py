@@ -28,6 +28,9 @@ Date = Annotated[str, typer.Option("--date", metavar="D", help=_DATE)]
 AnyDate = Annotated[str | None, typer.Option("--date", metavar="D", help=_DATE)]
 Start = Annotated[str | None, typer.Option("--from", metavar="D", help="The first day or time of a range.")]
 End = Annotated[str | None, typer.Option("--to", metavar="D", help="Its last day or time, included.")]
+Full = Annotated[
+    bool, typer.Option("--full", help="Fetch every page, whether it seems to have changed or not.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
@@ -46,7 +49,11 @@ def _top(
     """Collect web pages on a schedule: pay once for each, stay in pace and budget, publish only good data."""
 
 
-def _check_dates(date: str | None, start: str | None, end: str | None, *, open_start: bool = False) -> None:
+def _check_dates(
+    date: str | None, start: str | None, end: str | None, *, open_start: bool = False, full: bool = False
+) -> None:
+    if full and start is not None:
+        raise typer.BadParameter("--full is for one run, so it does not go with --from.")
     if date is not None and (start, end) != (None, None):
         raise typer.BadParameter("give --date, or --from and --to, but not both.")
     if end is not None and start is None and not open_start:
@@ -111,35 +118,41 @@ def plan(
     start: Start = None,
     end: End = None,
     urls: Annotated[bool, typer.Option("--urls", help="Print only lines of URL, tab, lastmod.")] = False,
+    full: Full = False,
     as_json: AsJson = False,
 ) -> None:
     """Show what a run would fetch, its cost and duration."""
-    _check_dates(date, start, end)
+    _check_dates(date, start, end, full=full)
     if urls and (as_json or start is not None):
         raise typer.BadParameter("--urls prints one run's lines, so it goes with neither --json nor --from.")
     with session(as_json) as console:
         from metered_fetch.cli import plan
 
         if start is None:
-            plan.plan(console, job, date, only_urls=urls)
+            plan.plan(console, job, date, only_urls=urls, full=full)
         else:
             plan.plan_range(console, job, start, end)
 
 
 @app.command()
 def run(
-    job: JobName, date: AnyDate = None, start: Start = None, end: End = None, as_json: AsJson = False
+    job: JobName,
+    date: AnyDate = None,
+    start: Start = None,
+    end: End = None,
+    full: Full = False,
+    as_json: AsJson = False,
 ) -> None:
     """Run a job in this process, or resume it.
 
     With no date, an interrupted run is resumed; else a new one starts now.
     """
-    _check_dates(date, start, end)
+    _check_dates(date, start, end, full=full)
     with session(as_json) as console:
         from metered_fetch.cli import run
 
         if start is None:
-            run.run(console, job, date)
+            run.run(console, job, date, full=full)
         else:
             run.run_range(console, job, start, end)
 
@@ -240,39 +253,77 @@ def trace(
 class Format(str, Enum):
     csv = "csv"
     jsonl = "jsonl"
+    parquet = "parquet"
+
+
+Day = Annotated[str | None, typer.Option("--date", metavar="D", help="One run, or all of one day's.")]
+Output = Annotated[
+    Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: standard output.")
+]
+
+
+@app.command()
+def changes(
+    job: JobName,
+    date: Day = None,
+    start: Start = None,
+    end: End = None,
+    output: Output = None,
+    form: Annotated[
+        Format | None, typer.Option("--format", help="Default: by FILE's name, else a table.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the records that were added, changed and removed.
+
+    With no date, those of the latest published run.
+    """
+    _check_dates(date, start, end, open_start=True)
+    if as_json and (output or form):
+        raise typer.BadParameter("--json goes with neither --output nor --format.")
+    with session(as_json) as console:
+        from metered_fetch.cli import changes
+
+        file = None if output == Path("-") else output
+        changes.changes(console, job, date, start, end, file, form.value if form else None)
 
 
 @app.command()
 def export(
     job: JobName,
-    date: Annotated[str | None, typer.Option(metavar="D", help="One run, or all of one day's.")] = None,
+    date: Day = None,
     start: Start = None,
     end: End = None,
-    current: Annotated[bool, typer.Option("--current", help="Each URL's latest records.")] = False,
+    current: Annotated[bool, typer.Option("--current", help="The latest version of each record.")] = False,
+    as_of: Annotated[
+        str | None,
+        typer.Option(metavar="D", help="The current view as it was at this time, or this day's end."),
+    ] = None,
     keep_unlisted: Annotated[
         bool, typer.Option("--keep-unlisted", help="With --current, keep pages that left the sitemap.")
     ] = False,
     columns: Annotated[str | None, typer.Option(metavar="A,B", help="Only these columns.")] = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Default: standard output.")
-    ] = None,
+    output: Output = None,
     form: Annotated[
         Format | None, typer.Option("--format", help="Default: by FILE's name, else csv.")
     ] = None,
     bom: Annotated[bool, typer.Option("--bom", help="Start CSV with a byte order mark, for Excel.")] = False,
 ) -> None:
-    """Write published records as CSV or JSON Lines.
+    """Write published records as CSV, JSON Lines or Parquet.
 
     With no date, every run is exported.
     """
     _check_dates(date, start, end, open_start=True)
+    current = current or as_of is not None
     if (current and (date or start or end)) or (keep_unlisted and not current):
-        raise typer.BadParameter("--current takes no dates, and --keep-unlisted needs --current.")
+        raise typer.BadParameter(
+            "--current and --as-of take no other dates, and --keep-unlisted needs one of them."
+        )
     with session() as console:
         from metered_fetch.cli import export
 
         names = [name.strip() for name in columns.split(",") if name.strip()] if columns else None
-        choice = export.Choice(date, start, end, current, keep_unlisted, names)
+        choice = export.Choice(date, start, end, current, as_of, keep_unlisted, names)
         file = None if output == Path("-") else output
         export.export(console, job, choice, file, form.value if form else None, bom=bom)
 

@@ -138,6 +138,7 @@ def _lines(ending: _Ending) -> Iterator[str]:
         return
     is_published = summary.state is RunState.PUBLISHED
     yield f"{heading}: " + (f"published {counted(summary.records, 'record')}" if is_published else "failed")
+    changes = ", ".join(f"{count:,} {kind}" for kind, count in summary.changes.items() if count) or "none"
     others = ", ".join(f"{count:,} {reason}" for reason, count in summary.unpublished.items())
     yield from facts(
         [
@@ -147,6 +148,7 @@ def _lines(ending: _Ending) -> Iterator[str]:
             ),
             ("Not published", others or None),
             ("Coverage", summary.coverage),
+            ("Changes", changes if is_published else None),
             ("No longer listed", summary.left_sitemap or None),
             ("Spent", f"{priced(summary.units, summary.cost)} in {counted(summary.requests, 'request')}"),
             ("Sent now", counted(ending.sent, "request")),

@@ -24,11 +24,11 @@ MONTH_DAYS = 30
 _MOST_DATES_SHOWN = 62
 
 
-def plan(console: Console, name: str, date: str | None, *, only_urls: bool) -> None:
+def plan(console: Console, name: str, date: str | None, *, only_urls: bool, full: bool) -> None:
     job = open_job(name)
     with deployed() as deployment:
         with watching() as watcher:
-            run = deployment.run(job, logical_date(job, deployment, date))
+            run = deployment.run(job, logical_date(job, deployment, date), full=full)
             seen = preview(run, deployment, Runner(observer=watcher))
         warn_of_gaps(seen)
         if only_urls:

@@ -9,12 +9,12 @@ from metered_fetch.cli.outcome import opened, run_each, run_one
 from metered_fetch.runs.ranges import range_dates
 
 
-def run(console: Console, name: str, date: str | None) -> None:
+def run(console: Console, name: str, date: str | None, *, full: bool) -> None:
     with opened(name) as (job, deployment):
-        if date is None and (unfinished := interrupted_run(job, deployment)):
+        if date is None and (unfinished := interrupted_run(job, deployment, full=full)):
             date = iso(unfinished.logical_date)
             note(f"Resuming the run of {date}.")
-        wanted = deployment.run(job, logical_date(job, deployment, date))
+        wanted = deployment.run(job, logical_date(job, deployment, date), full=full)
         refuse_future(wanted)
         run_one(console, wanted, deployment, Pipeline.run_all)
 

@@ -175,6 +175,17 @@ class Dataset:
         typed_by = map(self._schema, published) if timeline.identity.key else ()
         return _reader(timeline.identity.changes_schema(typed_by), timeline.changes(stamps))
 
+    def to_sql(
+        self, engine: Any, table: str, *, schema: str | None = None, keep_unlisted: bool = False
+    ) -> int:
+        """Make a table equal to the current view, in one transaction, and return its number of rows.
+
+        :param engine: A SQLAlchemy engine. The table is created if need be, and gains the job's new fields.
+        """
+        from metered_fetch.dataset.sql import replace_rows
+
+        return replace_rows(engine, table, schema, lambda: self.stream_current(keep_unlisted=keep_unlisted))
+
     def dead_letters(
         self, date: When | None = None, *, start: When | None = None, end: When | None = None
     ) -> pa.Table:

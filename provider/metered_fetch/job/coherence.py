@@ -26,6 +26,7 @@ def contradictions(job: Job, unknown: Collection[str] = ()) -> Iterator[Mistake]
         (_sources, {"parser", "items", "fields", "hosts", "auto"}),
         (_scopes, {"items", "hosts"}),
         (_shifts, {"fields", "hosts", "auto"}),
+        (_change_rules, {"discover", "fields", "hosts", "auto", "key", "items", "alerts"}),
     ):
         if keys.isdisjoint(unknown):
             yield from check(job)
@@ -166,6 +167,23 @@ def _out_of_scope(selector: Selector, items: Items | None) -> str | None:
     if selector.engine in SCHEMA_ENGINES and not selector.expression[0].isupper() and not in_data:
         return "a JSON-LD path starts with a type, as in Product.offers.price"
     return None
+
+
+def _change_rules(job: Job) -> Iterator[Mistake]:
+    if job.alerts.changes and not job.alerts.notify:
+        yield Mistake(("alerts", "changes"), "nobody would be told; add `notify`")
+    specs = {name: spec for _, name, spec in (*kept_columns(job, {}), *declared_fields(job))}
+    has_files = job.discover.file or any(step.file for step in job.discover.steps)
+    for index, rule in enumerate(job.alerts.changes):
+        path, spec = ("alerts", "changes", index, "field"), specs.get(rule.field or "")
+        if rule.field is None:
+            continue
+        if job.items and not job.key:
+            yield Mistake(path, "items with no `key` are only ever added and removed; give the job its key")
+        elif spec is None and not has_files and not (rule.field == "url" and job.key):
+            yield Mistake(path, f"the records have no field {rule.field!r}{did_you_mean(rule.field, specs)}")
+        elif spec and rule.measures and (spec.all or spec.type not in ("integer", "decimal")):
+            yield Mistake(path, "only a field of type integer or decimal can fall or rise")
 
 
 def _shifts(job: Job) -> Iterator[Mistake]:

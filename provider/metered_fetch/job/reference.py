@@ -14,7 +14,7 @@ from metered_fetch.job.outline import ANY_NAME, keys_of, sections
 from metered_fetch.job.steps import StepField
 from metered_fetch.job.values import Section
 
-_TYPE_NAMES = {"string": "text", "integer": "whole number", "boolean": "true or false"}
+_TYPE_NAMES = {"number": "number", "string": "text", "integer": "whole number", "boolean": "true or false"}
 _INTRODUCTION = f"""\
 # Job reference
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt, model_validator
 
+from metered_fetch.job.change_rules import ChangeRule
 from metered_fetch.job.steps import Crawl, Step
 from metered_fetch.job.values import DAY, HOUR, Duration, ImportPath, OneOrMany, Pattern, Rate, Section, Share
 from metered_fetch.job.web import Headers, Host, ParamValue, SiteUrl, UrlTemplate
@@ -116,6 +117,8 @@ class Extract(Section):
     """Query parameters to remove before URLs are merged, such as `utm_*`."""
     select: Literal["all", "changed", "adaptive"] = "all"
     """`changed` goes by lastmod; `adaptive` learns how often each page changes, and needs `limit`."""
+    max_age: Annotated[Duration, Field(gt=0)] | None = None
+    """With `select: changed`, the longest that a page goes unfetched, whatever its lastmod says."""
     tiers: OneOrMany[Tier] = []
     """Fetch some URLs more often than others. The first matching tier counts."""
     limit: PositiveInt | None = None
@@ -125,6 +128,8 @@ class Extract(Section):
     def _is_coherent(self) -> Extract:
         if self.select == "adaptive" and self.limit is None:
             raise ValueError("select: adaptive needs a limit, the number of pages to spend on each run")
+        if self.max_age is not None and self.select != "changed":
+            raise ValueError("max_age bounds how long lastmod is trusted, so it needs select: changed")
         if any(tier.match is None for tier in self.tiers[:-1]):
             raise ValueError("a tier without match takes every URL, so it must come last")
         return self
@@ -270,6 +275,8 @@ class Alerts(Section):
 
     notify: OneOrMany[Notifier] = []
     """Each gets one message per incident."""
+    changes: OneOrMany[ChangeRule] = []
+    """Alert, once a run, when records change in any of these ways."""
     budget_at: Share = 0.8
     """Alert when this much of a daily or monthly budget is spent."""
     outage_after: Duration = 900.0

@@ -64,7 +64,7 @@ def counts_of(summary: Summary) -> dict[str, Any]:
 
 
 def publication(run: Run, summary: Summary) -> dict[str, Any]:
-    from metered_fetch.store.files.layout import RECORDS
+    from metered_fetch.store.files.layout import CHANGES, RECORDS
 
     return {
         "job": run.job.id,
@@ -72,6 +72,9 @@ def publication(run: Run, summary: Summary) -> dict[str, Any]:
         "coverage": summary.coverage,
         **counts_of(summary),
         "path": f"{run.job_files.records(run.stamp)}/{RECORDS}",
+        **summary.changes,
+        "changes_path": f"{run.job_files.changes(run.stamp)}/{CHANGES}",
+        "published_again": summary.published_again,
     }
 
 

@@ -26,6 +26,11 @@ def dag_params() -> dict[str, Any]:
             False, type="boolean", description="Fetch that run's dead letters again, and republish."
         ),
         "accept": Param(False, type="boolean", description="Overrule what that run was refused for."),
+        "full": Param(
+            False,
+            type="boolean",
+            description="Fetch every page this once, whether it seems to have changed or not.",
+        ),
         "urls": Param(
             None,
             type=["null", "array"],
@@ -39,6 +44,7 @@ class Parameters:
     date: str | None = None
     replay: bool = False
     accept: bool = False
+    full: bool = False
     urls: list[str] | None = None
     by_event: bool = False
 
@@ -53,7 +59,7 @@ class Parameters:
         conf = context["dag_run"].conf or {}
         for name in conf:
             # Ignoring it would start a full run, and pay for it.
-            if name not in declared and (hint := did_you_mean(name, _NAMES)):
+            if name not in declared and (hint := did_you_mean(name, (*_NAMES, "full"))):
                 raise MeteredFetchError(f"This run has the unknown parameter {name!r}{hint}")
         given = {**context["params"], **conf}
         for name in ("replay", "accept"):
@@ -65,6 +71,7 @@ class Parameters:
             date=(given["date"] or "").strip() or None,
             replay=given["replay"] is True,
             accept=given["accept"] is True,
+            full=given.get("full") is True,
             urls=urls if by_event else url_list(given["urls"] or None, "The parameter `urls`"),
             by_event=by_event,
         )

@@ -51,6 +51,7 @@ class StageOperator(RunOperator):
             _date_of_run(job, deployment, runner, asked, context),
             kind=run_kind(context),
             urls=asked.urls,
+            full=asked.full,
         )
 
 

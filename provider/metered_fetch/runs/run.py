@@ -17,7 +17,7 @@ from pydantic_core import to_jsonable_python
 from metered_fetch.errors import MeteredFetchError
 from metered_fetch.job.model import Job
 from metered_fetch.job.schedule import Schedule
-from metered_fetch.job.sections import Discover
+from metered_fetch.job.sections import Discover, Extract
 from metered_fetch.job.templates import carries_date, date_variables
 from metered_fetch.runs.dates import spelled
 from metered_fetch.store.files.documents import Acceptance, Fetching, Summary
@@ -51,6 +51,8 @@ class Run:
     """Fetch these instead of discovering. They are never rendered as templates."""
     urls_are_trusted: bool = False
     """The user's own code named them. An event's URLs must be on the job's own sites."""
+    full: bool = False
+    """Fetch every page in full, whatever the history says."""
     next_due: datetime | None = None
     """When its records become `late`, if not at the job's next scheduled time."""
 
@@ -80,6 +82,15 @@ class Run:
     @cached_property
     def files(self) -> RunFiles:
         return self.job_files.run(self.stamp)
+
+    @cached_property
+    def extract(self) -> Extract:
+        """How this run chooses among its URLs."""
+        if not (self.full and self.job.extract.is_incremental):
+            return self.job.extract
+        return self.job.extract.model_copy(
+            update={"select": "all", "max_age": None, "tiers": [], "limit": None}
+        )
 
     @cached_property
     def window_start(self) -> datetime:

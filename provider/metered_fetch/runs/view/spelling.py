@@ -33,6 +33,12 @@ def plain(value: object) -> str:
     return json_text(value) if isinstance(value, list) else str(value)
 
 
+def brief(value: object, longest: int = 60) -> str:
+    """Spell a value for people, on part of a line."""
+    text = "" if value is None else " ".join(plain(value).split())
+    return text if len(text) <= longest else f"{text[: longest - 3]}..."
+
+
 def plain_column(values: pa.Array) -> pa.Array:
     """As `plain`, for a whole column. Nulls stay."""
     kind = values.type

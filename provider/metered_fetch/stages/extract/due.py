@@ -15,7 +15,7 @@ from metered_fetch.policy.page_habits import Habits, Page
 from metered_fetch.policy.pages import DAY_ENDS_AFTER, FAILED, GOOD
 from metered_fetch.policy.patterns import url_matcher
 from metered_fetch.policy.reasons import LeftOut
-from metered_fetch.runs.columns import holds, project, was
+from metered_fetch.runs.columns import count_true, holds, project, was
 from metered_fetch.runs.history import History
 from metered_fetch.runs.run import Run
 from metered_fetch.store.files.folder import to_rows
@@ -39,7 +39,7 @@ class Due:
     """Judges the URLs of a live run, each beside its row of the history."""
 
     def __init__(self, run: Run, history: History) -> None:
-        self._extract, overview = run.job.extract, history.overview
+        self._extract, overview = run.extract, history.overview
         self._now, self._since = run.logical_date.timestamp(), run.window_start.timestamp()
         self._interval = run.schedule.interval(run.logical_date)
         self._last_run = overview.latest if 0 < overview.latest < self._now else self._since
@@ -49,6 +49,8 @@ class Due:
             | holds((was("state") != GOOD) & (was("due_run") <= overview.runs + 1))
             | WAS_ASKED_OTHERWISE & holds(was("state") == GOOD)
         )
+        self._is_aged = _is_aged(run)
+        self.aged = self.without_lastmod = 0
 
     def why_not(self, pages: pa.Table) -> pa.ChunkedArray:
         """Return why each page is not fetched, or null."""
@@ -58,7 +60,16 @@ class Due:
         if self._extract.tiers:
             pages = pages.append_column("has_turn", self._turns(pages))
             reason = pc.if_else(self._is_owed | pc.field("has_turn"), reason, str(LeftOut.NOT_DUE))
-        return project(pages, {"reason": reason})["reason"]
+        is_unknown = pc.field("lastmod").is_null() & ~pc.field("dated") & (self._extract.select == "changed")
+        columns = {
+            "reason": pc.if_else(self._is_aged, NO_REASON, reason),
+            "aged": self._is_aged & reason.is_valid(),
+            "without_lastmod": is_unknown,
+        }
+        judged = project(pages, columns)
+        self.aged += count_true(judged["aged"])
+        self.without_lastmod += count_true(judged["without_lastmod"])
+        return judged["reason"]
 
     def weigh(self, pages: pa.Table) -> None:
         """Take note of pages that compete for the run's limit."""
@@ -101,6 +112,16 @@ class Due:
         return pa.array(
             [has_turn(*row) for row in to_rows(pages.select(["order", "url", "was_tried"]))], pa.bool_()
         )
+
+
+def _is_aged(run: Run) -> pc.Expression:
+    """Pick the pages that would pass `max_age` if they waited for the next run."""
+    if (max_age := run.extract.max_age) is None:
+        return pc.scalar(False)
+    is_aged = was("tried") <= run.logical_date.timestamp() - max_age
+    if run.schedule.is_timed:
+        is_aged |= was("tried") < run.schedule.next(run.logical_date).timestamp() - max_age
+    return holds(is_aged)
 
 
 def _may_have_changed() -> pc.Expression:

@@ -55,9 +55,10 @@ class Selection:
         self.left_out, self.examples = self._urls.left_out.counts, self._urls.left_out.examples
         self.off_site_hosts = self._urls.off_site_hosts
         self.eligible = self.still_gone = self.reread = self.left_sitemap = 0
+        self.aged = self.without_lastmod = 0
         self.left_sitemap_examples: list[str] = []
         self.moves = [MOVE.empty_table()]
-        self._run, self._extract, self._found = run, run.job.extract, found
+        self._run, self._extract, self._found = run, run.extract, found
         self._is_live = not self.past and run.urls is None
         self._is_dated = self.past and run.job.backfill == "dated"
         self._is_incremental = self._is_live and self._extract.is_incremental
@@ -107,6 +108,7 @@ class Selection:
         if self._extract.limit:
             candidates = self._within_limit(candidates, due, self._extract.limit)
         yield from map(self._planned, candidates)
+        self.aged, self.without_lastmod = due.aged, due.without_lastmod
         self._is_cut |= bool(self.left_out[LeftOut.NOT_DUE])
 
     def _candidates(self, due: Due) -> Iterator[pa.Table]:
@@ -116,6 +118,8 @@ class Selection:
         columns = {name: pc.field(name) for name in (*_LISTED, "reason", "is_due", "stored")}
         columns |= {"failed_before": failed_before & self._is_incremental, **_LAST_VERSION}
         columns |= {"is_gone": holds(was("state") == GONE), "was_lastmod": was("lastmod")}
+        if self._run.full:
+            columns["validator"] = pc.scalar(pa.scalar(None, pa.string()))
         is_outdated = _is_outdated(read_with(self._run.job)) & self._is_incremental
         for known, entries in aligned(self.history.pages(), self._urls.batches(), ELIGIBLE):
             self.eligible += len(entries)

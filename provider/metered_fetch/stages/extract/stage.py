@@ -106,6 +106,8 @@ def draft_plan(run: Run, folder: Folder, found: Discovery, vendor: Vendor, runne
         left_sitemap=selection.left_sitemap,
         still_gone=selection.still_gone,
         reread=selection.reread,
+        full=run.full,
+        aged=selection.aged,
         notes=_notes(selection),
         left_sitemap_examples=selection.left_sitemap_examples,
     )
@@ -151,6 +153,14 @@ def _notes(selection: Selection) -> list[str]:
     if selection.reread:
         notes.append(
             f"{selection.reread:,} stored pages are read again with the job's new fields, at no cost."
+        )
+    if selection.aged:
+        notes.append(f"{selection.aged:,} pages with the same lastmod are due, as they have reached max_age.")
+    if (unknown := selection.without_lastmod) and 2 * unknown >= selection.eligible:
+        notes.append(
+            f"{unknown:,} of {selection.eligible:,} URLs have no lastmod, so `select: changed` saves "
+            f"{'nothing' if unknown == selection.eligible else 'nothing on them'}. `select: adaptive` with a "
+            "`limit` learns which pages change."
         )
     if emptied := len(selection.sources.emptied):
         notes.append(
@@ -222,7 +232,7 @@ def over_budget(draft: Draft, error: object) -> BudgetExceeded:
 
 
 def _refuse_overrun(run: Run, draft: Draft) -> None:
-    if draft.plan.past or not run.schedule.is_timed or "overrun" in run.job.model_fields_set:
+    if draft.plan.past or run.full or not run.schedule.is_timed or "overrun" in run.job.model_fields_set:
         return
     bound, interval = draft.pacing.certain, run.schedule.interval(run.logical_date)
     if bound.seconds > interval:
@@ -242,7 +252,7 @@ def _drift(run: Run, draft: Draft) -> list[Finding]:
         findings.append(fall)
     sizes = [each.planned for each in baseline(run.job_files, before=run.stamp)]
     unguarded = run.job.budget.model_dump() == draft.account.budget.model_dump() == Budget().model_dump()
-    if unguarded and has_jumped(plan.planned - plan.reread, sizes):
+    if unguarded and not run.full and has_jumped(plan.planned - plan.reread - plan.aged, sizes):
         expected = f"about {max(sizes):,} pages, as in recent runs, since no budget caps this job"
         findings.append(Finding(Check.PLAN_GROWTH, expected, f"{plan.planned:,}"))
     return findings

@@ -160,6 +160,10 @@ class Plan(Document):
     """Listed URLs that were gone when last tried, and that this run does not try."""
     reread: int = 0
     """Planned pages that are read from earlier runs, and not fetched."""
+    full: bool = False
+    """Every page was asked for."""
+    aged: int = 0
+    """Pages that are due only for `max_age`."""
     notes: list[str] = []
     accepted: list[Finding] = []
     replay: int = 0
