@@ -12,7 +12,7 @@ from metered_fetch.policy.envelope import Outcome
 from metered_fetch.sandbox import Page
 from metered_fetch.transport.cookies import CookieJar
 
-APIS = ["roamingproxy", "zyte", "scrapingbee", "relay"]
+APIS = ["roamingproxy", "zyte", "scrapingbee", "scraperapi", "scrapfly", "zenrows", "relay"]
 
 
 @pytest.fixture(params=["direct", *APIS])
@@ -48,10 +48,25 @@ def test_the_targets_errors_are_answers(box, fetch):
     box.fail("/product/1", statuses, retry_after=7)
     replies = [fetch("/product/1") for _ in statuses]
 
-    assert [(r.outcome, r.envelope.status, r.retry_after) for r in replies] == [
-        (Outcome.ANSWERED, status, "7") for status in statuses
-    ]
+    # These keep the site's headers back with its error page.
+    retry_after = None if fetch.vendor.name in ("scraperapi", "scrapingbee", "zenrows") else "7"
+    for status, reply in zip(statuses, replies, strict=True):
+        if (fetch.vendor.name, status) == ("zenrows", 422):  # Its word for any failure.
+            assert reply.outcome is Outcome.BLOCKED
+            continue
+        assert (reply.outcome, reply.envelope.status) == (Outcome.ANSWERED, status)
+        assert reply.retry_after == retry_after or status == 404
+        assert f"Error {status}" in reply.envelope.text or (retry_after is None and not reply.envelope.body)
     assert sum(reply.units for reply in replies) == spent(box, fetch)
+
+
+def test_an_error_page_that_the_job_expects_comes_whole(box, fetch):
+    box.route("/members", "Members only", status=403)
+    reply = fetch("/members", wanted_statuses=[200, 403])
+
+    assert reply.envelope.status == 403
+    assert reply.envelope.text == ("" if fetch.vendor.name == "scraperapi" else "Members only")
+    assert reply.units == spent(box, fetch)
 
 
 def test_redirects_are_followed_or_handed_over(box, fetch):
@@ -133,7 +148,7 @@ def test_response_headers_come_back_where_the_vendor_says_so(box, fetch, wants_c
         assert (headers["link"], headers["X-WP-Total"], "cost" in headers) == (", ".join(links), "57", False)
 
 
-@pytest.mark.parametrize("name", ["direct", "zyte", "scrapingbee"])
+@pytest.mark.parametrize("name", ["direct", "zyte", "scrapingbee", "scrapfly", "zenrows"])
 @pytest.mark.parametrize(
     ("content_type", "body"),
     [("text/html; charset=utf-8", "é".encode()), ("application/json", b'{"a": 1}'), ("image/png", b"\x89\0")],

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from metered_fetch.job.account import Account
 from metered_fetch.policy.envelope import Outcome, PageRequest
 from metered_fetch.sandbox import Page
+from metered_fetch.vendors.base import countries
 from metered_fetch.vendors.http import Response
 from metered_fetch.vendors.registry import make_vendor
 
@@ -113,6 +114,9 @@ FIELDS = [
     "statusCode",
     "httpResponseBody",
     "httpResponseHeaders",
+    "code",
+    "context",
+    "type",
 ]
 VALUES = st.recursive(
     st.none() | st.integers(0, 600) | st.floats() | st.text(max_size=4), st.lists, max_leaves=3
@@ -121,7 +125,7 @@ VALUES = st.recursive(
 
 @settings(derandomize=True, deadline=None, max_examples=150)
 @given(
-    st.sampled_from(["roamingproxy", "zyte", "scrapingbee"]),
+    st.sampled_from(["roamingproxy", "zyte", "scrapingbee", "scraperapi", "scrapfly", "zenrows"]),
     st.integers(200, 599),
     st.dictionaries(st.sampled_from([*FIELDS, "detail"]), VALUES),
 )
@@ -220,8 +224,6 @@ def test_scrapingbees_own_client_sends_what_we_send(box, connect, monkeypatch):
     url, headers = "https://shop.example/a%20b?x=1&y=2+3", {"Accept-Language": "de"}
     params = {
         "render_js": False,
-        "transparent_status_code": True,
-        "premium_proxy": True,
         "country_code": "de",
     }
     bee_client(box.key, box.site_url).html_api(url, params=params | {"timeout": 9000}, headers=headers)
@@ -230,9 +232,102 @@ def test_scrapingbees_own_client_sends_what_we_send(box, connect, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("region", "render", "credits"), [(None, False, 1), (None, True, 5), ("de", False, 10), ("de", True, 25)]
+    ("name", "region", "extras", "prices"),
+    [
+        ("scrapingbee", None, {}, [1, 5]),
+        ("scrapingbee", "DE", {}, [1, 5]),
+        ("scrapingbee", "tr", {}, [10, 25]),
+        ("scrapingbee", "de", {"premium": True}, [10, 25]),
+        ("scraperapi", "de", {}, [1, 10]),
+        ("scraperapi", None, {"premium": True}, [10, 25]),
+        ("scrapfly", "de", {}, [1, 6]),
+        ("scrapfly", None, {"premium": True}, [25, 30]),
+        ("zenrows", None, {}, [1, 5]),
+        ("zenrows", "de", {}, [10, 25]),
+        ("zenrows", None, {"premium": True}, [10, 25]),
+    ],
 )
-def test_scrapingbee_costs_what_was_quoted(box, connect, region, render, credits):
+def test_a_page_costs_what_was_quoted(box, connect, name, region, extras, prices):
+    fetch = connect(name, **extras)
+    assert [fetch.vendor.max_units(region=region, render=render) for render in (False, True)] == prices
+    assert [fetch("/product/1", region=region, render=render).units for render in (False, True)] == prices
+    assert box.bill().total == sum(prices)
+
+
+def test_scrapingbee_fetches_from_the_country_asked_for(box, connect):
+    fetch, codes = connect("scrapingbee"), sorted(filter(str.islower, countries()))
+    ordinary = [code for code in codes if fetch("/", region=code).units == 1]
+    assert [visit.headers["x-sandbox-country"] for visit in box.log()] == codes
+    assert len(ordinary) == 42
+
+
+def test_scrapingbee_is_not_paid_for_a_sites_refusals(box, connect):
+    box.fail("/product/1", [403, 429, 500])
     fetch = connect("scrapingbee")
-    reply = fetch("/product/1", region=region, render=render)
-    assert reply.units == box.bill().total == fetch.vendor.max_units(region=region, render=render) == credits
+    assert [fetch("/product/1").envelope.status for _ in range(4)] == [403, 429, 500, 200]
+    assert box.bill().total == 1
+
+
+@pytest.mark.parametrize("name", ["scraperapi", "scrapfly"])
+def test_a_dearer_site_is_fetched_only_within_max_cost(box, connect, name):
+    box.set(api_site_fee=4)
+    refused = connect(name)("/product/1")
+    assert (refused.outcome, refused.units, box.bill().total) == (Outcome.REFUSED, 0, 0)
+    assert "raise `max_cost`" in refused.detail
+
+    fetch = connect(name, max_cost=8)
+    assert fetch("/product/1").units == box.bill().total == 5
+    assert fetch.vendor.max_units(region=None, render=False) == 8
+
+
+@pytest.mark.parametrize("name", ["zyte", "scrapfly"])
+def test_a_limit_on_one_site_is_not_the_accounts(box, connect, name):
+    box.set(api_busy_hosts=[box.site_url])
+    reply = connect(name)("/product/1")
+    assert (reply.outcome, reply.retry_after, reply.units) == (Outcome.SITE_BUSY, "30", 0)
+
+
+def test_scraperapi_refuses_a_binary_body_that_it_ruined(box, connect):
+    for path in ("/logo.png", "/logo"):
+        box.route(path, b"\x89PNG\xff", headers={"Content-Type": "image/png"})
+    named, unnamed = connect("scraperapi").together(["/logo.png", "/logo"])
+    assert (named.envelope.body, unnamed.outcome, unnamed.units) == (b"\x89PNG\xff", Outcome.REFUSED, 1)
+
+
+@pytest.mark.parametrize("content_type", ["text/html; charset=utf-8", "application/pdf"])
+def test_scrapfly_hands_a_large_body_over_in_a_second_call(box, connect, content_type):
+    body = "é".encode() * 600_000
+    box.route("/large", body, headers={"Content-Type": content_type})
+    fetch = connect("scrapfly")
+    whole, over = fetch("/large"), fetch("/large", max_bytes=10**6)
+
+    assert (whole.envelope.body, over.outcome) == (body, Outcome.REFUSED)
+    assert whole.units + over.units == box.bill().total == 14
+
+
+def test_scrapflys_key_goes_to_no_other_host(box, connect):
+    (other,) = box.add_hosts(1)
+    result = {"status_code": 200, "format": "clob", "content": f"{other}/object"}
+    box.route("/scrape", json.dumps({"result": result}), headers=JSON)
+    reply = connect("scrapfly", base_url=box.site_url)("/product/1")
+    assert (reply.outcome, reply.units, len(box.log())) == (Outcome.REFUSED, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "status", "body", "outcome"),
+    [
+        ("scraperapi", 403, "You have exhausted the API credits of this month", Outcome.ACCOUNT),
+        ("scraperapi", 403, "Forbidden", Outcome.BLOCKED),
+        ("scraperapi", 500, "Request failed", Outcome.BLOCKED),
+        ("scrapfly", 429, '{"code": "ERR::SCRAPE::QUOTA_LIMIT_REACHED"}', Outcome.ACCOUNT),
+        ("scrapfly", 422, '{"code": "ERR::PROXY::TIMEOUT"}', Outcome.BLOCKED),
+        ("zenrows", 403, '{"code": "REQS001"}', Outcome.REFUSED),
+        ("zenrows", 403, "Forbidden", Outcome.BLOCKED),
+        ("zenrows", 429, '{"code": "AUTH008"}', Outcome.VENDOR_BUSY),
+    ],
+)
+def test_errors_that_share_a_status_are_told_apart(box, connect, name, status, body, outcome):
+    fetch = connect(name, base_url=box.site_url)
+    box.route(fetch.vendor.path, body, status=status)
+    reply = fetch("/product/1")
+    assert (reply.outcome, reply.units) == (outcome, 0)

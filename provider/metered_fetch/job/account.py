@@ -20,7 +20,7 @@ class Account(Section):
     base_url: str | None = None
     key: SecretStr = SecretStr("")
     vendor: str = DIRECT
-    """`roamingproxy`, `zyte`, `scrapingbee`, `direct`, or a plugged-in vendor."""
+    """`roamingproxy`, `zyte`, `scrapingbee`, `scraperapi`, `scrapfly`, `zenrows`, `direct`, or a plugged-in vendor."""
     account: str | None = None
     """Connections with the same value share one rate, concurrency and budget. Default: the connection id."""
     rate: Rate = UNLIMITED
@@ -35,6 +35,10 @@ class Account(Section):
     """Caps over the whole account."""
     proxies: OneOrMany[SecretStr] = []
     """Proxy URLs that direct fetching rotates over."""
+    premium: bool = False
+    """Use the vendor's residential proxies, at their higher price."""
+    max_cost: PositiveInt | None = None
+    """The most units that one request may cost, where prices vary by site. Default: the list price."""
 
     @property
     def name(self) -> str:
@@ -58,7 +62,7 @@ class Account(Section):
             # Guessing `direct` would bypass a vendor; guessing a vendor would hand it another's key.
             raise SetupError(
                 f"Connection {conn_id!r} names no vendor. "
-                'Set its extra to {"vendor": "roamingproxy"}, or zyte, scrapingbee or direct.'
+                'Set its extra to {"vendor": "roamingproxy"}, or name zyte, direct or another.'
             )
         try:
             return cls.model_validate(

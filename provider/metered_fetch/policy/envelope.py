@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -29,6 +29,8 @@ class PageRequest(Request):
     max_bytes: int = 20 * 2**20
     wants_cookies: bool = False
     """The cookies that the site sets are needed, as Set-Cookie among the envelope's headers."""
+    wanted_statuses: Collection[int] = ()
+    """The site's answer with one of these is needed whole, even where a vendor charges extra for that."""
 
 
 @dataclass(slots=True)
@@ -87,6 +89,8 @@ class Outcome(str, enum.Enum):
     """No telling whether it was carried out and billed: a timeout, a reset, still in flight."""
     VENDOR_BUSY = "vendor_busy"
     """The vendor's own rate or concurrency limit."""
+    SITE_BUSY = "site_busy"
+    """The vendor's limit on this one site."""
     VENDOR_DOWN = "vendor_down"
     """The vendor, or every proxy, is unreachable or failing. Nothing was carried out."""
     REFUSED = "refused"

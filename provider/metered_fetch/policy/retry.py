@@ -43,6 +43,7 @@ _FAULTS = {
     Outcome.BLOCKED: Fault("blocked"),
     Outcome.UNCLEAR: Fault("unclear", of_account=True),
     Outcome.VENDOR_DOWN: Fault("vendor_down", of_account=True, general=True),
+    Outcome.SITE_BUSY: Fault("site_busy", general=True, free=True),
     Outcome.VENDOR_BUSY: Fault("vendor_busy", of_account=True, general=True, free=True),
 }
 
@@ -134,7 +135,7 @@ def retry_after_seconds(header: str | None, now: float) -> float | None:
     except ValueError:
         try:
             moment = parsedate_to_datetime(header)
-        except ValueError:
+        except (ValueError, OverflowError):
             return None
         seconds = moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp() - now
     return min(seconds, DAY) if seconds > 0 else None

@@ -16,10 +16,13 @@ from pydantic import ValidationError
 from metered_fetch.errors import SetupError
 from metered_fetch.sandbox import control, listeners
 from metered_fetch.sandbox.accounting import Accounting, Bill, Visit
-from metered_fetch.sandbox.api.dialect import LOST_ANSWERS, Backend, Handler
+from metered_fetch.sandbox.api.dialect import LOST_ANSWERS, Backend, Dialect, Handler
 from metered_fetch.sandbox.api.relay import Relay
 from metered_fetch.sandbox.api.roamingproxy import RoamingProxy
+from metered_fetch.sandbox.api.scraperapi import ScraperApi
+from metered_fetch.sandbox.api.scrapfly import Scrapfly
 from metered_fetch.sandbox.api.scrapingbee import ScrapingBee
+from metered_fetch.sandbox.api.zenrows import ZenRows
 from metered_fetch.sandbox.api.zyte import Zyte
 from metered_fetch.sandbox.faults import SHOP_FAULTS, Dice, Fault, Script
 from metered_fetch.sandbox.listeners import LOOPBACK, Listeners
@@ -54,11 +57,11 @@ class Sandbox:
         self._shop = Shop(self.settings, self._accounting)
         self._backend = Backend(self.settings, self._accounting, self._shop, Script(LOST_ANSWERS), Dice())
         self._roamingproxy = RoamingProxy(self._backend)
-        self._api_routes = {
-            route: (dialect, handler)
-            for dialect in (self._roamingproxy, *(kind(self._backend) for kind in (Zyte, ScrapingBee, Relay)))
-            for route, handler in dialect.routes().items()
-        }
+        self._api_routes: dict[tuple[str, str], list[tuple[Dialect, Handler]]] = {}
+        others = (kind(self._backend) for kind in (Zyte, ScrapingBee, ScraperApi, Scrapfly, ZenRows, Relay))
+        for dialect in (self._roamingproxy, *others):
+            for route, handler in dialect.routes().items():
+                self._api_routes.setdefault(route, []).append((dialect, handler))
         self._proxies: dict[str, Proxy] = {}
         self._last_address = ipaddress.IPv4Address(LOOPBACK)
         self._running: Listeners | None = None
@@ -241,9 +244,10 @@ class Sandbox:
         )
 
     async def _api(self, request: web.BaseRequest) -> Page:
-        if not (route := self._api_routes.get((request.method, request.path))):
+        if not (routes := self._api_routes.get((request.method, request.path))):
             return json_page({"detail": "Not Found"}, 404)
-        dialect, handler = route
+        # Two vendors may share a path. The place of the key tells which one is meant.
+        dialect, handler = next((route for route in routes if route[0].key_of(request)), routes[0])
         return await dialect.answer(handler, request)
 
 

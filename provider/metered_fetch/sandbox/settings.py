@@ -74,6 +74,8 @@ class Settings(BaseModel):
     failover_region: str | None = None
     api_latency: NonNegativeFloat = 0
     api_concurrency: PositiveInt | None = None
+    api_busy_hosts: list[Host] = []
+    api_site_fee: NonNegativeInt = 0
     api_error_share: Share = 0
     api_error_status: int = 503
     dead_site_status: int = 502

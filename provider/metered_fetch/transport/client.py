@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import asyncio
 import enum
+import os
 import re
+import ssl
 import string
 import sys
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 from urllib.parse import quote
 
@@ -21,6 +23,7 @@ import httpx
 from aiohttp.abc import AbstractResolver
 from httpx_aiohttp.transport import AiohttpResponseStream, AiohttpTransport
 
+from metered_fetch.errors import SetupError
 from metered_fetch.policy.headers import Headers
 from metered_fetch.policy.urls import origin_of
 from metered_fetch.transport.addresses import ForbiddenAddress
@@ -48,12 +51,21 @@ class FailureKind(enum.Enum):
     """The certificate is bad, or no protocol is shared. Nothing was sent."""
     PROXY_AUTH = enum.auto()
     """The proxy refused the credentials. Nothing was passed on."""
+    PROXY_DENIED = enum.auto()
+    """The proxy does not allow this destination. Nothing was passed on."""
     LOST = enum.auto()
     """The request may have been sent, and no answer began."""
     BROKEN = enum.auto()
     """An answer began, and was cut short or is not well formed."""
     TOO_LARGE = enum.auto()
     UNKNOWN_ENCODING = enum.auto()
+
+
+# Some proxies, such as tinyproxy, answer a wrong password with 401.
+PROXY_AUTH_STATUSES = (401, 407)
+_TUNNEL_FAILURES = {403: FailureKind.PROXY_DENIED} | dict.fromkeys(
+    PROXY_AUTH_STATUSES, FailureKind.PROXY_AUTH
+)
 
 
 class Failure(Exception):
@@ -68,6 +80,21 @@ class Client:
         self._resolver = resolver
         self._session: aiohttp.ClientSession | None = None
         self._transports: dict[httpx.Proxy | None, AiohttpTransport] = {}
+        if os.environ.get("SSL_CERT_FILE"):
+            _ = self.tls  # A bad file is told of at once, before anything is planned or reserved.
+
+    @cached_property
+    def tls(self) -> ssl.SSLContext:
+        try:
+            return httpx.create_ssl_context()
+        except OSError as error:
+            cause = (
+                "holds no certificates in PEM form" if isinstance(error, ssl.SSLError) else "cannot be read"
+            )
+            raise SetupError(
+                f"SSL_CERT_FILE is {os.environ.get('SSL_CERT_FILE')!r}, which {cause} ({error.strerror}). "
+                "Correct it, or unset it to trust the usual authorities."
+            ) from None
 
     async def send(
         self,
@@ -117,11 +144,10 @@ class Client:
 
     def _open(self, proxy: httpx.Proxy | None) -> AiohttpTransport:
         if self._session is None:
-            self._tls = httpx.create_ssl_context()
             connector = Connector(
                 limit=0,
                 keepalive_timeout=_IDLE_TIMEOUT,
-                ssl=self._tls,
+                ssl=self.tls,
                 resolver=self._resolver() if self._resolver else None,
             )
             self._session = aiohttp.ClientSession(
@@ -133,7 +159,7 @@ class Client:
             )
             # aiohttp would send a GET again when the connection drops: unpaced, and billed twice.
             self._session._retry_connection = False
-        self._transports[proxy] = AiohttpTransport(verify=self._tls, client=self._session, proxy=proxy)
+        self._transports[proxy] = AiohttpTransport(verify=self.tls, client=self._session, proxy=proxy)
         return self._transports[proxy]
 
 
@@ -216,7 +242,7 @@ def _explain(error: BaseException, timeout: float, unfinished: FailureKind) -> F
         case aiohttp.ClientConnectorSSLError() if "EOF" not in str(cause.os_error):
             return Failure(FailureKind.TLS, f"no secure connection to {cause.host}: {cause.os_error}")
         case aiohttp.ClientHttpProxyError():
-            kind = FailureKind.PROXY_AUTH if cause.status == 407 else FailureKind.NO_CONNECTION
+            kind = _TUNNEL_FAILURES.get(cause.status, FailureKind.NO_CONNECTION)
             return Failure(kind, f"the proxy answered {cause.status}")
         case aiohttp.ClientConnectorError():
             return Failure(

@@ -1,9 +1,11 @@
-"""A pool of proxies: taken in turn, and rested when they fail."""
+"""Proxies, and a pool of them: taken in turn, and rested when they fail."""
 
 from __future__ import annotations
 
 import asyncio
+import base64
 import math
+import ssl
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,6 +15,7 @@ import httpx
 
 from metered_fetch.errors import SetupError
 from metered_fetch.job.account import Account
+from metered_fetch.transport.client import PROXY_AUTH_STATUSES
 
 FIRST_REST = 5.0
 LONGEST_REST = 300.0
@@ -29,6 +32,8 @@ class Proxy:
     reason: str = ""
     strikes: int = 0
     first_strike: float = 0.0
+    admitted_until: float = -math.inf
+    """It has lately been seen to accept the credentials."""
 
     @property
     def exit(self) -> str:
@@ -42,12 +47,39 @@ class Proxy:
         writer.close()
         return True
 
+    async def rejects_credentials(self, target: str, tls: ssl.SSLContext, timeout: float) -> bool:
+        """Ask for a tunnel to `host:port` and send nothing through it. Only the proxy can answer that."""
+        head = f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n".encode()
+        if auth := self.route.raw_auth:
+            head += b"Proxy-Authorization: Basic " + base64.b64encode(b":".join(auth)) + b"\r\n"
+
+        async def status() -> int:
+            secure = tls if self.route.url.scheme == "https" else None
+            reader, writer = await asyncio.open_connection(self.host, self.port, ssl=secure)
+            try:
+                writer.write(head + b"\r\n")
+                return int((await reader.readline())[9:12])
+            finally:
+                writer.close()
+
+        try:
+            return await asyncio.wait_for(status(), timeout) in PROXY_AUTH_STATUSES
+        except (OSError, ValueError, asyncio.TimeoutError):
+            return False
+
 
 class Pool:
     """The caller passes the time in."""
 
     def __init__(self, account: Account) -> None:
-        self._proxies = deque(_parse(account, index) for index in range(len(account.proxies)))
+        self._proxies = deque(
+            parse_proxy(
+                entry.get_secret_value(),
+                f"Connection {account.conn_id!r}: entry {number} of `proxies` is not one HTTP proxy. "
+                'Write a list like ["http://user:password@host:port"].',
+            )
+            for number, entry in enumerate(account.proxies, 1)
+        )
         self._last_success = -math.inf
 
     def turn(self, now: float) -> Iterator[Proxy]:
@@ -91,8 +123,9 @@ class Pool:
         )
 
 
-def _parse(account: Account, index: int) -> Proxy:
-    text = account.proxies[index].get_secret_value().strip()
+def parse_proxy(text: str, complaint: str) -> Proxy:
+    """Raises SetupError with `complaint`, and never with the text, which may hold a password."""
+    text = text.strip()
     scheme, rest = text.split("://", 1) if "://" in text else ("http", text)
     # Split here, because people paste passwords without quoting their `#`, `/` and `@`.
     credentials, _, address = rest.rpartition("@")
@@ -102,10 +135,7 @@ def _parse(account: Account, index: int) -> Proxy:
         url = httpx.URL()
     several = any(mark in text for mark in (" ", "\n", ",http"))
     if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535 or several:
-        raise SetupError(
-            f"Connection {account.conn_id!r}: entry {index + 1} of `proxies` is not one HTTP proxy. "
-            'Write a list like ["http://user:password@host:port"]. SOCKS is not supported.'
-        )
+        raise SetupError(f"{complaint} SOCKS is not supported.")
     user, _, password = credentials.partition(":")
     route = httpx.Proxy(url, auth=(unquote(user), unquote(password)) if credentials else None)
     return Proxy(route, url.host, url.port or (443 if url.scheme == "https" else 80))

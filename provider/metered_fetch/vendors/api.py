@@ -13,6 +13,7 @@ from metered_fetch.job.account import Account
 from metered_fetch.policy.envelope import Outcome, PageRequest, Reply
 from metered_fetch.policy.secrets import SHORTEST_UNMISTAKABLE
 from metered_fetch.transport.client import Client, Failure, FailureKind
+from metered_fetch.transport.egress import egress_proxy
 from metered_fetch.vendors.base import Call, Vendor, too_large
 from metered_fetch.vendors.http import Response
 
@@ -66,6 +67,7 @@ class ApiVendor(Vendor):
             )
         self.base_url = self._base_url()
         self._client = Client(user_agent)
+        self._egress = egress_proxy(self.base_url)
 
     @property
     def key(self) -> str:
@@ -89,6 +91,31 @@ class ApiVendor(Vendor):
     def is_replay(self, response: Response) -> bool:
         return False
 
+    def own_outcome(self, response: Response) -> Outcome | None:
+        """What an error of the vendor's own means, where its status alone does not tell."""
+        return None
+
+    def cost(self, request: PageRequest, reported: object, *, billed: bool = True) -> int:
+        """The units that the vendor reports. Failing that, the most it can cost if such an answer is billed."""
+        return int(str(reported)) if str(reported).isdecimal() else self._most(request) * billed
+
+    def over_max_cost(self, request: PageRequest) -> Reply:
+        detail = (
+            f"{self.name} would charge over {self._most(request)} for this page. To pay that, raise `max_cost` "
+            f"in the extras of connection {self.account.conn_id!r}"
+        )
+        return Reply(Outcome.REFUSED, detail=detail)
+
+    async def send(self, call: Call, *, timeout: float, max_bytes: int) -> Response:
+        """Make one call to the vendor. Raises Failure."""
+        route = self._egress.route if self._egress else None
+        status, headers, body = await self._client.send(
+            call.method, call.url, call.headers, call.body, timeout=timeout, max_bytes=max_bytes, proxy=route
+        )
+        if route and status == 407 and call.url.startswith("http:"):
+            raise Failure(FailureKind.PROXY_AUTH, "the proxy answered 407")
+        return Response(status, headers, body)
+
     async def fetch(self, request: PageRequest) -> Reply:
         limit = request.max_bytes * self.inflation + _ENVELOPE_BYTES
         try:
@@ -96,12 +123,7 @@ class ApiVendor(Vendor):
         except ValueError as error:
             return Reply(Outcome.REFUSED, detail=self.redact(f"the request is malformed: {error}"))
         try:
-            timeout = request.timeout or self.timeout
-            response = Response(
-                *await self._client.send(
-                    call.method, call.url, call.headers, call.body, timeout=timeout, max_bytes=limit
-                )
-            )
+            response = await self.send(call, timeout=request.timeout or self.timeout, max_bytes=limit)
         except Failure as failure:
             reply = self._failed(request, failure)
         else:
@@ -133,7 +155,9 @@ class ApiVendor(Vendor):
         status, problem = response.status, response.json()
         outcome = self.outcomes.get(status) or _OUTCOMES.get(status, Outcome.UNCLEAR)
         detail = f"{self.name} answered {status}"
-        if status < 300:
+        if particular := self.own_outcome(response):
+            outcome = particular
+        elif status < 300:
             detail += " with something other than a page"
         elif status < 400 or status in (404, 405):
             outcome = Outcome.ACCOUNT
@@ -142,6 +166,8 @@ class ApiVendor(Vendor):
             outcome = Outcome.UNCLEAR
         if said := next(filter(None, map(problem.get, ("detail", "message", "error", "title"))), None):
             detail += f": {said}"
+        elif status >= 400 and response.headers.get("content-type", "").startswith("text/plain"):
+            detail += f": {response.body[:_ENVELOPE_BYTES].decode(errors='replace')}"
         return Reply(outcome, detail=detail, retry_after=response.headers.get("retry-after"))
 
     def _failed(self, request: PageRequest, failure: Failure) -> Reply:
@@ -151,8 +177,17 @@ class ApiVendor(Vendor):
             FailureKind.UNSENDABLE: Outcome.REFUSED,
             FailureKind.NO_CONNECTION: Outcome.VENDOR_DOWN,
             FailureKind.TLS: Outcome.VENDOR_DOWN,
+            FailureKind.PROXY_AUTH: Outcome.ACCOUNT,
+            FailureKind.PROXY_DENIED: Outcome.ACCOUNT,
         }.get(failure.kind, Outcome.UNCLEAR)
-        return Reply(outcome, detail=f"{self.name}: {failure}")
+        return Reply(outcome, detail=f"{self.name}: {self._explain(failure)}")
+
+    def _explain(self, failure: Failure) -> str:
+        if not self._egress:
+            return str(failure)
+        return (
+            f"{failure} (by way of {self._egress.exit}, from {self.base_url.partition(':')[0].upper()}_PROXY)"
+        )
 
     def _most(self, request: PageRequest) -> int:
         return self.max_units(region=request.region, render=request.render)
@@ -180,6 +215,18 @@ def http_status(value: Any) -> int:
     if not 100 <= (status := int(value)) <= 999:
         raise ValueError("not an HTTP status")
     return status
+
+
+def has_other_errors(request: PageRequest) -> bool:
+    """Say whether error pages are wanted beyond the 404 and 410 that vendors pass on anyway."""
+    return any(status >= 300 and status not in (404, 410) for status in request.wanted_statuses)
+
+
+def header_pairs(headers: Mapping[str, Any] | None) -> Iterator[tuple[str, str]]:
+    """The site's headers from a vendor's JSON, without Set-Cookie. A repeated one may be a list."""
+    for name, value in (headers or {}).items():
+        if name.lower() != "set-cookie":
+            yield from ((name, str(each)) for each in (value if isinstance(value, list) else [value]))
 
 
 def cookie_headers(cookies: Iterable[Mapping[str, Any]]) -> Iterator[tuple[str, str]]:

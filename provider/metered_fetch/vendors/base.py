@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from metered_fetch.errors import SetupError
 from metered_fetch.job.account import Account
 from metered_fetch.job.sections import HostFetch, PageExpect
 from metered_fetch.job.templates import uses_conn
@@ -63,8 +64,16 @@ class Vendor(ABC):
     renders: ClassVar[bool] = False
     reports_region: ClassVar[bool] = False
     reports_final_url: ClassVar[bool] = True
+    reports_cost: ClassVar[bool] = False
+    extras: ClassVar[Collection[str]] = ()
+    """Which of the connection's `premium` and `max_cost` it honours."""
 
     def __init__(self, account: Account, *, user_agent: str, trusts: Callable[[str], bool]) -> None:
+        for extra in ("premium", "max_cost"):
+            if getattr(account, extra) and extra not in self.extras:
+                raise SetupError(
+                    f"Connection {account.conn_id!r} has `{extra}`, which {self.name} would not use. Remove it."
+                )
         self.account = account
         self.user_agent = user_agent
         self.trusts = trusts
@@ -96,6 +105,10 @@ class Vendor(ABC):
     def read_usage(self, payload: Any) -> str:
         """One line for people, from the parsed JSON that `usage_call` brought."""
         return f"{self.name} does not report usage"
+
+    def units_used(self, payload: Any) -> int | None:
+        """The account's spend as a number, from the same JSON. May raise if that has another form."""
+        return None
 
     def redact(self, text: str, more: Iterable[str] = ()) -> str:
         """Hide the key, in each form in which it is sent, and `more` secrets."""

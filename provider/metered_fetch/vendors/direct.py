@@ -21,8 +21,10 @@ from metered_fetch.vendors.base import Vendor, too_large
 
 _TIMEOUT = 60.0
 _PROBE_TIMEOUT = 2.0
+_RECHECK_CREDENTIALS_AFTER = 60.0
 _OUTCOMES = {
     FailureKind.NO_CONNECTION: Outcome.UNREACHABLE,
+    FailureKind.PROXY_DENIED: Outcome.UNREACHABLE,
     FailureKind.LOST: Outcome.UNREACHABLE,
     FailureKind.BROKEN: Outcome.BROKEN,
 }
@@ -81,8 +83,8 @@ class Direct(Vendor):
             request.method, request.url, request.headers, request.body,
             timeout=timeout, max_bytes=request.max_bytes, proxy=proxy.route if proxy else None,
         )  # fmt: skip
-        if proxy and status == 407:
-            raise Failure(FailureKind.PROXY_AUTH, "the proxy answered 407")
+        if proxy and (status == 407 or (status == 401 and await self._is_proxys_401(proxy, request))):
+            raise Failure(FailureKind.PROXY_AUTH, f"the proxy answered {status}")
         envelope = Envelope(
             url=request.url,
             status=status,
@@ -94,6 +96,17 @@ class Direct(Vendor):
             headers=headers,
         )
         return Reply(Outcome.ANSWERED, envelope, units=1, retry_after=headers.get("retry-after"))
+
+    async def _is_proxys_401(self, proxy: Proxy, request: PageRequest) -> bool:
+        """Outside a tunnel, a proxy's 401 looks like the site's."""
+        url = yarl.URL(wire_form(request.url), encoded=True)
+        if url.scheme != "http" or time.monotonic() < proxy.admitted_until:
+            return False
+        target = f"{url.host_subcomponent}:{url.port}"
+        if await proxy.rejects_credentials(target, self._client.tls, _PROBE_TIMEOUT):
+            return True
+        proxy.admitted_until = time.monotonic() + _RECHECK_CREDENTIALS_AFTER
+        return False
 
     async def _through(self, pool: Pool, request: PageRequest) -> Reply:
         """Move on to the next proxy only while it is certain that the site has seen nothing."""

@@ -16,7 +16,10 @@ _BUILT_IN = {
     for name, class_name in [
         ("direct", "Direct"),
         ("roamingproxy", "RoamingProxy"),
+        ("scraperapi", "ScraperApi"),
+        ("scrapfly", "Scrapfly"),
         ("scrapingbee", "ScrapingBee"),
+        ("zenrows", "ZenRows"),
         ("zyte", "Zyte"),
     ]
 }

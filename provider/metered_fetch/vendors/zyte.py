@@ -19,6 +19,7 @@ from metered_fetch.vendors.http import Response
 
 _TRUNCATED_AT = 10_000_000
 """The smaller reading of "10 MB". Nothing in a reply says that it was cut."""
+_SITE_LIMITS = ("/limits/over-domain-limit", "/limits/over-org-domain-limit")
 
 
 class Zyte(ApiVendor):
@@ -95,6 +96,9 @@ class Zyte(ApiVendor):
             )
             return Reply(Outcome.REFUSED, units=1, detail=f"{detail}, such as `discover.connection: direct`")
         return Reply(Outcome.ANSWERED, envelope, units=1, retry_after=text_field(headers, "retry-after"))
+
+    def own_outcome(self, response: Response) -> Outcome | None:
+        return Outcome.SITE_BUSY if response.json().get("type") in _SITE_LIMITS else None
 
 
 def _browser_fields(request: PageRequest) -> dict[str, Any]:

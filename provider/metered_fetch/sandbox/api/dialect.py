@@ -49,10 +49,13 @@ class Backend:
 class Refusal(Exception):
     """An error of the vendor's own. It is never billed."""
 
-    def __init__(self, status: int, message: str, retry_after: str | int | None = None) -> None:
+    def __init__(
+        self, status: int, message: str, retry_after: str | int | None = None, *, code: str | None = None
+    ) -> None:
         super().__init__(message)
         self.status = status
         self.retry_after = retry_after
+        self.code = code
 
 
 @dataclass(slots=True)
@@ -167,6 +170,10 @@ class Dialect(ABC):
             return Download(url, first_status, page, len(page.content) > self.max_bytes, listed)
         return None
 
+    def charge(self, url: str, units: int) -> None:
+        if units:
+            self.accounting.charges[url] += units
+
     async def whole_download(self, request: Request) -> Download:
         if not (download := await self.download(request)):
             raise Refusal(self.settings.dead_site_status, "The target could not be reached")
@@ -198,6 +205,25 @@ def end_to_end(headers: Mapping[str, str]) -> dict[str, str]:
     """The target's headers, without those that describe bytes the vendor has since unpacked."""
     return {
         name: value for name, value in headers.items() if name not in ("content-encoding", "content-length")
+    }
+
+
+def flag(request: web.BaseRequest, name: str, default: bool = False) -> bool:
+    return request.query.get(name, str(default)).lower() == "true"
+
+
+def url_in(request: web.BaseRequest) -> str:
+    if not (url := request.query.get("url")):
+        raise Refusal(400, "url is required")
+    return url
+
+
+def own_headers(request: web.BaseRequest) -> dict[str, str]:
+    """The headers of the call itself, for a vendor that passes those on."""
+    return {
+        name: value
+        for name, value in request.headers.items()
+        if name.lower() not in ("host", "connection", "content-length")
     }
 
 

@@ -9,11 +9,24 @@ from typing import Any
 from aiohttp import web
 
 from metered_fetch.policy.request import Request
-from metered_fetch.sandbox.api.dialect import Dialect, Download, Handler, Refusal, as_text, end_to_end
+from metered_fetch.sandbox.api.dialect import (
+    Dialect,
+    Download,
+    Handler,
+    Refusal,
+    as_text,
+    end_to_end,
+    flag,
+    url_in,
+)
 from metered_fetch.sandbox.messages import Page, error_page, json_page
 
 _CREDITS = {(False, False): 1, (False, True): 5, (True, False): 10, (True, True): 25}
 """By premium proxy and rendering."""
+_CLASSIC = (
+    "ar at au be br ca ch cl cn co de dk ee es fi fr gb gr hr hu id ie il in it jp kr lt lv mx nl no nz pl pt ro "
+    "sa se sg si th us"
+)
 
 
 class ScrapingBee(Dialect):
@@ -44,10 +57,7 @@ class ScrapingBee(Dialect):
         )
 
     async def _scrape(self, request: web.BaseRequest) -> Page:
-        if not (url := request.query.get("url")):
-            raise Refusal(400, "url is required")
-        if "country_code" in request.query and not _flag(request, "premium_proxy"):
-            raise Refusal(400, "country_code needs premium_proxy")
+        url = url_in(request)
         timeout = request.query.get("timeout", "140000")
         if not timeout.isdecimal() or not 1000 <= int(timeout) <= 140_000:
             raise Refusal(400, "timeout must be from 1000 to 140000")
@@ -59,7 +69,7 @@ class ScrapingBee(Dialect):
         forwarded = {
             name[4:]: value
             for name, value in request.headers.items()
-            if name.lower().startswith("spb-") and _flag(request, "forward_headers")
+            if name.lower().startswith("spb-") and flag(request, "forward_headers")
         }
         if body := await request.read():
             forwarded = {name: value for name, value in forwarded.items() if name.lower() != "content-type"}
@@ -67,18 +77,21 @@ class ScrapingBee(Dialect):
         if cookies := request.query.get("cookies"):
             # A cookie's attributes follow commas.
             forwarded["cookie"] = "; ".join(cookie.partition(",")[0] for cookie in cookies.split(";"))
+        if country := request.query.get("country_code"):
+            is_served = flag(request, "premium_proxy") or country in _CLASSIC.split()
+            forwarded["x-sandbox-country"] = country if is_served else "us"
         asked = Request(url, method=request.method, headers=forwarded, body=body)
         # A dead host looks like a target's 503.
         download = await self.download(asked) or Download(url, 503, error_page(503), False)
         if download.too_large:
             raise Refusal(413, "The file is larger than 2 MB")
         page, status = download.page, download.page.status
-        if not _flag(request, "transparent_status_code") and status not in (200, 404):
-            status = 500
-        price = _CREDITS[_flag(request, "premium_proxy"), _flag(request, "render_js", default=True)]
-        if cost := price if status < 500 else 0:
-            self.accounting.charges[url] += cost
-        if _flag(request, "json_response"):
+        if not flag(request, "transparent_status_code") and status >= 300 and status not in (404, 410):
+            about = {"spb-cost": "0", "spb-initial-status-code": str(download.first_status)}
+            return json_page({"error": "Error with your request. You will not be charged"}, 500, about)
+        price = _CREDITS[flag(request, "premium_proxy"), flag(request, "render_js", default=True)]
+        self.charge(url, cost := price if status != 503 else 0)
+        if flag(request, "json_response"):
             return json_page(_as_json(download, cost), status)
         headers = {f"spb-{name}": value for name, value in end_to_end(page.headers).items()} | {
             "content-type": page.headers["content-type"],
@@ -108,7 +121,3 @@ def _as_json(download: Download, cost: int) -> dict[str, Any]:
         "body": body,
         "cookies": download.cookies,
     }
-
-
-def _flag(request: web.BaseRequest, name: str, default: bool = False) -> bool:
-    return request.query.get(name, str(default)).lower() == "true"

@@ -10,6 +10,7 @@ from aiohttp import web
 from metered_fetch.policy.request import Request
 from metered_fetch.sandbox.api.dialect import Dialect, Handler, Refusal, as_text, end_to_end, json_with_url
 from metered_fetch.sandbox.messages import Page, json_page
+from metered_fetch.sandbox.settings import netloc
 
 _FIELDS = {
     "url", "httpResponseHeaders", "browserHtml", "geolocation", "verifyCertificate",
@@ -47,7 +48,7 @@ class Zyte(Dialect):
         return pair.removesuffix(":")
 
     def error_body(self, refusal: Refusal) -> dict[str, Any]:
-        kind = _PROBLEMS.get(refusal.status, "/server/internal")
+        kind = refusal.code or _PROBLEMS.get(refusal.status, "/server/internal")
         return {
             "type": kind,
             "title": kind.rpartition("/")[2],
@@ -66,6 +67,8 @@ class Zyte(Dialect):
     async def _carry_out(self, query: dict[str, Any], refusal: Refusal | None) -> Page:
         if refusal:
             raise refusal
+        if netloc(query["url"]) in self.settings.api_busy_hosts:
+            raise Refusal(429, "Too many requests to this site", 30, code="/limits/over-domain-limit")
         if not (
             download := await self.download(_request_in(query), follow=query.get("followRedirect", True))
         ):
