@@ -31,7 +31,10 @@ OPTIONS = {
 
 # Name in the connection's extra: label, description.
 CONNECTION_FIELDS = {
-    "vendor": ("Vendor", "roamingproxy, zyte, scrapingbee, direct, or a plugged-in vendor."),
+    "vendor": (
+        "Vendor",
+        "roamingproxy, zyte, scrapingbee, scraperapi, scrapfly, zenrows, direct, or a plugin's.",
+    ),
     "account": ("Account", "Connections with the same value share one rate, concurrency and budget."),
     "rate": ("Rate", "The most requests over all jobs, such as 20/s."),
     "concurrency": ("Concurrency", "The most requests in flight over all jobs."),

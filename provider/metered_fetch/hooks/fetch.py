@@ -7,7 +7,6 @@ from contextlib import suppress
 from datetime import datetime, timezone
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, overload
-from urllib.parse import urlsplit
 
 import requests
 from airflow.providers.http.hooks.http import HttpHook
@@ -15,7 +14,7 @@ from airflow.providers.http.hooks.http import HttpHook
 from metered_fetch.airflow import provider_info
 from metered_fetch.airflow.sdk import AirflowException, get_current_context
 from metered_fetch.airflow.version_compat import AIRFLOW_V_3_0_PLUS
-from metered_fetch.errors import AccountError, MeteredFetchError, SetupError
+from metered_fetch.errors import MeteredFetchError, SetupError
 from metered_fetch.job.sections import DIRECT
 from metered_fetch.operators import identity
 from metered_fetch.operators.source import job_for_urls
@@ -29,8 +28,7 @@ if TYPE_CHECKING:
     from metered_fetch.traffic.reply_handler import FetchResult
     from metered_fetch.traffic.robots_cache import RobotsCache
     from metered_fetch.vendors.base import AccountCall, Vendor
-
-_ACCOUNT_TIMEOUT = 20.0
+    from metered_fetch.vendors.http import Response
 
 
 class PageFailed(MeteredFetchError):
@@ -202,25 +200,10 @@ class MeteredFetchHook(HttpHook):
         session.headers.update({"User-Agent": self._deployment.user_agent, **(headers or {})})
         return session
 
-    def _ask(self, vendor: Vendor, call: AccountCall) -> requests.Response:
-        where = f"{vendor.name} at {urlsplit(call.url).hostname}"
-        try:
-            with self.get_conn(dict(call.headers)) as session:
-                # A redirect could take the key to another host.
-                response = session.request(
-                    call.method, call.url, data=call.body, timeout=_ACCOUNT_TIMEOUT, allow_redirects=False
-                )
-        except requests.RequestException as error:
-            cause = type(error).__name__  # Its text may quote a URL with the key in it.
-        else:
-            if response.status_code in (401, 402, 403):
-                raise AccountError(
-                    f"{where} answered {response.status_code}. Check the API key and the account."
-                )
-            if 200 <= response.status_code < 300:
-                return response
-            cause = f"status {response.status_code}"
-        raise SetupError(f"The call to {where} failed ({cause}). Check the connection's base URL.")
+    def _ask(self, vendor: Vendor, call: AccountCall) -> Response:
+        from metered_fetch.vendors.account_calls import ask
+
+        return ask(vendor, call)
 
     def _vendor(self) -> Vendor:
         return self._deployment.vendor(self._deployment.account(self.conn_id))

@@ -113,7 +113,8 @@ class Traffic:
 
 def _kinds(sent: pa.RecordBatch) -> pa.Array:
     too_many = pc.fill_null(pc.equal(sent["status"], 429), False)
-    throttled = pc.or_(too_many, pc.equal(sent["outcome"], Outcome.VENDOR_BUSY.value))
+    busy = pc.is_in(sent["outcome"], pa.array([Outcome.VENDOR_BUSY.value, Outcome.SITE_BUSY.value]))
+    throttled = pc.or_(too_many, busy)
     otherwise = pc.if_else(pc.is_null(sent["check"]), KINDS.index(GOOD), KINDS.index(FAILED))
     return pc.if_else(throttled, KINDS.index(THROTTLED), otherwise)
 

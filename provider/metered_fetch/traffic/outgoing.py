@@ -75,6 +75,7 @@ def prepare(config: SessionConfig, profile: Profile, queued: QueuedRequest) -> P
         secrets=profile.secrets,
         timeout=fetch.timeout,
         max_bytes=fetch.max_bytes if is_page else max(fetch.max_bytes, SITEMAP_BYTES),
+        wanted_statuses=profile.rules.expect.status if queued.purpose == PAGE else _wanted_statuses(queued),
     )
     if queued.request:
         request = _with_own_parts(request, queued.request, config, queued)
@@ -97,6 +98,12 @@ def why_unsendable(config: SessionConfig, request: PageRequest) -> str | None:
         method=request.method, headers=headers, has_body=request.body is not None, render=request.render
     )
     return " ".join(problems) or None
+
+
+def _wanted_statuses(queued: QueuedRequest) -> tuple[int, ...]:
+    """A refusal of robots.txt allows everything, and that of a logged-in step calls for a new login."""
+    has_login = queued.cookies is not None or bool(queued.request and queued.request.secrets)
+    return (401, 403) if queued.purpose == ROBOTS or has_login else ()
 
 
 def _with_own_parts(

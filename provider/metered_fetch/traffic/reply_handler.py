@@ -258,7 +258,7 @@ class ReplyHandler:
                 self._note_latency(exchange)
                 host.causes_vendor_errors = False
             return
-        if status == 429 or reply.outcome is Outcome.VENDOR_BUSY:
+        if status == 429 or reply.outcome in (Outcome.VENDOR_BUSY, Outcome.SITE_BUSY):
             health.feedback.too_many += 1
             health.note_pushback(sent_at)
             self._report_at_once(health, host)
