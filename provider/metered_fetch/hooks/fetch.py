@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json as jsonlib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime, timezone
@@ -185,7 +186,7 @@ class MeteredFetchHook(HttpHook):
             return None
         response = self._ask(vendor, call)
         try:
-            return vendor.redact(vendor.read_usage(response.json()))
+            return vendor.redact(vendor.read_usage(jsonlib.loads(response.body)))
         except (ValueError, LookupError, TypeError, AttributeError):
             raise SetupError(
                 f"{vendor.name} answered with no usage in it. Check the base URL of {self.conn_id!r}."

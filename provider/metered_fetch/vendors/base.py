@@ -60,6 +60,8 @@ class Vendor(ABC):
     stops_at_redirects: ClassVar[bool] = False
     """It follows none for a request with a secret header, which could else be carried to another host."""
     reports_headers: ClassVar[bool] = False
+    passes_on_304: ClassVar[bool] = True
+    """False if it may take a site's "not modified" for a failure. It is then sent no conditional request."""
     binary_safe: ClassVar[bool] = True
     renders: ClassVar[bool] = False
     reports_region: ClassVar[bool] = False

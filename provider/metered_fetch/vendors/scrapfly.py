@@ -38,6 +38,7 @@ class Scrapfly(ApiVendor):
     forwards_headers = True
     forwards_cookies = True
     reports_headers = True
+    passes_on_304 = False
     reports_region = True
     reports_cost = True
     renders = True

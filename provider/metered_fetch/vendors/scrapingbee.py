@@ -34,6 +34,7 @@ class ScrapingBee(ApiVendor):
     forwards_headers = True
     forwards_cookies = True
     reports_headers = True
+    passes_on_304 = False
     reports_cost = True
     renders = True
     extras = ("premium",)

@@ -25,6 +25,7 @@ class ZenRows(ApiVendor):
     forwards_headers = True
     forwards_cookies = True
     reports_headers = True
+    passes_on_304 = False
     reports_cost = True
     renders = True
     extras = ("premium",)

@@ -41,7 +41,7 @@ class ValidatorCheck:
         self._sample: dict[int, tuple[str | None, str | None]] = {}
         """By position: the stored version's address and validator."""
         config = session.config
-        passes_them_on = not config.vendor.request_problems(
+        passes_them_on = config.vendor.passes_on_304 and not config.vendor.request_problems(
             headers={"if-none-match": '""', "if-modified-since": "0"}, reads_headers=True
         )
         # A rendered page changes with its scripts' data, of which the validator knows nothing.
