@@ -34,7 +34,7 @@ from benchmarks.workloads import JSON_ITEM, WORKLOADS, Fields, Workload
 SAVED_PAGES = os.environ.get("PAGES")
 COUNT = int(os.environ.get("COUNT", 3000))
 ROUNDS = int(os.environ.get("ROUNDS", 3))
-# On real pages the sides differ a little by design: we skip an empty match, and the text of scripts.
+# On real pages the sides differ a little by design: we skip an empty match and the text of scripts, and read more JSON-LD.
 SAME_ON_SAVED_PAGES = 0.9
 
 Values = dict[tuple[str, str], Any]
@@ -50,12 +50,10 @@ def _values(rows: Iterable[dict[str, Any]], fields: Fields, key: str) -> Values:
 
 
 def _share_alike(ours: Values, theirs: Values) -> float:
-    """Return the share of equal values, among those that either side found."""
+    """Return the share of the peer's values that we have too."""
     require(len(ours), len(theirs), "Our cells")
-    found = [
-        cell for cell in ours.keys() | theirs.keys() if (ours.get(cell), theirs.get(cell)) != (None, None)
-    ]
-    return sum(ours.get(cell) == theirs.get(cell) for cell in found) / len(found)
+    found = [cell for cell, value in theirs.items() if value is not None]
+    return sum(ours.get(cell) == theirs[cell] for cell in found) / len(found)
 
 
 def job_settings(shop: Site, workload: Workload, count: int) -> dict[str, Any]:
@@ -104,7 +102,7 @@ def _compare(shop: Site, workload: Workload) -> tuple[float, Figure]:
     count = COUNT * 5 if workload.kind == "small" else COUNT // 2 if workload.items else COUNT
     settings = job_settings(shop, workload, count)
     engines = ["parsel"] if workload.kind == "items" else ["parsel", "frostwork"]
-    is_saved = SAVED_PAGES and workload.kind in ("page", "zipped")
+    is_saved = bool(SAVED_PAGES) and workload.kind in ("page", "zipped")
     rounds, alike = [], 1.0
     # In turns, so that a change in the machine's load falls on all alike.
     for _ in range(ROUNDS):
@@ -112,9 +110,8 @@ def _compare(shop: Site, workload: Workload) -> tuple[float, Figure]:
         require(len(ours), count * (ITEMS if workload.items else 1) * len(workload.fields), "Our cells")
         peers = [_scrapy(engine, settings["discover"]["sitemaps"][0], workload) for engine in engines]
         alike = min(alike, *(_share_alike(ours, theirs) for _, theirs in peers))
-        require(
-            alike >= (SAME_ON_SAVED_PAGES if is_saved else 1), True, f"{alike:.1%} of values alike is enough"
-        )
+        require(alike >= SAME_ON_SAVED_PAGES, True, f"{alike:.1%} of values alike is enough")
+        require(is_saved or all(ours == theirs for _, theirs in peers), True, "All values alike")
         rounds.append([cpu, *(their_cpu / cpu for their_cpu, _ in peers)])
     cpu, ratio, *others = map(median, zip(*rounds, strict=True))
     value = f"{ratio:.1f}x Scrapy{''.join(f', {each:.1f}x with frostwork' for each in others)}"
@@ -151,7 +148,7 @@ def paginated() -> Iterator[Figure]:
                 quiet = {"RUNTIME__DLTHUB_TELEMETRY": "false", "DLT_DATA_DIR": str(folder)}
                 their_cpu = measure([sys.executable, str(PEERS / "dlt_feed.py"), url], folder, quiet).cpu
                 rows = pq.read_table(next(folder.glob("loaded/*/products"))).to_pylist()
-            require(_share_alike(ours, _values(rows, JSON_ITEM, "sku")), 1, "The share of values alike")
+            require(ours == _values(rows, JSON_ITEM, "sku"), True, "All values alike")
             rounds.append((cpu, their_cpu / cpu))
     cpu, ratio = map(median, zip(*rounds, strict=True))
     value = f"{ratio:.1f}x dlt; {count * ITEMS / cpu:,.0f} records a CPU second"
