@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any, TextIO
 
 import pyarrow as pa
 
 from metered_fetch.runs.view.spelling import LINE_ENDS, holds_json, json_text, plain
-from metered_fetch.store.files.folder import to_rows
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
@@ -18,26 +17,34 @@ def write_csv(records: pa.RecordBatchReader, file: TextIO) -> int:
     """Write a header and the records to a file opened with `newline=""`. Return how many there were."""
     writer, count = csv.writer(file), 0
     writer.writerow(map(_cell, records.schema.names))
-    for row in _rows(records):
-        writer.writerow(map(_cell, row))
-        count += 1
+    for batch in records:
+        writer.writerows(zip(*(_spelled(column, _cell) for column in batch.columns), strict=True))
+        count += len(batch)
     return count
 
 
 def write_jsonl(records: pa.RecordBatchReader, file: TextIO) -> int:
     """Write one JSON object a line. Return how many there were."""
-    keys, count = [json_text(name) for name in records.schema.names], 0
-    writers = [_as_it_is if holds_json(field) else json_text for field in records.schema]
-    for row in _rows(records):
-        cells = zip(keys, writers, row, strict=True)
-        members = ", ".join(f"{key}: {write(value)}" for key, write, value in cells)
-        file.write(f"{{{members}}}\n")
-        count += 1
+    members, count = [_member(field) for field in records.schema], 0
+    for batch in records:
+        rows = zip(*map(_spelled, batch.columns, members), strict=True)
+        file.writelines(f"{{{', '.join(row)}}}\n" for row in rows)
+        count += len(batch)
     return count
 
 
-def _rows(records: pa.RecordBatchReader) -> Iterator[tuple[Any, ...]]:
-    return (row for batch in records for row in to_rows(batch))
+def _member(field: pa.Field) -> Callable[[Any], str]:
+    key, write = json_text(field.name), _as_it_is if holds_json(field) else json_text
+    return lambda value: f"{key}: {write(value)}"
+
+
+def _spelled(column: pa.Array, spell: Callable[[Any], str]) -> list[str]:
+    """Spell each distinct value once, as the records of a page or a run share many."""
+    if pa.types.is_nested(column.type) or pa.types.is_null(column.type):
+        return list(map(spell, column.to_pylist()))
+    encoded = column.dictionary_encode(null_encoding="encode")
+    texts = list(map(spell, encoded.dictionary.to_pylist()))
+    return list(map(texts.__getitem__, encoded.indices.to_pylist()))
 
 
 def _cell(value: object) -> str:

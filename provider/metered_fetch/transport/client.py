@@ -74,6 +74,12 @@ class Failure(Exception):
         self.kind = kind
 
 
+@lru_cache(maxsize=4)
+def _tls_context(*settings: str | None) -> ssl.SSLContext:
+    """Loading the certificates takes 20 ms, so clients share a context while the settings that httpx reads last."""
+    return httpx.create_ssl_context()
+
+
 class Client:
     def __init__(self, user_agent: str, resolver: Callable[[], AbstractResolver] | None = None) -> None:
         self._headers = {"user-agent": user_agent, "accept": "*/*", "accept-encoding": "gzip"}
@@ -86,7 +92,7 @@ class Client:
     @cached_property
     def tls(self) -> ssl.SSLContext:
         try:
-            return httpx.create_ssl_context()
+            return _tls_context(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
         except OSError as error:
             cause = (
                 "holds no certificates in PEM form" if isinstance(error, ssl.SSLError) else "cannot be read"
