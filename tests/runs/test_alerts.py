@@ -87,6 +87,27 @@ def test_runs_that_fail_alike_are_one_incident_until_one_is_published(project, b
     assert len(inbox) == 2
 
 
+def test_the_changes_that_match_a_rule_are_one_message_a_run(project, box, inbox):
+    prices = {"a": 100, "b": 100, "c": 100}
+    items = lambda hit: json.dumps([{"id": name, "price": price} for name, price in prices.items()])  # noqa: E731
+    job = project.job(
+        discover={"urls": box.route("/prices", items)},
+        items={"json": "@"},
+        fields={"id": {"json": "id"}, "price": {"json": "price", "type": "decimal"}},
+        key="id",
+        alerts={"notify": MAIL, "changes": ["added", {"field": "price", "falls_by": "10%"}]},
+    )
+    run(project, job)
+    prices |= {"a": 90, "b": 95, "<b>{{ 7*7 }}</b>": 1}
+    for hours in (1, 1, 2):
+        run(project, job, later(hours=hours))
+
+    (message,) = inbox
+    assert message["Subject"] == "shop: 1 added, 1 changed"
+    text = body(message).text()
+    assert "price 100 -> 90: a http" in text and "added: <b>{{ 7*7 }}</b>" in text and "-> 95" not in text
+
+
 def test_a_blip_sends_nothing_and_a_nearly_spent_budget_one_message(project, box, inbox):
     box.set(pages=8)
     box.fail("/product/3", 503, times=2)

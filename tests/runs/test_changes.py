@@ -162,7 +162,7 @@ def test_asking_for_what_was_modified_builds_up_the_whole_table(project, api, da
     ]
 
 
-@pytest.mark.parametrize("by_steps", [False, True])
+@pytest.mark.parametrize("by_steps", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_only_a_list_read_whole_removes_a_record(project, api, data, by_steps):
     urls = [f"{api.url}/a", f"{api.url}/b"]
     steps = [{"url": api.url + "/{{ row.name }}", "for_each": {"name": ["a", "b"]}}]
@@ -170,14 +170,15 @@ def test_only_a_list_read_whole_removes_a_record(project, api, data, by_steps):
     history = [
         ({1: 1, 2: 2, 3: 3}, {4: 4, 5: 5}),
         ({1: 1}, None),  # 2 has moved to the list that fails, and 3 is deleted.
+        ({1: 1}, None),
         ({1: 1}, {2: 2, 4: 4}),
     ]
     for hour, lists in enumerate(history):
         api.lists.update(zip("ab", lists, strict=True))
         project.run(job, later(hours=hour))
 
-    assert told(data, later(hours=1), "id") == []
-    assert [row for row in told(data, later(hours=2), "id") if row[0] != "changed"] == [
+    assert told(data, later(hours=1), "id") == told(data, later(hours=2), "id") == []
+    assert [row for row in told(data, later(hours=3), "id") if row[0] != "changed"] == [
         ("removed", 3),
         ("removed", 5),
     ]
@@ -226,6 +227,7 @@ def test_a_backfill_goes_before_the_runs_that_are_there(project, api, data):
     assert stored_changes(project) == data.changes().to_pylist()
 
 
+@pytest.mark.slow
 def test_a_publish_that_is_killed_at_any_write_leaves_the_changes_true(project, site, data):
     job = project.job(fields=FIELDS, extract={"select": "changed"})
     project.run(job, later(hours=0))

@@ -9,6 +9,7 @@ from metered_fetch import Dataset
 from tests.store.releases import unpack
 from tests.support.command import Command
 from tests.support.project import deployment_from
+from tests.support.views import assert_changes_fold, stored_changes
 
 PUBLISHED = ["changed", "drifted", "listed", "archive"]
 
@@ -109,6 +110,20 @@ def test_an_incremental_job_goes_on_from_its_history(project, box, cli, seen):
     }
     assert now.keys() == before.keys()
     assert sorted(url[-2:] for url in now if now[url] != before[url]) == ["/3", "/9"]
+
+
+def test_old_runs_have_changes_and_views_before_and_after_the_next_publish(project, box, cli, seen):
+    data, (first, second) = Dataset(project.output, "changed"), stamps(project, "changed")
+    before = data.changes().to_pylist()
+    told = sorted((row["change"], row["url"][-2:]) for row in data.changes(second).to_pylist())
+    assert told == [("changed", "/1"), ("changed", "/2"), ("changed", "/4"), ("removed", "30")]
+    assert len(data.current(as_of=first)) == 30
+    assert [row["url"][-2:] for row in data.current().to_pylist() if row["failed_since"]] == ["/3"]
+
+    cli("run", "changed")
+
+    assert stored_changes(project, "changed")[: len(before)] == before
+    assert_changes_fold(data)
 
 
 def test_a_job_keeps_its_levels(project, box, cli, seen):

@@ -32,7 +32,7 @@ class Entry(NamedTuple):
     missing: bool = False
     """Its page has been read whole without it."""
     dropped: bool = False
-    """It is missing, and there was no failed page that it could have moved to."""
+    """It is missing, and cannot have moved to a list that has been failing since it was last seen."""
     failed_since: int | None = None
 
 
@@ -84,16 +84,12 @@ def with_news(view: pa.Table, news: News) -> pa.Table:
     is_kept = pc.invert(pc.or_(is_superseded, is_gone))
     view, is_read = view.filter(is_kept), is_read.filter(is_kept)
 
-    has_failed = among(view["page"], news.failed)
-    may_have_moved = news.has_lists and pc.any(pc.and_(has_failed, pc.is_null(view["failed_since"]))).as_py()
-    missing = pc.or_(view["missing"], pc.and_(is_read, news.lists_are_whole))
-    failed_since = pc.coalesce(view["failed_since"], pc.if_else(has_failed, news.moment, None))
-    view = replaced(
-        view,
-        missing=missing,
-        dropped=view["dropped"] if may_have_moved else missing,
-        failed_since=pc.if_else(is_read, None, failed_since),
-    )
+    failing = pc.if_else(among(view["page"], news.failed), news.moment, None)
+    failed_since = pc.if_else(is_read, None, pc.coalesce(view["failed_since"], failing))
+    missing = dropped = pc.or_(view["missing"], pc.and_(is_read, news.lists_are_whole))
+    if news.has_lists and (latest := pc.max(failed_since.filter(pc.invert(view["left"]))).as_py()):
+        dropped = pc.or_(view["dropped"], pc.and_(missing, pc.greater_equal(view["run"], latest)))
+    view = replaced(view, missing=missing, dropped=dropped, failed_since=failed_since)
     return pa.concat_tables([view, news.entries])
 
 

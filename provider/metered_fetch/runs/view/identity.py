@@ -8,6 +8,7 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from metered_fetch.job.model import RECORD_COLUMNS, Job
+from metered_fetch.job.templates import carries_date
 from metered_fetch.runs.view.schemas import unified
 
 ADDED, CHANGED, REMOVED = KINDS = ("added", "changed", "removed")
@@ -22,10 +23,17 @@ class Identity(BaseModel):
     key: list[str] = []
     has_lists: bool = False
     """A page holds items, so it neither identifies a record nor is one of its values."""
+    has_dated_urls: bool = False
+    """Each run asks at URLs of its own, so a new one is no news."""
 
     @classmethod
     def of(cls, job: Job) -> Identity:
-        return cls(key=job.key, has_lists=any(rules.items for rules in job.all_rules().values()))
+        discover = job.discover
+        return cls(
+            key=job.key,
+            has_lists=any(rules.items for rules in job.all_rules().values()),
+            has_dated_urls=any(map(carries_date, discover.urls)) or len(discover.steps) - 1 in discover.dated_steps,
+        )
 
     @property
     def naming(self) -> dict[str, str]:
@@ -34,7 +42,7 @@ class Identity(BaseModel):
 
     def compared(self, columns: Iterable[str]) -> list[str]:
         fields = [name for name in dict.fromkeys(columns) if name not in RECORD_COLUMNS]
-        return ["url", *fields] if self.key and not self.has_lists else fields
+        return ["url", *fields] if self.key and not (self.has_lists or self.has_dated_urls) else fields
 
     def changes_schema(self, records: Iterable[pa.Schema]) -> pa.Schema:
         stored = {field.name: field for field in unified(records)}

@@ -33,18 +33,19 @@ def publish(run: Run, summary: Summary) -> None:
         raise MeteredFetchError(
             "What was last parsed has not passed verify with the job as it now is. Clear `parse`; that is free."
         )
-    if not run.files.folder.exists(VERIFIED_FILE):
-        summary = verify(run)  # It passed under a release that left no such file.
+    # It may have passed under a release that left no such file.
+    verified = summary if run.files.folder.exists(VERIFIED_FILE) else verify(run)
     # The runs of a backfill are verified side by side, so only now is the other one sure to be seen.
     if not run.accepts(Check.DATE_IGNORED) and (finding := copy_of_another_date(run, plan)):
         raise refusal(run, [finding], [Remedy.ACCEPT])
-    if (interrupted := Timeline(run.job_files).interrupted()) not in (None, run.stamp):
-        other = replace(run, logical_date=moment_of(str(interrupted)), urls=None)
+    if (interrupted := Timeline(run.job_files).interrupted()) and interrupted != run.stamp:
+        other = replace(run, logical_date=moment_of(interrupted), urls=None)
         _take_in(other, Plan.require(other.files), other.summary())
     summary.published_again = run.files.is_published
     revision = begin_publishing(run)
-    _write_records(run.files, summary, run.job.key, revision)
-    _take_in(run, plan, summary)
+    _write_records(run.files, verified, run.job.key, revision)
+    _take_in(run, plan, verified)
+    pa.default_memory_pool().release_unused()
     summary.changes = finish_publishing(run)
 
 
