@@ -17,6 +17,7 @@ BENCHMARKS = {
     "auto-product": "auto_product:run",
     "scheduler": "scheduler:run",
     "large-run": "scale:run",
+    "record-changes": "record_changes:run",
     "dag-parsing": "dag_parsing:run",
     "shared-pace": "shared_pace:run",
     "hidden-limit": "hidden_limit:run",

@@ -45,6 +45,9 @@ def test_the_table_stays_equal_to_the_view_when_an_old_run_is_cleared(project, b
     view = {row["url"]: row["price"] for row in Dataset(project.output, "daily_prices").current().to_pylist()}
     assert (len(first), len(second)) == (6, 5) and second == third == view
     extras = [json.loads(event["extra"]) for event in events]
-    told = [[extra[name] for name in ("planned", "added", "changed", "removed", "published_again")] for extra in extras]
+    told = [
+        [extra[name] for name in ("planned", "added", "changed", "removed", "published_again")]
+        for extra in extras
+    ]
     assert told == [[6, 6, 0, 0, False], [5, 0, 1, 1, False], [6, 6, 0, 0, True]]
     assert extras[1]["changes_path"].endswith(f"changes/run={extras[1]['run']}/changes.parquet")

@@ -32,7 +32,8 @@ class Identity(BaseModel):
         return cls(
             key=job.key,
             has_lists=any(rules.items for rules in job.all_rules().values()),
-            has_dated_urls=any(map(carries_date, discover.urls)) or len(discover.steps) - 1 in discover.dated_steps,
+            has_dated_urls=any(map(carries_date, discover.urls))
+            or len(discover.steps) - 1 in discover.dated_steps,
         )
 
     @property
