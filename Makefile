@@ -57,7 +57,7 @@ lint: $(AIRFLOW3)/.installed
 	$(AIRFLOW3)/bin/mypy
 	$(AIRFLOW3)/bin/lint-imports
 
-bench: $(PEERS)/.installed  ## All benchmarks, or ONLY="throughput plan"
+bench: $(PEERS)/.installed  ## All benchmarks, or ONLY="throughput changed"
 	$(PEERS)/bin/python -m benchmarks $(ONLY)
 
 docs: $(AIRFLOW3)/.installed  ## Regenerate the job reference from the models
