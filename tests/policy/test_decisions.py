@@ -53,6 +53,7 @@ def test_retry_after_in_every_spelling():
     nonsense = [None, "", "soon", "-5", "nan", formatdate(0, usegmt=True)]
     assert {retry.retry_after_seconds(each, time.time()) for each in nonsense} == {None}
     assert retry.retry_after_seconds("99999999999", now) == 86400
+    assert retry.retry_after_seconds(f"Sun, 06 Nov {'9' * 20} 08:49:37 GMT", now) is None
 
 
 @given(st.text())

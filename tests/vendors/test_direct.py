@@ -1,19 +1,15 @@
 """Fetching with no vendor: the wire, the limits and the address guard."""
 
-import datetime
 import gzip
 import ipaddress
-import ssl
 import tracemalloc
 import zlib
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from metered_fetch.errors import SetupError
 from metered_fetch.policy.envelope import Outcome
 from metered_fetch.transport.addresses import is_public
 from metered_fetch.transport.body import Body, TooLarge
@@ -139,22 +135,8 @@ def test_what_is_no_web_url_is_refused(direct, url):
     assert (direct(url).outcome, direct(url).units) == (Outcome.REFUSED, 0)
 
 
-def test_certificates_are_checked(connect, raw_server, tmp_path, monkeypatch):
-    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
-    now, day = datetime.datetime.now(datetime.timezone.utc), datetime.timedelta(days=1)
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-        .add_extension(
-            x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False
-        )
-        .sign(key, hashes.SHA256())
-    )
-    pem = serialization.Encoding.PEM
-    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    (tmp_path / "site.pem").write_bytes(certificate.public_bytes(pem) + secret)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(tmp_path / "site.pem")
-    url = raw_server(OK + b"Content-Length: 2\r\n\r\nhi", ssl=context)
+def test_certificates_are_checked(connect, raw_server, site_tls, tmp_path, monkeypatch):
+    url = raw_server(OK + b"Content-Length: 2\r\n\r\nhi", ssl=site_tls)
 
     reply = connect("direct")(url)
     assert reply.outcome is Outcome.REFUSED
@@ -162,6 +144,17 @@ def test_certificates_are_checked(connect, raw_server, tmp_path, monkeypatch):
     assert connect("zyte", base_url=url)("/").outcome is Outcome.VENDOR_DOWN
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "site.pem"))
     assert connect("direct")(url).envelope.body == b"hi"
+
+
+@pytest.mark.parametrize("name", ["direct", "zyte"])
+@pytest.mark.parametrize(
+    ("file", "cause"), [("missing.pem", "cannot be read"), ("notes.txt", "no certificates")]
+)
+def test_a_bad_certificate_file_is_named(connect, tmp_path, monkeypatch, name, file, cause):
+    (tmp_path / "notes.txt").write_text("not a certificate")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / file))
+    with pytest.raises(SetupError, match=f"SSL_CERT_FILE.*{file}.*{cause}"):
+        connect(name)
 
 
 @pytest.mark.parametrize("through_proxy", [False, True])

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
@@ -20,7 +21,7 @@ from metered_fetch.runs.index import index_hosts
 from metered_fetch.runs.lifecycle import Lifecycle
 from metered_fetch.runs.retention import has_lost_pages, prune_pages
 from metered_fetch.runs.run import Run, now
-from metered_fetch.runs.turns import turn_of
+from metered_fetch.runs.turns import SoleRight, turn_of
 from metered_fetch.stages.discover.stage import discover
 from metered_fetch.stages.extract.extend import extend_plan
 from metered_fetch.stages.extract.stage import changed_since, extract
@@ -49,26 +50,29 @@ class Pipeline:
     runner: Runner = field(default_factory=Runner)
     may_fork: bool = False
     """Whether lanes may have processes of their own, which an Airflow task cannot allow."""
+    sole_right: SoleRight | None = None
 
     @property
     def lifecycle(self) -> Lifecycle:
-        return Lifecycle(self.run, self.deployment, self.runner)
+        return Lifecycle(self.run, self.deployment, self.runner, self.sole_right)
 
     def run_all(self) -> Summary:
         """Start or resume the run, and publish it. Raises Skip if it has nothing to do."""
         if has_lost_pages(self.run.files) and (summary := self.run.summary()).state is RunState.PUBLISHED:
             log.warning("Run %s is published already. %s", self.run.stamp, PAGES_DELETED)
             return summary
-        self.discover()
-        self.extract()
-        self._each_lane(Pipeline.fetch)
-        return self.from_stored_pages()
+        with self._alone() as pipeline:
+            pipeline.discover()
+            pipeline.extract()
+            pipeline._each_lane(Pipeline.fetch)
+            return pipeline.from_stored_pages()
 
     def from_stored_pages(self) -> Summary:
         """Parse, verify and publish, none of which can send a request."""
-        self._each_lane(Pipeline.parse)
-        self.verify()
-        return self.publish()
+        with self._alone() as pipeline:
+            pipeline._each_lane(Pipeline.parse)
+            pipeline.verify()
+            return pipeline.publish()
 
     def discover(self) -> dict[str, int]:
         self._skip_if_pruned()
@@ -123,6 +127,15 @@ class Pipeline:
             announce_changes(run, summary, database, self.runner.observer)
             prune_pages(run)
             return summary
+
+    @contextmanager
+    def _alone(self) -> Iterator[Pipeline]:
+        if self.sole_right:
+            yield self
+            return
+        sole_right = SoleRight(self.run, self.deployment.database)
+        with sole_right.held(self.runner):
+            yield replace(self, sole_right=sole_right)
 
     def _each_lane(self, stage: Callable[[Pipeline, int], object]) -> None:
         def work(lane: int, runner: Runner) -> None:

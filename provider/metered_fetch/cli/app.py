@@ -85,13 +85,19 @@ def init(
 def check(
     paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Job files, or folders of them.")],
     live: Annotated[bool, typer.Option("--live", help="Also try the connection, pool and output.")] = False,
+    probe: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL", help="With --live: test the vendor with a few billed requests for this page."
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Validate job files, offline."""
     with session(as_json) as console:
         from metered_fetch.cli import check
 
-        check.check(console, paths, live=live)
+        check.check(console, paths, live=live, probe_url=probe)
 
 
 @app.command("try")

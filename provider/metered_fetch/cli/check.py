@@ -11,7 +11,7 @@ from pathlib import Path
 from metered_fetch.airflow.pools import default_pool_problem, review_pools
 from metered_fetch.airflow.settings import using_airflow
 from metered_fetch.cli.console import Console, counted, indented, note
-from metered_fetch.cli.lookup import deployed, jobs_at, make_importable
+from metered_fetch.cli.lookup import deployed, jobs_at, make_importable, open_job
 from metered_fetch.errors import JobError, MeteredFetchError, SetupError
 from metered_fetch.job.loader import error_at
 from metered_fetch.job.model import Job
@@ -33,7 +33,10 @@ class _Verdict:
     notes: list[str] = field(default_factory=list)
 
 
-def check(console: Console, paths: list[Path], *, live: bool) -> None:
+def check(console: Console, paths: list[Path], *, live: bool, probe_url: str | None = None) -> None:
+    if probe_url is not None:
+        _check_and_probe(console, paths, live, probe_url)
+        return
     verdicts = []
     with deployed() as deployment:
         for path in paths:
@@ -42,6 +45,34 @@ def check(console: Console, paths: list[Path], *, live: bool) -> None:
                 _Verdict(str(file.absolute()), errors=[str(error)]) for file, error in errors.items()
             ]
             verdicts += [_Checks(job, deployment, live).verdict() for job in jobs]
+    _report(console, verdicts)
+
+
+def _check_and_probe(console: Console, paths: list[Path], live: bool, url: str) -> None:
+    from metered_fetch.cli.probe import probe
+
+    if not live or len(paths) != 1 or paths[0].is_dir():
+        raise JobError(
+            "--probe sends billed requests for one job: `metered-fetch check JOB.yaml --live --probe URL`."
+        )
+    job = open_job(str(paths[0]))
+    with deployed() as deployment:
+        verdict = _Checks(job, deployment, live).verdict()
+        if verdict.errors:
+            _report(console, [verdict])
+        data, lines = probe(job, deployment, url)
+    differing = [each["subject"] for each in data["observations"] if each["verdict"] == "differs"]
+    console.report(
+        {"ok": not differing, "jobs": [asdict(verdict)], "probe": data}, [*_lines([verdict]), *lines]
+    )
+    if differing:
+        raise MeteredFetchError(
+            f"The probe did not go as assumed ({', '.join(differing)}). Find out why before a large run."
+        )
+
+
+def _report(console: Console, verdicts: list[_Verdict]) -> None:
+    """Raises JobError if any job is broken."""
     verdicts.sort(key=lambda verdict: verdict.file)
     broken = [verdict for verdict in verdicts if verdict.errors]
     console.report({"ok": not broken, "jobs": [asdict(each) for each in verdicts]}, _lines(verdicts))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -19,7 +19,7 @@ from metered_fetch.runs import incidents
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.index import index_job
 from metered_fetch.runs.run import Run, now
-from metered_fetch.runs.turns import skip_if_overtaken, taking_turn
+from metered_fetch.runs.turns import SoleRight, skip_if_overtaken, taking_turn
 from metered_fetch.store.files.documents import Discovery, Opening, Plan, Summary
 from metered_fetch.store.files.spend import Tally
 from metered_fetch.store.state import run_index
@@ -35,9 +35,18 @@ class Lifecycle:
     run: Run
     deployment: Deployment
     runner: Runner
+    sole_right: SoleRight | None = None
 
     @contextmanager
     def stage(self, stage: Stage, lane: int = 0) -> Iterator[None]:
+        with (
+            self.sole_right.renewed(self.runner) if self.sole_right else nullcontext(),
+            self._stage(stage, lane),
+        ):
+            yield
+
+    @contextmanager
+    def _stage(self, stage: Stage, lane: int) -> Iterator[None]:
         run = self.run
         opening = self._open() if stage is Stage.DISCOVER else Opening.require(run.files)
         # The command runs the stages in one process, where Arrow would keep what the last one used.

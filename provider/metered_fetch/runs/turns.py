@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from metered_fetch.errors import Skip, Wait
+from metered_fetch.errors import Skip, StoreUnavailable, Wait
 from metered_fetch.policy.run_states import RunState, Stage
 from metered_fetch.runs.run import Run, now
 from metered_fetch.store.files.documents import Opening, Summary
@@ -21,6 +21,37 @@ BETWEEN_TASKS = 600.0
 
 def turn_of(database: Database, job_id: str, stamp: str | None = None) -> Lease:
     return Lease(database, f"turn {job_id}", stamp)
+
+
+class SoleRight:
+    """Keeps other processes from taking a run through its stages meanwhile, as each would undo the other's.
+
+    Only the stages renew it, so that no thread of its own is at work when the lanes are forked.
+    """
+
+    def __init__(self, run: Run, database: Database) -> None:
+        self._lease = Lease(database, f"run {run.job.id} {run.stamp}")
+
+    @contextmanager
+    def held(self, runner: Runner) -> Iterator[None]:
+        self._take(runner)
+        try:
+            yield
+        except StoreUnavailable:
+            raise  # It lapses by itself, and releasing it would wait for the store once more.
+        except BaseException:
+            self._lease.release()
+            raise
+        self._lease.release()
+
+    @contextmanager
+    def renewed(self, runner: Runner) -> Iterator[None]:
+        self._take(runner)
+        with self._lease.kept_alive():
+            yield
+
+    def _take(self, runner: Runner) -> None:
+        runner.wait_until(lambda: self._lease.take() and "another process is working on this run")
 
 
 def skip_if_overtaken(run: Run) -> None:
