@@ -64,5 +64,5 @@ def test_a_failing_page_is_not_bought_again(cli, project, box):
 def test_nothing_is_sent_without_live_or_over_budget(cli, project, box):
     url = f"{box.site_url}/product/1"
     assert "--live" in cli("check", project.job(), "--probe", url, code=2).err
-    assert "budget" in probe(cli, project.job(budget={"per_day": 1}), url, code=3).err
+    assert "budget" in probe(cli, project.job(budget={"per_day": 1}), url, code=1).err
     assert box.bill().calls == 0

@@ -21,12 +21,17 @@ def test_two_runs_publish_every_page_and_count_what_was_billed(project, box, ven
     assert box.bill().pages == 12
 
 
+@pytest.mark.slow
 def test_zytes_limit_on_one_site_leaves_the_others_going(project, box):
     (other,) = box.add_hosts(1)
-    box.set(api_busy_hosts=[other])
+    # The limit sets in once its robots.txt has been read.
+    box.route(
+        "/robots.txt",
+        lambda hit: (hit.origin == other and box.settings.api_busy_hosts.append(hit.host)) or "",
+    )
     project.connect("api", "zyte")
     urls = [f"{site}/product/{number}" for site in (box.site_url, other) for number in range(1, 9)]
-    job = project.job(discover={"urls": urls}, fetch={"rate": "10/s", "robots": "ignore"})
+    job = project.job(discover={"urls": urls}, fetch={"rate": "10/s"})
     runs = []
     thread = threading.Thread(target=lambda: runs.append(project.run(job)))
     thread.start()

@@ -94,6 +94,8 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Validate job files, offline."""
+    if probe is not None and (not live or len(paths) != 1 or paths[0].is_dir()):
+        raise typer.BadParameter("--probe sends billed requests, so it needs --live and one job file.")
     with session(as_json) as console:
         from metered_fetch.cli import check
 

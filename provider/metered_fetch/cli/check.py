@@ -35,7 +35,7 @@ class _Verdict:
 
 def check(console: Console, paths: list[Path], *, live: bool, probe_url: str | None = None) -> None:
     if probe_url is not None:
-        _check_and_probe(console, paths, live, probe_url)
+        _check_and_probe(console, paths[0], probe_url)
         return
     verdicts = []
     with deployed() as deployment:
@@ -48,16 +48,12 @@ def check(console: Console, paths: list[Path], *, live: bool, probe_url: str | N
     _report(console, verdicts)
 
 
-def _check_and_probe(console: Console, paths: list[Path], live: bool, url: str) -> None:
+def _check_and_probe(console: Console, path: Path, url: str) -> None:
     from metered_fetch.cli.probe import probe
 
-    if not live or len(paths) != 1 or paths[0].is_dir():
-        raise JobError(
-            "--probe sends billed requests for one job: `metered-fetch check JOB.yaml --live --probe URL`."
-        )
-    job = open_job(str(paths[0]))
+    job = open_job(str(path))
     with deployed() as deployment:
-        verdict = _Checks(job, deployment, live).verdict()
+        verdict = _Checks(job, deployment, live=True).verdict()
         if verdict.errors:
             _report(console, [verdict])
         data, lines = probe(job, deployment, url)

@@ -37,6 +37,9 @@ class Connector(aiohttp.TCPConnector):
         self._most_idle = min(open_files // 4, _MOST_IDLE) if open_files > 0 else _MOST_IDLE
 
     def _release(self, key: ConnectionKey, protocol: ResponseHandler, *, should_close: bool = False) -> None:
+        if key.proxy and not key.is_ssl and isinstance(protocol, _LenientHandler):
+            # Some proxies, such as tinyproxy, hang up after each answer without saying so.
+            should_close = should_close or b"connection: keep-alive" not in protocol.last_head.lower()
         super()._release(key, protocol, should_close=should_close)
         # One host's idle connections are no more than were once in flight. Many hosts' would use up the files.
         while len(self._conns) > 1 and sum(map(len, self._conns.values())) > self._most_idle:
@@ -47,6 +50,7 @@ class Connector(aiohttp.TCPConnector):
 class _LenientHandler(ResponseHandler):
     _head: bytes | None = None
     """What has come of the awaited response's head. None once that has been passed on."""
+    last_head = b""
 
     def set_response_params(self, **params: Any) -> None:
         if "max_headers" in params:  # Older releases have no such limit.
@@ -58,7 +62,7 @@ class _LenientHandler(ResponseHandler):
         while self._head is not None and data:
             data, self._head = (self._head + data).lstrip(b"\r\n"), None
             if end := _HEAD_END.search(data):
-                head = _mended(data[: end.end()])
+                head = self.last_head = _mended(data[: end.end()])
                 if head.startswith(b"1", 9) and not head.startswith(b"101", 9):
                     # An interim response, such as Early Hints. The real one follows.
                     data, self._head = data[end.end() :], b""
