@@ -5,7 +5,6 @@ import threading
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import gcsfs
 import pytest
 
 from metered_fetch.errors import SetupError, StoreUnavailable
@@ -30,6 +29,8 @@ pytestmark = pytest.mark.cluster
     ],
 )
 def test_a_refusal_is_reported_at_once_and_an_outage_waited_on(monkeypatch, status, message, error, text):
+    import gcsfs  # Only the cluster's environment has it.
+
     monkeypatch.setattr(
         "gcsfs.retry.is_retriable", lambda error: False
     )  # Its own retries take half a minute.
