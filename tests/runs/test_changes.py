@@ -119,6 +119,17 @@ def test_a_replay_moves_a_change_to_the_run_that_it_belongs_to(project, site, da
     assert stored_changes(project) == data.changes().to_pylist()
 
 
+def test_a_view_that_is_being_read_outlasts_a_run_that_is_published_again(project, site, data):
+    job = project.job(fields=FIELDS, expect=LENIENT)
+    site.broken.update([1, 4, 6])
+    project.run(job)
+    view = data.stream_current()
+    site.heal()
+    project.run(job, replay="once")
+
+    assert sorted(map(number_of, view.read_all()["url"].to_pylist())) == [0, 2, 3, 5, 7]
+
+
 def test_items_with_no_key_are_compared_as_a_set(project, site, data):
     job = project.job(**ITEMS)
     project.run(job, later(hours=1))
@@ -141,12 +152,15 @@ def test_with_a_key_a_renamed_url_is_a_change(project, box, data):
     assert len(data.current()) == 1
 
 
-@pytest.mark.parametrize("where", ["params", "url", "steps"])
+@pytest.mark.parametrize(
+    "where", ["params", "steps", *(pytest.param(each, marks=pytest.mark.slow) for each in ("url", "year"))]
+)
 def test_asking_for_what_was_modified_builds_up_the_whole_table(project, api, data, where):
     url, after = f"{api.url}/a", {"modified_after": "{{ window_start }}"}
     settings = {
         "params": {"discover": {"urls": url}, "fetch": {"params": after}},
         "url": {"discover": {"urls": url + "?modified_after={{ window_start | urlencode }}"}},
+        "year": {"discover": {"urls": url + "?modified_in={{ ds[:4] }}"}},
         "steps": {"discover": {"steps": [{"url": url, "params": after}]}},
     }
     job = project.job(**BY_ID, **settings[where], schedule="1h")

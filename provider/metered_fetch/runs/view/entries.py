@@ -47,10 +47,11 @@ class News:
     entries: pa.Table
     read: pa.ChunkedArray
     """The pages that it has good, with records or with none."""
+    partial: pa.ChunkedArray
+    """Those of them that do not show all that they hold: lists for one date, or cut short."""
     failed: pa.ChunkedArray
     gone: pa.ChunkedArray
     has_lists: bool
-    lists_are_whole: bool
 
 
 def listed(view: pa.Table) -> pa.Table:
@@ -86,7 +87,7 @@ def with_news(view: pa.Table, news: News) -> pa.Table:
 
     failing = pc.if_else(among(view["page"], news.failed), news.moment, None)
     failed_since = pc.if_else(is_read, None, pc.coalesce(view["failed_since"], failing))
-    missing = dropped = pc.or_(view["missing"], pc.and_(is_read, news.lists_are_whole))
+    missing = dropped = pc.or_(view["missing"], pc.and_not(is_read, among(view["page"], news.partial)))
     if news.has_lists and (latest := pc.max(failed_since.filter(pc.invert(view["left"]))).as_py()):
         dropped = pc.or_(view["dropped"], pc.and_(missing, pc.greater_equal(view["run"], latest)))
     view = replaced(view, missing=missing, dropped=dropped, failed_since=failed_since)

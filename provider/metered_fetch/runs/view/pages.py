@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from metered_fetch.policy.keys import fingerprint
 from metered_fetch.policy.pages import Known
 from metered_fetch.policy.reasons import Check
+from metered_fetch.policy.sources import DATED
 from metered_fetch.runs.history import IS_CURRENT, History
 from metered_fetch.runs.view.entries import News, among, relisted, with_news
 from metered_fetch.runs.view.identity import Identity
@@ -52,7 +53,8 @@ class Pages:
         entries = records.entries(self._identity, is_dated=is_dated)
         read, failed = _tries(files, plan, entries, is_taken_in=records.revision <= self._revision)
         left, back, gone = self._now(view) if is_last else self._then(files, plan, moment)
-        news = News(moment, entries, read, failed, gone, self._identity.has_lists, not (is_dated or is_cut))
+        partial = read if is_dated or is_cut else self._dated_lists(files, read)
+        news = News(moment, entries, read, partial, failed, gone, self._identity.has_lists)
         after = relisted(with_news(view, news), left, back)
         was_left = view["page"].filter(view["left"])
         left = after["page"].filter(after["left"])
@@ -66,6 +68,16 @@ class Pages:
             for kind, each in moved.items()
         )
         return after, pa.concat_tables(parts)
+
+    def _dated_lists(self, files: RunFiles, read: pa.ChunkedArray) -> pa.ChunkedArray:
+        """Two runs may ask for one day at the same URL."""
+        identity = self._identity
+        if not (identity.key and (identity.has_lists or identity.has_dated_urls)):
+            return _together()
+        if not files.folder.exists(SHOWN_FILE):
+            return read if identity.has_dated_urls else _together()
+        shown = files.folder.row_table(SHOWN_FILE, Known, ["order", "source"])
+        return shown.filter(pc.field("source") == DATED)["order"]
 
     @cached_property
     def _absent(self) -> pa.Table:
