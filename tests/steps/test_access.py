@@ -151,3 +151,46 @@ def test_a_vendor_that_keeps_keys_bills_one_login_for_all_tasks(project, box, sh
     job = shop.job(login, listing, last, connection="api", fields={"name": {"css": "h1"}})
     assert run_as_separate_tasks(project, job).records == 5
     assert box.bill().total == 1 + 1 + 1 + 5 and "token-" not in shop.stored()
+
+
+ENDED = {
+    "403": json_page({"message": "Forbidden"}, 403),
+    "200": json_page({"data": None, "errors": [{"extensions": {"code": "UNAUTHENTICATED"}}]}),
+    "form": Page('<title>Sign in</title><form><input name="user"><input type="password"></form>'),
+}
+
+
+def _members(box, shop, answer):
+    box.route("/member", answer)
+    step = {
+        "url": f"{box.site_url}/member",
+        "for_each": {"n": {"from": 1, "to": 30}},
+        "params": {"n": "{{ row.n }}"},
+    }
+    return shop.job(
+        shop.login,
+        step,
+        fields={"id": {"json": "id"}},
+        fetch={"concurrency": 1},
+        expect={"min_success": "50%"},
+    )
+
+
+@pytest.mark.parametrize("ended", ENDED)
+def test_a_session_that_ends_without_a_401_is_renewed(project, box, shop, ended):
+    uses = []
+
+    def answer(hit):
+        uses.append(cookie := hit.headers["Cookie"])
+        return ENDED[ended] if uses.count(cookie) > 12 else json_page({"id": hit.query["n"]})
+
+    assert project.run(_members(box, shop, answer)).records == 30
+    assert (shop.asked()["/login"], len(uses)) == (3, 32)
+
+
+def test_pages_that_are_forbidden_to_any_login_cost_few_new_ones(project, box, shop):
+    def answer(hit):
+        return json_page({"id": hit.query["n"]}) if int(hit.query["n"]) % 5 else ENDED["403"]
+
+    assert project.run(_members(box, shop, answer)).records == 24
+    assert shop.asked()["/login"] <= 7 and shop.asked().total() <= 30 + 13

@@ -76,3 +76,12 @@ def test_a_redirect_to_a_login_leaves_the_crawl_partial(project, box):
     box.route("/category/2", lambda hit: Page(status=302, headers={"location": "/login?next=/category/2"}))
     summary = project.run(crawl(project, f"{box.site_url}/categories", follow="/category/"))
     assert (summary.coverage, summary.unpublished) == ("partial", {"login_wall": 1})
+
+
+def test_a_link_to_another_port_is_another_service(project, box, shop):
+    other = box.add_hosts(1, same_address=True)[-1]
+    start = box.route(
+        "/start", f'<h1>Start</h1><a href="/product/1">One</a><a href="{other}/product/2">Two</a>'
+    )
+    project.run(crawl(project, start, max_depth=1))
+    assert other != box.site_url and set(shop.asked()) == {"/start", "/product/1"}

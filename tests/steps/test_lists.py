@@ -5,7 +5,7 @@ import json
 import pytest
 
 from metered_fetch.dataset import Dataset
-from metered_fetch.errors import ChecksFailed
+from metered_fetch.errors import ChecksFailed, JobError
 from metered_fetch.sandbox.messages import json_page
 from tests.support.project import NOW, later
 
@@ -184,3 +184,13 @@ def test_the_current_view_takes_a_list_whole(project, box, shop):
     project.run(job), box.remove([3, 4])
     project.run(job, later(seconds=1))
     assert len(Dataset(project.output, job.id).current()) == 48
+
+
+def test_a_page_with_no_record_to_keep_does_not_end_a_counted_list(project, box, shop, command):
+    step = {"url": f"{box.site_url}/api/products?page={{{{ page }}}}", "paginate": {"first_page": 1}}
+    with pytest.raises(JobError, match="would end the list"):
+        shop.api(step, items={"json": "items[?id > `47`]"})
+
+    job = shop.api(step, fields={"id": {"json": "id", "type": "integer", "where": "value > 47"}})
+    assert project.run(job).coverage == "full"
+    assert [record["id"] for record in project.records(job)] == [48, 49, 50]

@@ -75,6 +75,8 @@ class Query(Section):
             raise ValueError(f"{' and '.join(stated)} exclude each other; keep one, or use `fallback`")
         if self.within and not self.within.selects:
             raise ValueError(f"within needs one of {', '.join(ENGINES)}, attr or regex")
+        if self.within and self.within.value is not None:
+            raise ValueError("within looks in the page, so it takes no `value`")
         if self.within and self.header:
             raise ValueError("a header is not within anything; did you mean within: {header: ...}?")
         return self
@@ -105,6 +107,8 @@ class Items(Query):
 class Selector(Query):
     """One place to look for a field's value."""
 
+    value: str | None = None
+    """In place of a selector: a constant, or a template that sees `url` and the fields above as `record`."""
     attr: str | None = None
     """Read this attribute of the element instead of its text."""
     regex: Pattern | None = None
@@ -114,6 +118,10 @@ class Selector(Query):
 
     @model_validator(mode="after")
     def _attr_has_an_element(self) -> Selector:
+        if self.value is not None and (self.engine or self.attr or self.within or self.page):
+            raise ValueError(
+                "value stands in place of a selector; for a default, write fallback: {value: ...}"
+            )
         if self.attr and self.engine not in (None, "css", "xpath"):
             raise ValueError(f"attr reads an HTML attribute, so it does not go with {self.engine}")
         if self.within and not (self.engine or self.regex):
@@ -122,7 +130,7 @@ class Selector(Query):
 
     @property
     def selects(self) -> bool:
-        return bool(self.engine or self.attr or self.regex)
+        return bool(self.engine or self.attr or self.regex) or self.value is not None
 
     def as_field(self, **settings: Any) -> FieldSpec:
         return FieldSpec(**{name: getattr(self, name) for name in Selector.model_fields}, **settings)
@@ -141,6 +149,8 @@ class FieldSpec(Selector):
     """Keep every match, as a list, instead of the first."""
     required: bool = False
     """A page without this value fails."""
+    where: str | None = None
+    """Leave a record out unless this expression holds. It sees `value`, `url` and the fields above as `record`."""
     decimal_separator: Literal[".", ","] | None = None
     """The site's decimal mark. It settles `1.234` and `1,299`."""
     scale: Annotated[int, Field(ge=0, le=DECIMAL_DIGITS)] = 9

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from metered_fetch.job.fields import FieldSpec
+from metered_fetch.job.fields import FieldSpec, Items
 from metered_fetch.job.model import Job
 from metered_fetch.job.source import KeyPath, Mistake
 from metered_fetch.job.spelling import did_you_mean
@@ -61,6 +61,7 @@ def step_mistakes(job: Job, files: FileColumns | None = None) -> Iterator[Mistak
                 yield Mistake((*path, "fields", name), "give a selector, such as css or json")
             if name == "lastmod" and (spec.type not in ("date", "datetime") or spec.all):
                 yield Mistake((*path, "fields", name), "a row's lastmod needs type: datetime or date")
+        yield from _filter_mistakes(step, *((job.items, ()) if is_last else (step.items, path)))
         if is_last:
             yield from _last_step_mistakes(job, step, path)
         elif step.items and not step.fields:
@@ -119,6 +120,14 @@ def _paging_mistakes(step: Step, path: KeyPath, *, has_items: bool) -> Iterator[
         )
     if not has_items and (paginate.total or not (paginate.next or has_cursor)):
         yield Mistake((*path, "paginate"), "this counts items, so the step needs `items`")
+
+
+def _filter_mistakes(step: Step, items: Items | None, path: KeyPath) -> Iterator[Mistake]:
+    paginate = step.paginate
+    ends_when_empty = paginate and not (paginate.next or paginate.cursor or paginate.total)
+    if ends_when_empty and items and "[?" in (items.jmespath or ""):
+        message = "a page that this filter empties would end the list; select every item, and give a field a `where`"
+        yield Mistake((*path, "items", "json"), message)
 
 
 def _last_step_mistakes(job: Job, step: Step, path: KeyPath) -> Iterator[Mistake]:

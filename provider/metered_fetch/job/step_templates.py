@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Mapping
 from datetime import date
 from decimal import Decimal
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 from urllib.parse import quote
 
@@ -77,7 +77,19 @@ def _encoded(context: Context, value: object) -> str:
     return "%2E" * len(text) if text in (".", "..") else quote(text, safe="", errors="replace")
 
 
-_TEXT, _URL = new_sandbox(_inserted), new_sandbox(_encoded)
+def _new_sandbox(finalize: Callable[..., object]) -> Environment:
+    """A part of a null is null, as in `cursor.after` on the first page."""
+    sandbox = new_sandbox(finalize)
+    for name in ("getattr", "getitem"):
+        setattr(sandbox, name, partial(_part_of, getattr(sandbox, name)))
+    return sandbox
+
+
+def _part_of(look_up: Callable[[object, Any], object], whole: object, name: object) -> object:
+    return None if whole is None else look_up(whole, name)
+
+
+_TEXT, _URL = _new_sandbox(_inserted), _new_sandbox(_encoded)
 _TEXT.keep_trailing_newline = True
 _TEXT.filters["tojson"] = _URL.filters["tojson"] = as_json
 _URL.filters["urlencode"] = lambda value: Markup(do_urlencode(value))
@@ -91,7 +103,7 @@ def value_template(template: str) -> Callable[[Variables], object]:
     if plain := _is_row_value(template):
         name = plain[1]
         return lambda variables: variables["row"][name]
-    if not _is_one_expression(template):
+    if not is_one_expression(template):
         return _text_template(_TEXT, template)
     evaluate = _TEXT.compile_expression(template[2:-2].strip("-+"), undefined_to_none=False)
     names = names_in(template)
@@ -125,7 +137,7 @@ def _text_template(environment: Environment, template: str) -> Callable[[Variabl
     return lambda variables: compiled.render({name: variables[name] for name in names})
 
 
-def _is_one_expression(template: str) -> bool:
+def is_one_expression(template: str) -> bool:
     if not (template.startswith("{{") and template.endswith("}}")):
         return False
     body = _TEXT.parse(template).body

@@ -65,6 +65,11 @@ def is_template(text: str) -> bool:
     return "{{" in text or "{%" in text
 
 
+def as_template(expression: str) -> str:
+    """A condition may be written with or without its braces."""
+    return expression.strip() if is_template(expression) else f"{{{{ {expression} }}}}"
+
+
 def render(template: str, variables: Mapping[str, object]) -> str:
     if not is_template(template):
         return template
@@ -129,11 +134,11 @@ def names_in(template: str) -> frozenset[str]:
 
 
 @lru_cache(maxsize=1024)
-def row_names_in(template: str) -> frozenset[str]:
+def row_names_in(template: str, holder: str = "row") -> frozenset[str]:
     """Return the names that follow `row.`, or stand in `row["..."]`."""
-    if "row" not in names_in(template):
+    if holder not in names_in(template):
         return frozenset()
-    tree, row = _SANDBOX.parse(template), nodes.Name("row", "load")
+    tree, row = _SANDBOX.parse(template), nodes.Name(holder, "load")
     by_dot = (each.attr for each in tree.find_all(nodes.Getattr) if each.node == row)
     keys = (each.arg for each in tree.find_all(nodes.Getitem) if each.node == row)
     return frozenset([*by_dot, *(str(key.value) for key in keys if isinstance(key, nodes.Const))])

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from datetime import datetime, timezone
+from functools import partial
 
 from lxml import etree
 from selectolax.lexbor import LexborHTMLParser, SelectolaxError
 
+from metered_fetch.job.auto import AutoField
 from metered_fetch.job.coherence import declared_fields
-from metered_fetch.job.fields import Query
+from metered_fetch.job.fields import FieldSpec, Query
 from metered_fetch.job.loader import errors_at
 from metered_fetch.job.model import Job
 from metered_fetch.job.source import KeyPath
+from metered_fetch.job.spelling import did_you_mean
 from metered_fetch.job.step_checks import step_fields
+from metered_fetch.job.step_templates import is_one_expression
+from metered_fetch.job.templates import as_template, check_template, row_names_in
 from metered_fetch.parsing.cldr import family
 from metered_fetch.parsing.exact_json import compile_jmespath
 from metered_fetch.parsing.reader import load_auto, load_parser
@@ -57,6 +62,39 @@ def _checks(job: Job) -> Iterator[_Check]:
             yield from _query_checks((*path, "fallback", index), selector)
         yield (*path, "language"), _language, spec.language
         yield (*path, "date_format"), _date_format, spec.date_format
+    for key, rules in job.all_rules().items():
+        own = job.hosts[key].fields if key else rules.fields
+        path = ("hosts", key, "fields") if key else ("fields",)
+        yield from _template_checks(path, rules.fields, own)
+    for index, step in enumerate(job.discover.steps):
+        yield from _template_checks(("discover", "steps", index, "fields"), step.fields, step.fields)
+
+
+def _template_checks(path: KeyPath, fields: Mapping[str, FieldSpec], own: Container[str]) -> Iterator[_Check]:
+    above: tuple[str, ...] = ()
+    for name, spec in fields.items():
+        is_selected = bool(spec.selectors) or isinstance(spec, AutoField)
+        if name in own:
+            check = partial(_template, above, ("record", "url"))
+            yield (*path, name, "value"), check, spec.value
+            for index, selector in enumerate(spec.fallback):
+                yield (*path, name, "fallback", index, "value"), check, selector.value
+            yield (*path, name, "where"), partial(_condition, above, is_selected), spec.where
+        above += (name,) if is_selected else ()
+
+
+def _template(above: Sequence[str], names: Sequence[str], template: str) -> None:
+    check_template(template, names)
+    for name in sorted(row_names_in(template, "record").difference(above)):
+        raise ValueError(f"no field above this one is called {name!r}{did_you_mean(name, above)}")
+
+
+def _condition(above: Sequence[str], is_selected: bool, condition: str) -> None:
+    if not is_selected:
+        raise ValueError("the parser fills this field, so leave records out there")
+    _template(above, ("value", "record", "url"), template := as_template(condition))
+    if not is_one_expression(template):
+        raise ValueError("give one expression, such as value == 'shop'")
 
 
 def _query_checks(path: KeyPath, query: Query | None) -> Iterator[_Check]:

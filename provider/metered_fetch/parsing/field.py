@@ -9,6 +9,7 @@ from itertools import filterfalse
 from typing import Any
 
 from metered_fetch.job.fields import SCHEMA_ENGINES, FieldSpec, Selector
+from metered_fetch.parsing.computed import computed
 from metered_fetch.parsing.convert import Whole, as_text, convert, convert_all
 from metered_fetch.parsing.element_values import as_link, selects_links, value_of
 from metered_fetch.parsing.exact_json import searcher
@@ -106,7 +107,7 @@ def unpacked(value: object, spec: FieldSpec) -> list[object]:
 
 class _Source:
     def __init__(self, selector: Selector, spec: FieldSpec) -> None:
-        self.expression = selector.expression
+        self.expression = selector.value or selector.expression
         self.description = _described(selector) + ("" if selector is spec else " (a fallback)")
         self._finder = Finder(selector, several=spec.all)
         self._selector = selector
@@ -160,6 +161,8 @@ class _Source:
 
     def _matches(self, scope: Scope) -> Iterable[object]:
         engine, spec = self._finder.engine, self._spec
+        if self._selector.value is not None:
+            return unpacked(computed(self._selector.value, scope), spec)
         if engine is None:
             return [
                 value_of(scope.element, self._selector, spec, scope.page)

@@ -34,6 +34,8 @@ class Scope(ABC):
 
     page: Page
     """The reply."""
+    record: dict[str, object] | None = None
+    """The fields that have been read from it, where a later one is made from them."""
     document: Page
     """The reply, or the document within it, that this is a part of."""
 

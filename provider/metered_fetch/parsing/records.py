@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from metered_fetch.job.auto import AutoField
 from metered_fetch.job.fields import FieldSpec, Items
+from metered_fetch.parsing.computed import holds
 from metered_fetch.parsing.field import MAX_RAW, FieldReader, Found, Problem
 from metered_fetch.parsing.page import Page, Scope
 from metered_fetch.parsing.refusals import BadValue, Unreadable
@@ -59,6 +60,9 @@ class RecordReader:
     ) -> None:
         self._fields = _readers(fields)
         self._traces = traces
+        self._is_computed = any(
+            spec.where or any(each.value is not None for each in spec.selectors) for spec in fields.values()
+        )
         self._items = ItemFinder(items) if items else None
 
     def read_page(self, page: Page) -> Reading:
@@ -70,10 +74,36 @@ class RecordReader:
             return Reading.failed(Check.ITEMS, error.expected, error.actual)
         except BadValue as error:
             return Reading.failed(Check.ITEMS, "a list of items", str(error))
+        if self._is_computed:
+            return self._read_in_order(scopes, reading)
         columns = [_column(reader, scopes, reading) for reader in self._fields]
         names = [reader.name for reader in self._fields]
         reading.rows = [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
         reading.rows = reading.rows or [{} for _ in scopes]
+        return reading
+
+    def _read_in_order(self, scopes: Sequence[Scope], reading: Reading) -> Reading:
+        """Each field sees those above it. What is wrong with a record that is left out does not count."""
+        kept: list[list[Found]] = []
+        for number, scope in enumerate(scopes):
+            if not number % (_ITEMS_PER_STEP // len(self._fields) + 1):
+                begin_step("reading its fields")
+            scope.record, cells = {}, []
+            for reader in self._fields:
+                try:
+                    cells.append(found := reader.read(scope))
+                    if reader.spec.where and not holds(reader.spec.where, found.value, scope):
+                        # A value that cannot be read is still counted, as it may be why the record is lost.
+                        reading.problems += found.problems
+                        break
+                except Unreadable as error:
+                    return Reading.failed(field_check(reader.name), error.expected, error.actual)
+                scope.record[reader.name] = found.value
+            else:
+                reading.rows.append(scope.record)
+                kept.append(cells)
+        for index, reader in enumerate(self._fields):
+            reading.add(reader, [cells[index] for cells in kept])
         return reading
 
 

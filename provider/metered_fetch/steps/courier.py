@@ -26,6 +26,9 @@ from metered_fetch.traffic.reply_handler import FetchResult
 
 # How often one request is sent again with a new token.
 RENEWALS = 4
+# A 403 or a login page may be the page's own. It is believed after this many new logins have not helped, and
+# after as many such requests it is no longer taken for the end of a session.
+DOUBTFUL_RENEWALS = 2
 MISSING = Miss(Check.NOT_STORED, "a stored reply", "none, as the job asked for other pages when it ran")
 
 OnPage = Callable[[FetchResult, ListPage], None]
@@ -55,6 +58,7 @@ class Courier:
     """The planned requests that a replay is for."""
     most_pages: float = math.inf
     _has_got_in: bool = False
+    _false_alarms: Counter[int | str] = field(default_factory=Counter)
     _sent_with: dict[QueuedRequest, Credentials] = field(default_factory=dict)
 
     def walk(
@@ -149,14 +153,15 @@ class Courier:
     def _fetch(
         self, step: ReadyStep, row: Row, turn: Turn, url: str, planned: QueuedRequest | None
     ) -> Trip[FetchResult | Miss]:
-        access, refusals = self.access, 0
+        access, refusals, refused = self.access, 0, None
         while True:
             held = yield from access.open(row)
             if held.miss:
                 return held.miss
             # Another trip may have got it while this one waited for a token.
             last = self.replies.last_try(url)
-            if row.visits and (stored := self._stored(last, row, is_spoilt=True)):
+            is_news = last is not None and last.attempt_id != refused
+            if row.visits and is_news and (stored := self._stored(last, row, is_spoilt=True)):
                 return stored
             queued = QueuedRequest(
                 url, planned.position if planned else NOT_IN_PLAN, step.purpose,
@@ -170,9 +175,9 @@ class Courier:
             del self._sent_with[queued]
             if reply is None:
                 continue
-            if reply.attempt.status != 401 or not access.can_renew(row):
+            if not (access.can_renew(row) and self._is_logged_out(step, reply, refusals)):
                 break
-            refusals += 1
+            refusals, refused = refusals + 1, reply.attempt.attempt_id
             if refusals > RENEWALS:
                 self._give_up(url)
                 return reply
@@ -185,6 +190,15 @@ class Courier:
         if reply.attempt.sets_cookies and reply.queued.cookies:
             access.note_cookies(row, step.index, reply.queued.cookies)
         return reply
+
+    def _is_logged_out(self, step: ReadyStep, reply: FetchResult, refusals: int) -> bool:
+        if reply.attempt.status == 401:
+            return True
+        sign = step.judge.sign_of_logout(reply)
+        if sign is None or self._false_alarms[sign] >= DOUBTFUL_RENEWALS:
+            return False
+        self._false_alarms[sign] += refusals >= DOUBTFUL_RENEWALS
+        return refusals < DOUBTFUL_RENEWALS
 
     def _give_up(self, url: str) -> None:
         if not self._has_got_in:

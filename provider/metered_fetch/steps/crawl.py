@@ -18,7 +18,7 @@ from metered_fetch.policy.reasons import Check, LeftOut
 from metered_fetch.policy.request import REDIRECTS
 from metered_fetch.policy.scope import Scope
 from metered_fetch.policy.stand_ins.addresses import redirected_away
-from metered_fetch.policy.urls import hostname_of, normalise, param_dropper, path_of
+from metered_fetch.policy.urls import host_of, hostname_of, normalise, param_dropper, path_of
 from metered_fetch.steps.courier import Courier, Walked
 from metered_fetch.steps.lists import check_any
 from metered_fetch.steps.tally import Tally
@@ -92,6 +92,7 @@ class Crawler:
     def _follow_from(self, start: Iterable[str]) -> None:
         spec, depth = self._spec, 0
         level = dict.fromkeys(start, 0)
+        self._ports = set(map(_port_of, level))
         while level and (spec.max_depth is None or depth <= spec.max_depth):
             self._seen.update(level)
             while level and (room := spec.max_pages - self._pages) > 0:
@@ -158,7 +159,10 @@ class Crawler:
         links = self._reader.read(page) if page and (not miss or miss.check == Check.META_REFRESH) else miss
         if isinstance(links, list):
             self._seen.add(landed)
-            self._linked.update(filter(self._is_wanted, map(self._drop_params, links)))
+            # Another port is another service, and one that is closed would hold the crawl up as an outage.
+            ports = {*self._ports, _port_of(landed)}
+            wanted = filter(self._is_wanted, map(self._drop_params, links))
+            self._linked.update(link for link in wanted if _port_of(link) in ports)
         failure = links if isinstance(links, Miss) else None
         if not (failure and failure.check == Check.ROBOTS):
             self._pages += 1
@@ -210,6 +214,12 @@ class Crawler:
         if self._follow:
             return any(finds(url) for finds in self._follow)
         return not _is_a_file(path_of(url)) or any(finds(url) for finds in self._include)
+
+
+def _port_of(url: str) -> str:
+    """Empty for the usual port of http or https."""
+    _, colon, port = host_of(url).rpartition(":")
+    return port if colon and port.isdigit() else ""
 
 
 def _wall_at(url: str, target: str) -> Check | None:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from metered_fetch.errors import DiscoveryError
 from metered_fetch.job.sections import Listing
 from metered_fetch.job.steps import Paginate, Step
 from metered_fetch.parsing.lists import ListPage
+from metered_fetch.parsing.worker import GaveUp, Worker
 from metered_fetch.policy.checks import Miss
 from metered_fetch.policy.envelope import Envelope
 from metered_fetch.policy.paging import Frame, Leaf
@@ -30,8 +31,16 @@ class _LinkReader:
     """A listing's selectors name no language, so each reply decides it."""
 
     spec: Listing
+    _worker: Worker[ListPage] = field(default_factory=Worker)
 
     def read(self, envelope: Envelope, frame: Frame | None) -> ListPage:
+        try:
+            return self._worker.call(self._read, envelope)
+        except GaveUp as error:
+            miss = Miss(Check.UNREADABLE, "a page that can be read in a few seconds", str(error))
+            return ListPage(Leaf(envelope.url), failure=miss)
+
+    def _read(self, envelope: Envelope) -> ListPage:
         url = envelope.final_url or envelope.url
         try:
             links, onward = read_listing(envelope, self.spec)

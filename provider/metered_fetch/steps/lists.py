@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Protocol
@@ -24,6 +25,11 @@ from metered_fetch.traffic.reply_handler import FetchResult
 _ANY_PAGE = PageExpect()
 # A login may answer with nothing, or lead to the home page, and the step before it fetches its form.
 _AT_THE_DOOR = PageExpect(allow=["gone", "empty_body", "meta_refresh", "login_wall"])
+# Forbidden, and what Laravel and IIS answer to a session that has ended.
+_DENIALS = (403, 419, 440)
+_is_about_access = re.compile(
+    rb"auth|token|log.?in|sign.?in|session|denied|permission|forbidden|expired|nonce", re.IGNORECASE
+).search
 
 
 def check_any(envelope: Envelope, scope: Scope, expect: PageExpect = _ANY_PAGE) -> Miss | None:
@@ -69,6 +75,17 @@ class ListJudge:
         if not chain.is_over and self.step.paginate and self.step.paginate.next and chain.onward:
             self._mind_the_site(chain, str(chain.onward))
         return page if counts else None
+
+    def sign_of_logout(self, reply: FetchResult) -> int | str | None:
+        """Name what, other than a 401, suggests that the session has ended."""
+        if (envelope := reply.envelope) is None:
+            return None
+        if envelope.status in _DENIALS:
+            return envelope.status
+        miss = self.check(envelope) if self.check else check_any(envelope, self.scope, self.usual)
+        if miss and miss.check == Check.ERROR_PAGE and _is_about_access(envelope.body[:2000]):
+            return miss.check
+        return miss.check if miss and miss.check == Check.LOGIN_WALL else None
 
     def turn_after(self, chain: Chain, first: Turn) -> Turn:
         page = None if first.page is None else first.page + chain.pages

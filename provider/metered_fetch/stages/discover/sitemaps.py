@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import deque
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from metered_fetch.job.sections import Discover
 from metered_fetch.job.steps import Step
 from metered_fetch.job.templates import carries_date
 from metered_fetch.policy.envelope import Envelope
+from metered_fetch.policy.patterns import url_matcher
 from metered_fetch.policy.secrets import mask
 from metered_fetch.policy.sources import Source, source_id
 from metered_fetch.policy.urls import hostname_of, origin_of
@@ -91,7 +91,7 @@ class Sitemaps:
 
     def _may_fail(self, url: str) -> bool:
         url = self._session.config.url_secrets.reveal(url, {})
-        return any(re.search(pattern, url) or pattern == url for pattern in self._discover.skip_failed)
+        return any(pattern == url or url_matcher(pattern)(url) for pattern in self._discover.skip_failed)
 
     def _is_ours(self, url: str) -> bool:
         return self._session.config.scope.owns(hostname_of(url))
