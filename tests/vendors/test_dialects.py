@@ -305,6 +305,12 @@ def test_scrapfly_hands_a_large_body_over_in_a_second_call(box, connect, content
     assert whole.units + over.units == box.bill().total == 14
 
 
+def test_scrapflys_billed_failures_are_counted_even_if_they_state_no_cost(box, connect):
+    box.route("/scrape", json.dumps({"code": "ERR::SCRAPE::UPSTREAM_TIMEOUT"}), status=422, headers=JSON)
+    reply = connect("scrapfly", base_url=box.site_url)("/product/1", render=True)
+    assert (reply.outcome, reply.units) == (Outcome.BLOCKED, 6)
+
+
 def test_scrapflys_key_goes_to_no_other_host(box, connect):
     (other,) = box.add_hosts(1)
     result = {"status_code": 200, "format": "clob", "content": f"{other}/object"}

@@ -22,6 +22,7 @@ _BY_CODE = {
     "SUSPENDED": Outcome.ACCOUNT,
     "TOO_MANY_CONCURRENT_REQUEST": Outcome.VENDOR_BUSY,
 }
+_BILLED_FAILURES = ("DNS_NAME_NOT_RESOLVED", "UPSTREAM_TIMEOUT", "UPSTREAM_WEBSITE_ERROR")
 _SITES_ERRORS = ("BAD_UPSTREAM_RESPONSE", "UPSTREAM_WEBSITE_ERROR")
 
 
@@ -75,7 +76,7 @@ class Scrapfly(ApiVendor):
         kind = code.rpartition("::")[2]
         if kind == "COST_BUDGET_LIMIT":
             return self.over_max_cost(request)
-        if not result:
+        if not result and kind not in _BILLED_FAILURES:
             return None
         context = reply.get("context") or {}
         reported = response.headers.get("x-scrapfly-api-cost") or (context.get("cost") or {}).get("total")

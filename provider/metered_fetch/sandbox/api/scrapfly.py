@@ -31,6 +31,13 @@ _CODES = {
     504: "ERR::SCRAPE::OPERATION_TIMEOUT",
 }
 _INCLUDED_BYTES, _SLICE, _CREDITS_A_SLICE = 2**20, 100 * 1024, 3
+_ANY_RESULT = {
+    "status": "DONE",
+    "duration": 0.1,
+    "log_url": "",
+    "request_headers": {},
+    "response_headers": {},
+}
 _LARGE_OBJECT = "/scrape/large_object"
 
 
@@ -103,7 +110,7 @@ class Scrapfly(Dialect):
         reply = {
             "config": {"url": url, "method": request.method, "headers": {}},
             "context": {"cost": {"total": cost}, "proxy": {"country": country}},
-            "result": {"status": "DONE", "request_headers": {}, "response_headers": {}, **result},
+            "result": {**_ANY_RESULT, **result},
         }
         return json_page(reply, status, {"x-scrapfly-api-cost": str(cost)})
 
