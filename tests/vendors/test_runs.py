@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.project import later, wait_for
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("vendor", ["scrapingbee", "scraperapi", "scrapfly", "zenrows"])
 def test_two_runs_publish_every_page_and_count_what_was_billed(project, box, vendor):
@@ -21,7 +23,6 @@ def test_two_runs_publish_every_page_and_count_what_was_billed(project, box, ven
     assert box.bill().pages == 12
 
 
-@pytest.mark.slow
 def test_zytes_limit_on_one_site_leaves_the_others_going(project, box):
     (other,) = box.add_hosts(1)
     # The limit sets in once its robots.txt has been read.
