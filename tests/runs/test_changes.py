@@ -10,7 +10,9 @@ import pytest
 from metered_fetch import Dataset
 from metered_fetch.actions.reparse import reparse
 from metered_fetch.errors import MeteredFetchError
+from metered_fetch.runs.view.timeline import Timeline
 from metered_fetch.sandbox.messages import Page
+from metered_fetch.store.files.folder import BATCH_BYTES
 from tests.stages.test_histories import killed_after
 from tests.support.project import later
 from tests.support.site import FIELDS, ITEMS, Site, number_of
@@ -91,6 +93,7 @@ def test_an_edit_a_deletion_and_a_new_page_are_told_and_a_failure_is_not(project
         data.current(as_of=later(days=-2).date())
 
 
+@pytest.mark.slow
 def test_a_page_that_returns_unfetched_is_added_again(project, site, data):
     job = project.job(fields=FIELDS, extract={"select": "changed"})
     for hour, unlisted in enumerate([(), (4,), (), ()]):
@@ -128,6 +131,24 @@ def test_a_view_that_is_being_read_outlasts_a_run_that_is_published_again(projec
     project.run(job, replay="once")
 
     assert sorted(map(number_of, view.read_all()["url"].to_pylist())) == [0, 2, 3, 5, 7]
+
+
+@pytest.mark.slow
+def test_long_texts_are_compared_a_few_at_a_time(project, box):
+    for hour, word in enumerate("ab"):
+        items = [{"id": n, "text": word * 100_000} for n in range(400)]
+        urls = [box.route(f"/texts/{part}", json.dumps(items[part::4])) for part in range(4)]
+        fields = {"id": {"json": "id"}, "text": {"json": "text"}}
+        project.run(
+            project.job(
+                discover={"urls": urls}, items={"json": "@"}, fields=fields, key="id", connection="direct"
+            ),
+            later(hours=hour),
+        )
+
+    timeline = Timeline(project.deployment.files(project.job()))
+    sizes = [batch.nbytes for batch in timeline.changes_of(next(timeline.steps(1)))]
+    assert sum(sizes) > 400 * 200_000 and max(sizes) < 4 * BATCH_BYTES
 
 
 def test_items_with_no_key_are_compared_as_a_set(project, site, data):
@@ -216,6 +237,7 @@ def test_a_list_that_is_cut_short_removes_nothing(project, box, data):
     assert (summary.records, len(data.current()), len(data.changes(later(hours=1)))) == (10, 20, 0)
 
 
+@pytest.mark.slow
 def test_a_key_that_is_added_later_counts_for_the_earlier_runs(project, api, data):
     settings = {**BY_ID, "discover": {"urls": f"{api.url}/a"}}
     for hour, (key, price) in enumerate([([], 1), ([], 2), ("id", 2)]):

@@ -46,7 +46,7 @@ class Changes:
         stored = [(each.schema, each.row_bytes) for each in map(records, [stamp, *map(stamp_at, runs)])]
         self.schema = identity.changes_schema(schema for schema, _ in stored)
         self._compared = identity.compared(name for schema, _ in stored for name in schema.names)
-        self._pairs_at_once = min(_MOST_PAIRS, 1 + 4 * BATCH_BYTES // max(size for _, size in stored))
+        self._pairs_at_once = min(_MOST_PAIRS, 1 + BATCH_BYTES // max(size for _, size in stored))
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
         yield from self._whole_records(self._added, ADDED)

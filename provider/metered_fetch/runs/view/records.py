@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -27,9 +28,12 @@ class Records:
         self.revision = int((self.schema.metadata or {}).get(REVISION_KEY.encode(), 0))
         self._groups = [self._file.metadata.row_group(each) for each in range(self._file.num_row_groups)]
 
-    @property
+    @cached_property
     def row_bytes(self) -> int:
-        return max((1 + group.total_byte_size // max(group.num_rows, 1) for group in self._groups), default=1)
+        stated = (group.total_byte_size // max(group.num_rows, 1) for group in self._groups)
+        # Repeated values take no room in the file, but the writer ends a group by its size in memory.
+        implied = (BATCH_BYTES // max(group.num_rows, 1) for group in self._groups[:-1])
+        return 1 + max([0, *stated, *implied])
 
     def entries(self, identity: Identity, *, is_dated: bool = False) -> pa.Table:
         """`is_dated`: every run asks at the same URLs, each for its own date."""

@@ -17,7 +17,7 @@ from metered_fetch.runs.view.identity import Identity
 from metered_fetch.runs.view.pages import Pages
 from metered_fetch.runs.view.records import Records
 from metered_fetch.store.files.documents import Plan
-from metered_fetch.store.files.layout import CHANGES, FORMAT_VERSION, JobFiles, moment_of
+from metered_fetch.store.files.layout import CHANGES, FORMAT_VERSION, JobFiles, RunFiles, moment_of
 from metered_fetch.store.files.migrations import require_readable
 
 VIEW_FILE = "view.parquet"
@@ -36,6 +36,12 @@ class State(BaseModel):
     """The runs whose publishes have begun and not ended. The files from the first of them on are stale."""
     rebuilding: bool = True
     """All of the files are stale."""
+    early: dict[str, float] = {}
+    """When each run that was given a future date was made. It counts from then, as it does in the history."""
+
+    def note_if_early(self, run: RunFiles) -> None:
+        if moment_of(run.stamp).timestamp() > time.time() and (plan := Plan.load(run)):
+            self.early[run.stamp] = plan.made_at
 
     @classmethod
     def load(cls, files: JobFiles) -> State:
@@ -125,7 +131,6 @@ class Timeline:
         return Step(stamp, view, *after)
 
     def _place(self, stamp: str) -> tuple[float, str]:
-        """A run that was given a future date counts from when it was made, as it does in the history."""
-        moment = moment_of(stamp).timestamp()
-        plan = Plan.load(self._files.run(stamp)) if moment > time.time() else None
-        return plan.made_at if plan else moment, stamp
+        if self.state.rebuilding:
+            self.state.note_if_early(self._files.run(stamp))
+        return self.state.early.get(stamp, moment_of(stamp).timestamp()), stamp

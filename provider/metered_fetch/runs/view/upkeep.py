@@ -22,6 +22,7 @@ def begin_publishing(run: Run) -> int:
     state.rebuilding |= state.identity != identity
     state.identity = identity
     state.revision += 1
+    state.note_if_early(run.files)
     state.publishing = [*(stamp for stamp in state.publishing if stamp != run.stamp), run.stamp]
     state.save(run.job_files)
     # No reader of the files may find new records beside the changes of the old.
