@@ -1,7 +1,8 @@
-"""A list of URLs in a Parquet file, such as the records that another job published."""
+"""A list of URLs or values in a Parquet file, such as the records that another job published."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from decimal import Decimal
 from itertools import islice
@@ -30,9 +31,8 @@ def read_parquet_urls(stream: BinaryIO, spec: UrlFile) -> Iterator[Entry | Inval
         for row in islice(_values(stream, spec), SAMPLE_ROWS)
     )
     at = find_url_column(spec.path, Row(0, labels), [Row(0, cells) for cells in firsts], spec.column)
-    # In records, the URLs are a site's word, and most fixed columns differ in every run.
-    is_records = {"url", "logical_date", "attempt_id"} <= set(labels)
-    dropped = set(RECORD_COLUMNS) - {"url"} if is_records else set()
+    # In records, the URLs are a site's word.
+    is_records, dropped = _is_records(labels), _dropped(labels)
     others = column_names(
         labels, [each for each, name in enumerate(labels) if each != at and name not in dropped]
     )
@@ -49,6 +49,33 @@ def read_parquet_urls(stream: BinaryIO, spec: UrlFile) -> Iterator[Entry | Inval
                     f"{spec.path}, row {number}: {text[:100]!r} is not a URL that can be fetched. "
                     "Write it in full, from https:// or http:// on, or make it null."
                 )
+
+
+class ParquetValues:
+    """Each row's columns as text, for a step's `for_each`."""
+
+    def __init__(self, stream: BinaryIO, spec: UrlFile) -> None:
+        self._stream, self._spec = stream, spec
+        labels = _open(stream, spec).schema_arrow.names
+        if len(set(labels)) < len(labels):
+            raise JobError(f"{spec.path}: two columns have the same name. Rename one.")
+        dropped = _dropped(labels)
+        self.columns = {name: at for at, name in enumerate(labels) if name and name not in dropped}
+
+    def rows(self) -> Iterator[dict[str, str | None]]:
+        for row in _values(self._stream, self._spec):
+            # pandas writes NaN for a missing number.
+            cells = [None if isinstance(each, float) and math.isnan(each) else each for each in row]
+            yield {name: _text(cells[at]) or None for name, at in self.columns.items()}
+
+
+def _is_records(labels: list[str]) -> bool:
+    return {"url", "logical_date", "attempt_id"} <= set(labels)
+
+
+def _dropped(labels: list[str]) -> set[str]:
+    """Most of the fixed columns of records differ in every run."""
+    return set(RECORD_COLUMNS) - {"url"} if _is_records(labels) else set()
 
 
 def _open(stream: BinaryIO, spec: UrlFile) -> pq.ParquetFile:

@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 from metered_fetch.errors import JobError
 from metered_fetch.job.sections import UrlFile
+from metered_fetch.sources.parquet_file import ParquetValues
 from metered_fetch.sources.table import UNCALCULATED, Row, Table
 from metered_fetch.sources.url_file import open_table
 
@@ -18,8 +19,10 @@ class ValueFile:
 
     def __init__(self, stream: BinaryIO, path: str) -> None:
         stream.seek(0)
-        if stream.read(4) == b"PAR1":
-            raise JobError(f"{path} is Parquet, which `for_each` does not read. Save it as CSV or xlsx.")
+        self._parquet = ParquetValues(stream, UrlFile(path=path)) if stream.read(4) == b"PAR1" else None
+        if self._parquet:
+            self.names = list(self._parquet.columns)
+            return
         with _in_its_own_words():
             self._table = open_table(stream, UrlFile(path=path), has_urls=False)
         header = next(_rows(self._table), None)
@@ -33,6 +36,9 @@ class ValueFile:
 
     def rows(self) -> Iterator[dict[str, str | None]]:
         """Yield each row's cells as text. An empty cell is a null."""
+        if self._parquet:
+            yield from self._parquet.rows()
+            return
         for row in _rows(self._table):
             where = f"{self._table.name}, row {row.number}"
             if row.cells == self._header.cells:
