@@ -38,6 +38,11 @@ class LastStep:
     pages: int = 0
     """Those of its lists so far, if the step paginates."""
 
+    @property
+    def gives_lists(self) -> bool:
+        steps = self.run.job.discover.steps
+        return bool(steps and (self.run.job.items or steps[-1].paginate))
+
     def is_settled(self, url: str, round_number: int) -> bool:
         joined = self.courier.replies.joined(url)
         return joined is not None and (url not in self.courier.dead or joined.round >= round_number)
@@ -66,7 +71,7 @@ class LastStep:
         count = StepCount(name=f"step {step.index + 1}", requests=len(pending))
         tally = Tally(count, lambda letter: None, lambda attempt: attempt.at < began)
 
-        gives_lists, rules = bool(self.run.job.items or step.requests.step.paginate), list_rules(self.run.job)
+        gives_lists, rules = self.gives_lists, list_rules(self.run.job)
 
         def trip(queued: QueuedRequest) -> Trip[None]:
             counted: list[str] = []

@@ -43,6 +43,8 @@ class QueuedRequest:
     got_cookies: bool = False
     failed_before: bool = False
     """An earlier round could not get it, so its failing proves no outage."""
+    leads_on: bool = False
+    """Further requests wait for its reply, so the host cannot be tried with those."""
     follows_redirects: bool = True
     redirected_to: str | None = None
     """Where a redirect has led."""

@@ -111,7 +111,8 @@ class Stalls:
             return bool(failures)
         if health.good_at > -math.inf or host.planned > len(health.exhausted):
             # Where other URLs have been answered, one or two that fail last are likelier broken.
-            return len(health.exhausted) > 2 and any(failure.fault.unavailable for failure in failures)
+            is_more_than_a_few = len(health.exhausted) > 2 or any(each.leads_on for each in health.exhausted)
+            return is_more_than_a_few and any(failure.fault.unavailable for failure in failures)
         # Nothing has answered: a 500 counts too if it is for what discovery starts from.
         is_discovery = any(queued.purpose not in PAGE_LIKE for queued in health.exhausted)
         return any(is_discovery or failure.fault.unavailable for failure in failures)

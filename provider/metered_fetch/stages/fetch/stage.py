@@ -10,6 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 
 from metered_fetch.policy.checks import tolerated_failures
+from metered_fetch.policy.paging import tolerated_lists
 from metered_fetch.policy.scope import Scope
 from metered_fetch.policy.urls import host_of, origin_of
 from metered_fetch.runs import incidents
@@ -137,7 +138,8 @@ class _Lane:
                 self._first.append(queued)
         self.total = origins.total()
         self.done = self.done_before = self.total - len(self._pending)
-        tolerated = tolerated_failures(run.job.expect, plan.planned) * self.total // max(plan.planned, 1)
+        allowance = tolerated_lists if steps and steps.gives_lists else tolerated_failures
+        tolerated = allowance(run.job.expect, plan.planned) * self.total // max(plan.planned, 1)
         session.expect_pages(origins, tolerated=tolerated, share_of_run=1 / lanes)
         left = Counter(host_of(queued.url) for queued in self._pending)
         self._early_stop = EarlyStop(run, lane_log, session, left, self.total)
