@@ -16,6 +16,8 @@ class Role(NamedTuple):
     """Those that are the same in every row, such as a form's token."""
     sets_apart: bool
     """Its token or cookies are one row's own, so the same later request may get another answer for each."""
+    varies: bool
+    """Its request is not the same for all rows."""
 
 
 def roles_of(steps: Sequence[Step]) -> list[Role]:
@@ -30,7 +32,7 @@ def roles_of(steps: Sequence[Step]) -> list[Role]:
         is_unused = not (step.file or _used_by(steps[index + 1 :]) & {*step.fields, *step.listed})
         is_a_choice = bool(step.for_each) and is_unused and not gives_many
         sets_apart = index < len(steps) - 1 and (varies if step.opens_session else is_a_choice)
-        roles.append(Role(secret, constant, sets_apart))
+        roles.append(Role(secret, constant, sets_apart, varies))
         own = {*step.fields, *step.listed, *(("url", "lastmod") if step.reads_sitemaps else ())}
         secret = (secret - own) | (step.fields.keys() if step.secret else set())
         constant = (constant - own) | (set() if varies or gives_many else step.fields.keys())

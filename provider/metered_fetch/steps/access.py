@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from metered_fetch.errors import FetchStopped
@@ -23,44 +23,63 @@ from metered_fetch.transport.cookies import CookieJar
 
 # Sessions that are each one row's own. One that has been forgotten is opened again.
 _MOST_GRANTS = 10_000
+# How often one request is sent again with a new token.
+RENEWALS = 4
+
+_Key = tuple[tuple[int, ...], str]
+"""The steps that a row has visited, and the name of its session."""
 
 
 @dataclass(eq=False)
 class Grant:
-    """What one request has given."""
+    """What one request has given. Later steps send a copy of its cookies, so that none reaches another row."""
 
     jar: CookieJar
+    parent: Grant | None = None
+    """What that request went with."""
     values: Mapping[str, object] = field(default_factory=dict)
     miss: Miss | None = None
 
 
 @dataclass
 class Keyring:
-    """All that a process holds for one run."""
+    """All that a process holds for one run, with the least recently used first."""
 
-    jar: CookieJar = field(default_factory=CookieJar)
-    grants: dict[tuple[int, str], Grant] = field(default_factory=dict)
+    grants: dict[_Key, Grant] = field(default_factory=dict)
 
     def copy(self) -> Keyring:
         """Each lane renews its own sessions."""
-        jars = {id(jar): copy.copy(jar) for jar in (self.jar, *(each.jar for each in self.grants.values()))}
-        grants = {
-            key: replace(each, jar=jars[id(each.jar)]) for key, each in self.grants.items() if not each.miss
-        }
-        return Keyring(jars[id(self.jar)], grants)
+        return Keyring({key: grant for key, grant in self.grants.items() if not grant.miss})
 
 
 class Credentials(NamedTuple):
     """What one row's request goes with."""
 
-    jar: CookieJar
     values: Mapping[str, object]
-    grants: Mapping[tuple[int, str], Grant]
-    miss: Miss | None = None
+    grants: Mapping[_Key, Grant]
+    latest: Grant | None = None
+
+    def copy_of_cookies(self) -> CookieJar:
+        return copy.copy(self.latest.jar) if self.latest else CookieJar()
+
+
+def session_of(steps: Sequence[ReadyStep], row: Row) -> str:
+    """Name the requests that gave a row its tokens and cookies, unless they are the same for all rows."""
+    name = ""
+    for visit in row.visits:
+        name = _session_after(steps, row, visit, name)
+    return name
+
+
+def _session_after(steps: Sequence[ReadyStep], row: Row, visit: Visit, before: str) -> str:
+    requests = steps[visit.step].requests
+    return requests.identity(row.as_at(visit), requests.first, before) if requests.role.varies else before
 
 
 def apart_by(steps: Sequence[ReadyStep], row: Row) -> str:
-    """Name the session that is this row's own, if it has one."""
+    """Name the session that tells this row's request from the same one of another row, if any must."""
+    if row.is_apart:
+        return session_of(steps, row)
     for visit in reversed(row.visits):
         if (requests := steps[visit.step].requests).role.sets_apart:
             earlier = row.as_at(visit)
@@ -81,19 +100,20 @@ class Access:
 
     def open(self, row: Row) -> Trip[Credentials]:
         """Make the earlier steps' requests whose token or cookies this process does not hold."""
+        grants, keys, refusals = self.keyring.grants, self._keys(row), 0
         while True:
-            held = Credentials(self.keyring.jar, {}, {})
-            for visit in row.visits:
-                key = self._key(row, visit)
-                while key not in self.keyring.grants:
-                    yield from self._ask(row, visit, held)
-                grant = self.keyring.grants[key]
-                held = Credentials(
-                    grant.jar, {**held.values, **grant.values}, {**held.grants, key: grant}, grant.miss
-                )
+            held = Credentials({}, {})
+            for visit, key in zip(row.visits, keys, strict=True):
+                grant = grants.pop(key, None)
+                # One that stems from a login before the latest holds that login's cookies.
+                if grant is None or grant.parent is not held.latest:
+                    refusals += yield from self._ask(row, visit, key, held, may_renew=refusals < RENEWALS)
+                    break
+                grants[key] = grant
+                held = Credentials({**held.values, **grant.values}, {**held.grants, key: grant}, grant)
                 if grant.miss:
                     return held
-            if self.is_current(held):
+            else:
                 return held
 
     def can_renew(self, row: Row) -> bool:
@@ -106,35 +126,46 @@ class Access:
                 del self.keyring.grants[key]
         return was_current
 
-    def note_cookies(self, row: Row, index: int, jar: CookieJar) -> None:
-        """Record that a step has just been given its cookies, so that it is not made again for them."""
-        row = row.after_visit(index)
-        self._keep(self._key(row, row.visits[-1]), Grant(jar))
+    def note_cookies(self, row: Row, jar: CookieJar, sent_with: Credentials) -> None:
+        """Record the cookies of a row's last visit, so that it is not made again for them."""
+        self._keep(self._keys(row)[-1], Grant(jar, sent_with.latest))
+
+    def forget_cookies(self, row: Row) -> None:
+        """Drop those of a row's last visit, which nothing more will need."""
+        self.keyring.grants.pop(self._keys(row)[-1], None)
 
     def is_current(self, held: Credentials) -> bool:
         return all(self.keyring.grants.get(key) is grant for key, grant in held.grants.items())
 
-    def _key(self, row: Row, visit: Visit) -> tuple[int, str]:
-        return visit.step, apart_by(self.steps, row.as_at(visit).after_visit(visit.step))
+    def _keys(self, row: Row) -> list[_Key]:
+        keys: list[_Key] = [((), "")]
+        for visit in row.visits:
+            steps, name = keys[-1]
+            keys.append(((*steps, visit.step), _session_after(self.steps, row, visit, name)))
+        return keys[1:]
 
-    def _keep(self, key: tuple[int, str], grant: Grant) -> None:
+    def _keep(self, key: _Key, grant: Grant) -> None:
         grants = self.keyring.grants
-        grants.setdefault(key, grant)
+        grants[key] = grant
         if len(grants) > _MOST_GRANTS:
             del grants[next(each for each in grants if each[1])]
 
-    def _ask(self, row: Row, visit: Visit, held: Credentials) -> Trip[None]:
-        step, earlier, key = self.steps[visit.step], row.as_at(visit), self._key(row, visit)
-        requests = step.requests
-        url = requests.identity(earlier, requests.first, apart_by(self.steps, earlier))
-        jar = copy.copy(held.jar) if requests.role.sets_apart else held.jar
+    def _ask(self, row: Row, visit: Visit, key: _Key, held: Credentials, *, may_renew: bool) -> Trip[bool]:
+        """Say whether the site turned down the login that the request went with."""
+        step, earlier = self.steps[visit.step], row.as_at(visit)
+        requests, jar = step.requests, held.copy_of_cookies()
+        url = requests.identity(earlier, requests.first, session_of(self.steps, earlier))
         request = requests.request(earlier, requests.first, held.values, self.connections)
         reply = yield QueuedRequest(
-            url, purpose=SESSION, request=request, cookies=jar, secret=True, generation=self._generation(url)
-        )
+            url, purpose=SESSION, request=request, cookies=jar, secret=True, leads_on=True,
+            generation=self._generation(url),
+        )  # fmt: skip
         if reply is None or key in self.keyring.grants:
-            return
+            return False
         self._asked.add(url)
+        if reply.attempt.status == 401 and may_renew and not requests.step.secret and self.can_renew(earlier):
+            self.expire(held)
+            return True
         page = step.judge.hear(chain := Chain(None), reply)
         values, chain.miss = self._read(requests.step, reply, page, chain.miss)
         self.on_reply(step, reply, page, chain)
@@ -144,7 +175,8 @@ class Access:
                 f"Step {visit.step + 1} ({url.partition('#')[0]}) failed {miss.check}: expected {miss.expected}, got "
                 f"{miss.actual}. No later request can work without it. Mend it and run again; nothing is lost."
             )
-        self._keep(key, Grant(reply.queued.cookies or jar, values, miss if key[1] else None))
+        self._keep(key, Grant(reply.queued.cookies or jar, held.latest, values, miss if key[1] else None))
+        return False
 
     def _generation(self, url: str) -> int:
         """A task's first login repeats the last good key, which a vendor that keeps keys answers for free."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from collections import Counter
 from collections.abc import Callable, Container, Iterable
@@ -14,18 +13,17 @@ from metered_fetch.policy.checks import Miss
 from metered_fetch.policy.paging import START_OVER, Chain
 from metered_fetch.policy.reasons import Check
 from metered_fetch.policy.urls import origin_of
-from metered_fetch.steps.access import Access, Credentials, apart_by
+from metered_fetch.steps.access import RENEWALS, Access, Credentials, apart_by, session_of
 from metered_fetch.steps.lists import ReadyStep
 from metered_fetch.steps.replies import Replies
 from metered_fetch.steps.requests import NoRequest, Turn
 from metered_fetch.steps.rows import Row
 from metered_fetch.steps.walker import Trip, Walker, without_requests
 from metered_fetch.store.files.attempts import NOT_IN_PLAN, Attempt
-from metered_fetch.traffic.queued_request import QueuedRequest
+from metered_fetch.traffic.queued_request import LISTING, QueuedRequest
 from metered_fetch.traffic.reply_handler import FetchResult
+from metered_fetch.transport.cookies import CookieJar
 
-# How often one request is sent again with a new token.
-RENEWALS = 4
 # A 403 or a login page may be the page's own. It is believed after this many new logins have not helped, and
 # after as many such requests it is no longer taken for the end of a session.
 DOUBTFUL_RENEWALS = 2
@@ -111,7 +109,9 @@ class Courier:
             try:
                 if chain.pages:
                     turn, planned = step.judge.turn_after(chain, step.requests.first), None
-                    url = step.requests.identity(row, turn, apart)
+                    # Lists that differ by their cookies may all link to one second page.
+                    session = session_of(self.access.steps, row) if turn.link else apart
+                    url = step.requests.identity(row, turn, session)
                 last = self.replies.last_try(url)
                 reply: FetchResult | Miss | None = self._stored(
                     last, row, is_spoilt=chain.pages + 1 >= (mend_from or math.inf)
@@ -134,14 +134,28 @@ class Courier:
                 was_new = not self.is_old(reply.attempt)
             walked.parts.append(reply.attempt.attempt_id)
             walked.last = reply
+            if reply.attempt.sets_cookies and self._needs_visit(step, row):
+                row = row.after_visit(step.index)
             if page := step.judge.hear(chain, reply):
                 on_page(reply, page)
             self.access.on_reply(step, reply, page, chain)
+        if mend_from is not None and _has_visited(row, step) and self._is_last(step):
+            self.access.forget_cookies(row)
         if chain.miss and chain.miss is not MISSING:
             walked.mend_from = min(
                 walked.mend_from, 1 if chain.miss.check in START_OVER else chain.sound_pages + 1
             )
         return walked
+
+    def _is_last(self, step: ReadyStep) -> bool:
+        return step.index == len(self.access.steps) - 1
+
+    def _leads_on(self, step: ReadyStep) -> bool:
+        return step.requests.step.paginate is not None or not self._is_last(step)
+
+    def _needs_visit(self, step: ReadyStep, row: Row) -> bool:
+        """Say whether cookies from this step would be new to the row, and have a request to go with."""
+        return step.purpose != LISTING and self._leads_on(step) and not _has_visited(row, step)
 
     def _stored(self, last: Attempt | None, row: Row, *, is_spoilt: bool) -> FetchResult | None:
         if last is None or (is_spoilt and self.is_old and self.is_old(last)):
@@ -156,8 +170,8 @@ class Courier:
         access, refusals, refused = self.access, 0, None
         while True:
             held = yield from access.open(row)
-            if held.miss:
-                return held.miss
+            if held.latest and held.latest.miss:
+                return held.latest.miss
             # Another trip may have got it while this one waited for a token.
             last = self.replies.last_try(url)
             is_news = last is not None and last.attempt_id != refused
@@ -167,7 +181,7 @@ class Courier:
                 url, planned.position if planned else NOT_IN_PLAN, step.purpose,
                 earlier=planned.earlier if planned else None,
                 request=step.requests.request(row, turn, held.values, access.connections),
-                cookies=copy.copy(held.jar) if step.requests.role.sets_apart else held.jar,
+                cookies=_cookies_for(step, row, held), leads_on=self._leads_on(step),
                 generation=last.next_generation if last else 0, failed_before=bool(last and last.settled),
             )  # fmt: skip
             self._sent_with[queued] = held
@@ -187,8 +201,8 @@ class Courier:
                     each for each, its in self._sent_with.items() if not access.is_current(its)
                 )
         self._has_got_in = True
-        if reply.attempt.sets_cookies and reply.queued.cookies:
-            access.note_cookies(row, step.index, reply.queued.cookies)
+        if reply.attempt.sets_cookies and reply.queued.cookies and self._needs_visit(step, row):
+            access.note_cookies(row.after_visit(step.index), reply.queued.cookies, held)
         return reply
 
     def _is_logged_out(self, step: ReadyStep, reply: FetchResult, refusals: int) -> bool:
@@ -206,3 +220,14 @@ class Courier:
                 f"{url.partition('#')[0]} answers 401 to each new login. Check how the step sends its token, "
                 "then run again; nothing is lost."
             )
+
+
+def _has_visited(row: Row, step: ReadyStep) -> bool:
+    return bool(row.visits) and row.visits[-1].step == step.index
+
+
+def _cookies_for(step: ReadyStep, row: Row, held: Credentials) -> CookieJar | None:
+    """The pages of one list share a jar, which begins as a copy of the one that led to it."""
+    if step.purpose == LISTING:
+        return None
+    return held.latest.jar if held.latest and _has_visited(row, step) else held.copy_of_cookies()

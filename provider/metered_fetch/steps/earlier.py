@@ -18,7 +18,7 @@ from metered_fetch.policy.scope import Scope
 from metered_fetch.policy.sources import Source, source_id
 from metered_fetch.policy.urls import hostname_of
 from metered_fetch.runs.run import digest
-from metered_fetch.steps.access import apart_by
+from metered_fetch.steps.access import apart_by, session_of
 from metered_fetch.steps.courier import Courier
 from metered_fetch.steps.lists import ReadyStep
 from metered_fetch.steps.requests import NoRequest
@@ -65,6 +65,7 @@ class EarlierSteps:
         self._sources: dict[int, Source] = {}
         self._pooled: set[int] = set()
         self._began = time.time()
+        self._cookies_differ = False
         self._choices: dict[int, list[dict[str, object]]] = {}
         self.counts = [StepCount(name=f"step {step.index + 1}") for step in self._steps]
 
@@ -77,7 +78,24 @@ class EarlierSteps:
             elif table.count:
                 self._make_requests(step, table)
             table.close()
+            self._keep_sessions_apart(step.index + 1)
         return self._tables[-1]
+
+    def _keep_sessions_apart(self, index: int) -> None:
+        """Rows share a request only if they share their cookies too."""
+        steps, requests = self._steps, self._steps[index].requests
+
+        def split(rows: list[Row]) -> list[tuple[str, Row]] | None:
+            sessions = [session_of(steps, row) for row in rows]
+            if len(set(sessions)) == 1:
+                return None
+            return [
+                (requests.identity(row, requests.first, session), row._replace(is_apart=True))
+                for row, session in zip(rows, sessions, strict=True)
+            ]
+
+        if self._cookies_differ and requests.step.url:
+            self._tables[index].regroup(split)
 
     def _hand_on(self, index: int, row: Row) -> None:
         """Give a row to a step, once for each of that step's own values."""
@@ -162,6 +180,7 @@ class EarlierSteps:
             nonlocal rows, has_cookies
             if reply.attempt.sets_cookies and not has_cookies:
                 rows, has_cookies = [row.after_visit(step.index) for row in rows], True
+                self._cookies_differ |= step.requests.role.varies
             for problem in page.problems:
                 expected = f"a value that can be read ({problem.why})"
                 self.problems.add(reply.attempt.url, Miss(problem.field, expected, repr(problem.raw)))

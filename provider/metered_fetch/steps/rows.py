@@ -42,6 +42,8 @@ class Row(NamedTuple):
     visits: tuple[Visit, ...] = ()
     source: int | None = None
     """The list that gave it."""
+    is_apart: bool = False
+    """A row with other cookies makes the same request, so the two cannot share a reply."""
 
     def after_visit(self, step: int) -> Row:
         return self._replace(visits=(*self.visits, Visit(step, self.base, self.values.get("url"))))
@@ -94,6 +96,14 @@ class RowTable:
         stored = self._query("SELECT url, row FROM rows ORDER BY url, rowid")
         return ((url, self._decoded(group)) for url, group in itertools.groupby(stored, itemgetter(0)))
 
+    def regroup(self, split: Callable[[list[Row]], list[tuple[str, Row]] | None]) -> None:
+        """Let `split` give new identities to the rows that share a request."""
+        for (url,) in self._query("SELECT url FROM rows GROUP BY url HAVING count(*) > 1").fetchall():
+            if moved := split(self.rows_of(url)):
+                self.count -= self._database.execute("DELETE FROM rows WHERE url = ?", (url,)).rowcount
+                for each in moved:
+                    self.add(*each)
+
     def save(self, folder: Folder) -> None:
         with folder.row_writer(ROWS_FILE, schema_of(StoredRow)) as writer:
             for stored in self._database.execute("SELECT url, row FROM rows"):
@@ -117,10 +127,10 @@ class RowTable:
     def _decoded(self, stored: Iterable[tuple[str, str]]) -> list[Row]:
         rows = []
         for text in dict.fromkeys(map(itemgetter(1), stored)):
-            values, base, dated, lastmod, visits, source = json.loads(text)
+            values, base, dated, lastmod, visits, *rest = json.loads(text)
             for name in self._decoders.keys() & values.keys():
                 values[name] = _typed(values[name], self._decoders[name])
-            rows.append(Row(values, base, dated, lastmod, tuple(map(Visit._make, visits)), source))
+            rows.append(Row(values, base, dated, lastmod, tuple(map(Visit._make, visits)), *rest))
         return rows
 
 
