@@ -16,6 +16,7 @@ from metered_fetch.job.fields import FieldSpec, Items, Selector
 from metered_fetch.job.sections import PageExpect
 from metered_fetch.job.steps import Paginate
 from metered_fetch.parsing.field import MAX_RAW, FieldReader, Problem
+from metered_fetch.parsing.list_end import compare
 from metered_fetch.parsing.page import Item, Page, is_element, markup_of
 from metered_fetch.parsing.records import RecordReader
 from metered_fetch.parsing.refusals import BadValue, Unreadable
@@ -27,13 +28,14 @@ from metered_fetch.policy.keys import fingerprint
 from metered_fetch.policy.paging import Frame, Leaf
 from metered_fetch.policy.reasons import Check
 from metered_fetch.policy.stand_ins.replies import says_no_results
-from metered_fetch.policy.urls import normalise, path_of, with_query_in
+from metered_fetch.policy.urls import host_of, normalise, path_of, with_query_in
 from metered_fetch.sources.entry import locate
 from metered_fetch.sources.listing import target_of
 
 _ERROR_KEYS = frozenset(
     {"error", "errors", "errorcode", "errormessage", "error_code", "error_message", "exception"}
 )
+_MOST_FRAMES = 64
 _NO_CURSOR: tuple[object, ...] = (None, "", 0, [], {}, "false", "null")
 _COUNT = re.compile(r"\d{1,3}(?:[,.'\u2019\s]\d{2,3})*[,.'\u2019\s]\d{3}(?!\d)|\d+")
 _REFRESH = re.compile(r"""url\s*=\s*["']?([^"'#]+)""", re.IGNORECASE)
@@ -73,6 +75,8 @@ class ListReader:
             "cursor", cursor, "json" if cursor and cursor.engine == "json" and not cursor.regex else "text"
         )
         self._worker: Worker[ListPage] = Worker()
+        self._frames: dict[str, Frame] = {}
+        """The latest page of any list, by host, for a list whose first page has no items."""
 
     def read(self, envelope: Envelope, frame: Frame | None) -> ListPage:
         """`frame` is that of the list's page before."""
@@ -80,19 +84,34 @@ class ListReader:
         if not (self._items or self._records or self._paginate):
             return ListPage(Leaf(url), [{}], url)
         try:
-            return self._worker.call(self._read, envelope, frame)
+            return self._read_and_compare(envelope, frame)
         except GaveUp as error:
             return ListPage(
                 Leaf(url),
                 failure=Miss(Check.UNREADABLE, "a page that can be read in a few seconds", str(error)),
             )
 
-    def _read(self, envelope: Envelope, frame: Frame | None) -> ListPage:
+    def _read_and_compare(self, envelope: Envelope, frame: Frame | None) -> ListPage:
+        """Only a page with no items pays for reading a second one."""
+        made = self._worker.call(self._read, envelope, frame and frame._replace(page=None), None)
+        leaf, host = made.leaf, host_of(envelope.url)
+        if leaf.is_html and leaf.size and leaf.frame:
+            self._frames[host] = leaf.frame._replace(page=envelope)
+            made.leaf = leaf._replace(frame=self._frames[host])
+            if len(self._frames) > _MOST_FRAMES:
+                del self._frames[next(iter(self._frames))]
+        elif leaf.is_html and leaf.size == 0 and (full := frame or self._frames.get(host)):
+            return self._worker.call(self._read, envelope, frame and frame._replace(page=None), full)
+        return made
+
+    def _read(self, envelope: Envelope, frame: Frame | None, full: Frame | None) -> ListPage:
         page = Page(envelope)
         try:
             made = ListPage(self._leaf(page, frame), [{}], page.base_url)
         except _Failed as error:
             return ListPage(Leaf(envelope.url), failure=Miss(*error.args))
+        if full and full.page:
+            made.leaf = made.leaf._replace(empty=compare(page, Page(full.page), full.holder))
         if self._records:
             reading = self._records.read_page(page)
             made.rows, made.problems = reading.rows, reading.problems

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from metered_fetch.job.sections import Expect
 from metered_fetch.job.steps import Paginate
 from metered_fetch.policy.checks import Miss
+from metered_fetch.policy.envelope import Envelope
 from metered_fetch.policy.reasons import Check
 
 BARREN_PAGES = 3
@@ -27,6 +28,21 @@ class Frame(NamedTuple):
     """A selector for the element that holds them."""
     marks: frozenset[str]
     """Where its stylesheets are, or the keys of its JSON."""
+    page: Envelope | None = None
+    """The page itself, if it is HTML, for an empty one to be compared with."""
+
+
+class EmptyPage(NamedTuple):
+    """How a page of HTML with no items compares with the last that had some."""
+
+    is_foreign: bool
+    """It shares next to nothing of that page's title and frame."""
+    is_explained: bool
+    """It says that there is nothing, or has the list's holder or its pager."""
+    is_linked: bool
+    """That page links on to it."""
+    is_past_the_pager: bool
+    """That page links to other pages of the list, but not to this one."""
 
 
 class Leaf(NamedTuple):
@@ -47,6 +63,7 @@ class Leaf(NamedTuple):
     """It has no items, and says so with an empty list where they would be."""
     doubt: str | None = None
     """Why a reply with no items may be something other than an empty page of the list."""
+    empty: EmptyPage | None = None
 
 
 class Chain:
@@ -80,7 +97,7 @@ class Chain:
             self.is_over, self.sound_pages = True, 1
             return True
         if self._missing is not None:
-            self._end(self._missing if leaf.size else None)
+            self._end(self._missing if leaf.size or self._why_no_end(leaf.empty) else None)
             return False
         if leaf.size and self._repeats(leaf):
             return False
@@ -168,8 +185,23 @@ class Chain:
         is_promised = not (self._counts_pages and leaf.is_html) and not (leaf.is_html and self._is_done)
         if leaf.doubt and self.pages > 1 and is_promised and not self._has_all:
             self._end(Miss(Check.CUT_SHORT, "the whole list", f"{leaf.doubt} on page {self.pages}"))
+        elif why := self._why_no_end(leaf.empty):
+            expected = "the whole list (if it does end there, give paginate.total)"
+            self._end(Miss(Check.CUT_SHORT, expected, f"{why} on page {self.pages}"))
         else:
             self._end(None)
+
+    def _why_no_end(self, empty: EmptyPage | None) -> str | None:
+        """A short page, or a pager that stops, shows the end whatever comes after it."""
+        if empty is None or self._has_all:
+            return None
+        if self.pages == 1:
+            return "a page unlike the step's other lists" if empty.is_foreign else None
+        if empty.is_foreign and (empty.is_linked or not (self._is_done or empty.is_past_the_pager)):
+            return "a page unlike the list's others"
+        if empty.is_linked and not (empty.is_explained or self._is_done):
+            return "no list, though the page before was full and links to one,"
+        return None
 
     def _has_been(self, leaf: Leaf) -> bool:
         if self._spec is None or self._spec.first_page is not None:

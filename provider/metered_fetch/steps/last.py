@@ -83,8 +83,13 @@ class LastStep:
             walked = yield from courier.walk(step, table.rows_of(queued.url)[0], queued.url, take, queued)
             chain = walked.chain
             is_plain = not (chain.miss or chain.is_cut) and counted == walked.parts[: len(counted)]
-            verdict = {"parts_counted": len(counted), "body_rules": rules} if is_plain else {}
-            joined = self._join(queued, walked.parts, chain.miss, **verdict)
+            joined = self._join(
+                queued,
+                walked.parts,
+                chain.miss,
+                body_rules=rules,
+                parts_counted=len(counted) if is_plain else None,
+            )
             if gives_lists or walked.last is None or walked.last.attempt.at < began:
                 self.session.on_page(joined)
                 tally.add(queued.url, walked)

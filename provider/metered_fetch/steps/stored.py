@@ -63,6 +63,14 @@ class StoredSteps:
             else:
                 chain.hear_failure(Miss(reply.attempt.check or Check.REFUSED, "a page", reply.why), None)
             if chain.is_over:
+                # Fetching has had the step's other lists to compare a first page with.
+                if (
+                    not chain.miss
+                    and joined.check == Check.CUT_SHORT
+                    and joined.body_rules == self._list_rules
+                ):
+                    expected, _, actual = str(joined.detail).removeprefix("expected ").partition(", got ")
+                    chain.miss = Miss(Check.CUT_SHORT, expected, actual)
                 return
         # No request could be made of the row, or the job now wants more pages than it did.
         could_not_ask = joined.check and joined.detail and not joined.parts
