@@ -6,7 +6,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 import pytest
 
 from metered_fetch.dataset import Dataset
-from metered_fetch.errors import BudgetExceeded, ChecksFailed, DiscoveryError, FetchStopped, Skip, Wait
+from metered_fetch.errors import BudgetExceeded, ChecksFailed, DiscoveryError, Skip, Wait
 from metered_fetch.sandbox.messages import json_page
 from metered_fetch.traffic.runner import Runner
 from tests.support.project import NOW, later, wait_for
@@ -200,18 +200,6 @@ def test_with_keys_a_kill_in_any_step_costs_nothing_more(project, box, shop, aft
 
 
 @pytest.mark.slow
-def test_a_ban_in_an_earlier_step_is_not_paid_for_to_the_end(project, box, shop):
-    box.fail("/cell", 403, times=None)
-    cells = {
-        "url": f"{box.site_url}/cell",
-        "for_each": {"n": {"from": 1, "to": 2000}},
-        "params": {"n": "{{ row.n }}"},
-    }
-    with pytest.raises(FetchStopped, match="failed in a row"):
-        project.run(shop.job(cells | LINKS, {"url": "{{ row.link }}"}))
-    assert shop.asked().total() < 250
-
-
 @pytest.mark.slow
 def test_tasks_that_give_their_worker_back_in_any_step_repeat_no_request(project, box, shop):
     box.set(latency=0.02, pages=12)

@@ -22,7 +22,13 @@ from metered_fetch.steps.courier import Courier
 from metered_fetch.steps.crawl import Crawler
 from metered_fetch.steps.earlier import EarlierSteps, steps_digest
 from metered_fetch.steps.listing import walk_listing
-from metered_fetch.steps.tally import STEP_FAILURES_FILE, earlier_failures, left_out_notes, paging_notes
+from metered_fetch.steps.tally import (
+    STEP_FAILURES_FILE,
+    WallWatch,
+    earlier_failures,
+    left_out_notes,
+    paging_notes,
+)
 from metered_fetch.store.files.documents import Discovery
 from metered_fetch.store.files.folder import Folder
 from metered_fetch.store.files.tables import RESULT
@@ -41,6 +47,7 @@ class StepSources:
     courier: Courier
     scope: Scope
     runner: Runner
+    watch: WallWatch
     add: Callable[[Entry | Invalid, bool, int], None]
     """Takes an entry, whether it carries the date, and its source."""
 
@@ -48,7 +55,9 @@ class StepSources:
         job, found, named = self.run.job, self.found, self._source("steps")
         named.optional = True
         with self.folder.row_writer(STEP_FAILURES_FILE, RESULT) as failures:
-            earlier = EarlierSteps(job, self.courier, self.scope, self.runner, self.folder, failures.add)
+            earlier = EarlierSteps(
+                job, self.courier, self.scope, self.runner, self.folder, failures.add, self.watch
+            )
             table = earlier.walk()
         with closing(table):
             # In a replay, a page stays in the run even if its list no longer has it.
@@ -94,7 +103,7 @@ class StepSources:
             lambda url: self._add(Entry(url), dated, source),
         )
         with self.folder.row_writer(STEP_FAILURES_FILE, RESULT) as failures:
-            count = crawler.crawl(start, failures.add)
+            count = crawler.crawl(start, failures.add, self.watch)
         self.found.steps = [count]
         self.found.notes += [*crawler.notes, *left_out_notes(count)]
         source.gap = "unread" if count.cut or crawler.has_hidden_links else None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import date, datetime, timezone
@@ -23,7 +22,7 @@ from metered_fetch.steps.courier import Courier
 from metered_fetch.steps.lists import ReadyStep
 from metered_fetch.steps.requests import NoRequest
 from metered_fetch.steps.rows import Row, RowTable
-from metered_fetch.steps.tally import Tally
+from metered_fetch.steps.tally import Tally, WallWatch
 from metered_fetch.steps.values import combinations
 from metered_fetch.steps.walker import Trip, without_requests
 from metered_fetch.store.files.documents import StepCount
@@ -55,6 +54,7 @@ class EarlierSteps:
     folder: Folder
     """Holds the steps' files, and what their sitemaps list."""
     on_failure: Callable[[Result], None] = lambda letter: None
+    watch: WallWatch | None = None
     sample: int | None = None
     """Make only so many requests of each step."""
     problems: Findings = field(default_factory=Findings)
@@ -64,7 +64,6 @@ class EarlierSteps:
         self._tables = [RowTable(self.job) for _ in self._steps]
         self._sources: dict[int, Source] = {}
         self._pooled: set[int] = set()
-        self._began = time.time()
         self._cookies_differ = False
         self._choices: dict[int, list[dict[str, object]]] = {}
         self.counts = [StepCount(name=f"step {step.index + 1}") for step in self._steps]
@@ -154,7 +153,8 @@ class EarlierSteps:
 
     def _make_requests(self, step: ReadyStep, table: RowTable) -> None:
         count, walker = self.counts[step.index], self.courier.walker
-        tally = Tally(count, self.on_failure, lambda attempt: attempt.at < self._began)
+        tally = Tally(count, self.on_failure, self.watch)
+        tally.expect(table.urls())
         urls = itertools.islice(
             (url for url, _ in table.groups()) if self.sample else table.urls(), self.sample
         )
@@ -198,6 +198,7 @@ class EarlierSteps:
         elif miss and miss.check == Check.GONE:
             source.gap = source.gap or "doubtful"
         tally.add(url, walked)
+        tally.watch(url, walked.last, miss)
         if not step.requests.step.paginate:
             self.runner.observer.progress(tally.count.name, tally.count.done, tally.count.requests)
 

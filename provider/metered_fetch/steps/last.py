@@ -19,10 +19,9 @@ from metered_fetch.steps.courier import MISSING, Courier
 from metered_fetch.steps.kit import sending_courier
 from metered_fetch.steps.lists import list_rules
 from metered_fetch.steps.rows import RowTable
-from metered_fetch.steps.tally import Tally
 from metered_fetch.steps.walker import Trip
 from metered_fetch.store.files.attempts import JOINED
-from metered_fetch.store.files.documents import Discovery, StepCount
+from metered_fetch.store.files.documents import Discovery
 from metered_fetch.traffic.queued_request import PAGE, QueuedRequest
 from metered_fetch.traffic.reply_handler import FetchResult
 from metered_fetch.traffic.runner import Runner
@@ -68,9 +67,6 @@ class LastStep:
     def _walk(self, pending: Sequence[QueuedRequest], table: RowTable) -> None:
         courier, began = self.courier, time.time()
         step = courier.access.steps[-1]
-        count = StepCount(name=f"step {step.index + 1}", requests=len(pending))
-        tally = Tally(count, lambda letter: None, lambda attempt: attempt.at < began)
-
         gives_lists, rules = self.gives_lists, list_rules(self.run.job)
 
         def trip(queued: QueuedRequest) -> Trip[None]:
@@ -90,11 +86,12 @@ class LastStep:
                 body_rules=rules,
                 parts_counted=len(counted) if is_plain else None,
             )
-            if gives_lists or walked.last is None or walked.last.attempt.at < began:
+            if walked.last is None or walked.last.attempt.at < began:
                 self.session.on_page(joined)
-                tally.add(queued.url, walked)
+            elif gives_lists:
+                # Lists may well be empty or alike, so the lane's watch for a wall gets the verdict and no page.
+                self.session.on_page(FetchResult(queued, walked.last.attempt, None, chain.miss))
             else:
-                # The lane watches for a wall as with any pages. Lists may well be empty or alike, which would mislead it.
                 final_url = walked.last.attempt.final_url or queued.url
                 url = final_url if path_of(final_url) == path_of(queued.url.partition("#")[0]) else queued.url
                 self.session.on_page(

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import Protocol
 
-from metered_fetch.errors import FetchStopped
 from metered_fetch.job.steps import Step
 from metered_fetch.policy.checks import Miss
 from metered_fetch.policy.reasons import Check, LeftOut
+from metered_fetch.policy.urls import host_of
 from metered_fetch.steps.courier import Walked
 from metered_fetch.store.files.attempts import NOT_IN_PLAN, Attempt
 from metered_fetch.store.files.documents import StepCount
 from metered_fetch.store.files.folder import Folder
 from metered_fetch.store.files.tables import Result
+from metered_fetch.traffic.queued_request import QueuedRequest
+from metered_fetch.traffic.reply_handler import FetchResult
 
-# So many failures in a row are a ban or a wall, which the remaining requests would only pay for.
-FAILURES_IN_A_ROW = 200
 STEP_FAILURES_FILE = "step_failures.parquet"
 
 
@@ -59,31 +62,40 @@ def result_of(url: str, position: int, miss: Miss | None, last: Attempt | None, 
     )  # fmt: skip
 
 
+class WallWatch(Protocol):
+    """Halts the session when nearly every request fails."""
+
+    def expect(self, more: Counter[str]) -> None: ...
+
+    def add(self, settled: FetchResult) -> None: ...
+
+
 class Tally:
     def __init__(
-        self, count: StepCount, on_failure: Callable[[Result], None], is_stored: Callable[[Attempt], bool]
+        self, count: StepCount, on_failure: Callable[[Result], None], watch: WallWatch | None
     ) -> None:
-        self.count, self._on_failure, self._is_stored = count, on_failure, is_stored
-        self._in_a_row = 0
+        self.count, self._on_failure, self._watch = count, on_failure, watch
+        self._began = time.time()
+
+    def expect(self, urls: Iterable[str]) -> None:
+        if self._watch:
+            self._watch.expect(Counter(map(host_of, urls)))
 
     def add(self, url: str, walked: Walked) -> None:
         count, miss = self.count, walked.chain.miss
         count.done += 1
         count.pages += len(walked.parts)
         count.cut += walked.chain.is_cut
-        if miss is None:
-            self._in_a_row = 0
-        elif miss.check == Check.ROBOTS:
+        if miss and miss.check == Check.ROBOTS:
             count.leave_out(Check.ROBOTS, url)
-        else:
+        elif miss:
             last = walked.last.attempt if walked.last else None
             count.gone += miss.check == Check.GONE
             count.failed += miss.check != Check.GONE
             self._on_failure(result_of(url, NOT_IN_PLAN, miss, last, len(walked.parts)))
-            self._in_a_row += miss.check != Check.GONE and last is not None and not self._is_stored(last)
-            if self._in_a_row >= FAILURES_IN_A_ROW and count.done < count.requests:
-                raise FetchStopped(
-                    f"Fetching stopped, as {self._in_a_row} requests of {count.name} failed in a row. The last, {url}, "
-                    f"failed {miss.check}: expected {miss.expected}, got {miss.actual}. Run again when the site "
-                    "answers; nothing already fetched is lost."
-                )
+
+    def watch(self, url: str, reply: FetchResult | None, miss: Miss | None, *, is_page: bool = False) -> None:
+        """Pages that are all alike show a wall, which lists do not. What an earlier task stored shows nothing."""
+        if self._watch and reply:
+            queued = QueuedRequest(url, url_count=int(reply.attempt.at >= self._began))
+            self._watch.add(FetchResult(queued, reply.attempt, reply.envelope if is_page else None, miss))

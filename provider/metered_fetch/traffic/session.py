@@ -34,7 +34,7 @@ from metered_fetch.traffic.dispatcher import Dispatcher
 from metered_fetch.traffic.health import Health
 from metered_fetch.traffic.host_queue import Hosts
 from metered_fetch.traffic.journal import Journal
-from metered_fetch.traffic.queued_request import PAGE, ROBOTS, STREAMED, QueuedRequest
+from metered_fetch.traffic.queued_request import PAGE, ROBOTS, STEP, STREAMED, QueuedRequest
 from metered_fetch.traffic.reply_handler import FetchResult, ReplyHandler
 from metered_fetch.traffic.resume import ResumeState
 from metered_fetch.traffic.robots_cache import RobotsCache
@@ -183,7 +183,7 @@ class Session:
         """Settle the pages that wait for a host, without asking for them."""
         host = self._hosts.all[name]
         for queued in host.empty():
-            if queued.purpose == PAGE:
+            if queued.purpose in (PAGE, STEP):
                 self._replies.give_up(queued, check, detail)
             else:
                 self._hosts.queue(queued)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 
 from metered_fetch.errors import Skip
@@ -13,6 +14,7 @@ from metered_fetch.runs.step_needs import check_file_columns
 from metered_fetch.sources.entry import Entry, Invalid
 from metered_fetch.stages.discover.named_urls import OpenFolder, open_file, rendered_url
 from metered_fetch.stages.discover.sitemaps import Sitemaps
+from metered_fetch.stages.fetch.early_stop import EarlyStop
 from metered_fetch.steps.discovery import STEPS, StepSources
 from metered_fetch.steps.earlier import sitemap_entries_name, steps_digest
 from metered_fetch.steps.kit import sending_courier
@@ -87,7 +89,8 @@ def follow_replies(
     if not (discover.listing or discover.steps or discover.crawl):
         return
     with sending_courier(run, deployment, runner, session, lane_log, found.since_round) as courier:
-        sources = StepSources(run, found, folder, courier, session.config.scope, runner, add)
+        watch = EarlyStop(run, lane_log, session, Counter(), 0)
+        sources = StepSources(run, found, folder, courier, session.config.scope, runner, watch, add)
         # A crawl's replies are the run's pages, and a past run's rows must be read again from its own.
         if lender and discover.listing:
             courier.replies.borrow(*lender)

@@ -19,6 +19,7 @@ from metered_fetch.policy.reasons import Check, Remedy
 from metered_fetch.policy.urls import host_of
 from metered_fetch.runs.history import History
 from metered_fetch.runs.run import Run
+from metered_fetch.store.files.attempts import DISCOVERY_LANE
 from metered_fetch.store.state.failure_scores import SharedScores, update_scores
 from metered_fetch.traffic.reply_handler import FetchResult
 from metered_fetch.traffic.session import LaneLog, Session
@@ -30,7 +31,7 @@ _NO_RECORD = Miss(Check.BLANK, "values, as other pages have had", "none of the j
 
 
 class EarlyStop:
-    """Watches one lane's pages.
+    """Watches one lane's pages, or discovery's requests for steps and crawls.
 
     :param left: The lane's unsettled URLs, by host.
     :param total: All of the lane's URLs.
@@ -44,7 +45,9 @@ class EarlyStop:
             left,
             total,
         )
-        self._lanes, self._reader = run.job.fetch.workers, PageReader(run.job)
+        # Discovery has no other lanes, and its pages need not hold the job's fields.
+        self._is_discovery = lane_log.lane == DISCOVERY_LANE
+        self._lanes, self._reader = 1 if self._is_discovery else run.job.fetch.workers, PageReader(run.job)
         self._scores = FailureScores(run.job.expect, self._lanes)
         allowed = math.ceil((run.job.expect.max_same or 1) / self._lanes)
         self._repeats = {
@@ -63,6 +66,11 @@ class EarlyStop:
         self._accepts_blank, self._has_stopped = run.accepts(Check.BLANK), False
         self._shared = self._update(self._resume)
         self._scores.scores = dict(self._shared.by_lane.get(lane_log.lane, {}))
+
+    def expect(self, more: Counter[str]) -> None:
+        """Take further URLs, by host, that replies have led to."""
+        self._left.update(more)
+        self._total += more.total()
 
     def add(self, settled: FetchResult) -> None:
         """Take a settled page, and halt the session if it shows a wall."""
@@ -108,7 +116,8 @@ class EarlyStop:
         is_repeat = (repeats := self._repeats.get(Check.IDENTICAL_BODIES)) and repeats.add(
             fingerprint(page.body)
         )
-        miss = self._parse(page, host) if is_repeat or self._is_worth_parsing(page, host) else None
+        is_read = not self._is_discovery and (is_repeat or self._is_worth_parsing(page, host))
+        miss = self._parse(page, host) if is_read else None
         return miss or (crowded_body(is_repeat) if is_repeat else None)
 
     def _is_worth_parsing(self, page: Envelope, host: str) -> bool:
@@ -176,7 +185,8 @@ class EarlyStop:
         recent = list(self._latest)[-self._scores.scores[host] :]
         findings = Findings(each for each in recent if host in (ALL_HOSTS, host_of(each[0]))).sorted()
         cause = f"Fetching stopped, as nearly all of the latest pages{f' of {host}' if host else ''} failed"
-        text = refusal_text(cause, findings, (Remedy.CORRECT_JOB, Remedy.REPLAY), self._run.date_option)
+        remedies = (Remedy.RESUME,) if self._is_discovery else (Remedy.CORRECT_JOB, Remedy.REPLAY)
+        text = refusal_text(cause, findings, remedies, self._run.date_option)
         self._session.dispatcher.halt(FetchStopped(text, findings))
 
     def _resume(self, shared: SharedScores) -> None:
@@ -192,6 +202,8 @@ class EarlyStop:
             shared.stopped_lanes.add(self._lane_log.lane)
 
     def _update(self, change: Callable[[SharedScores], None]) -> SharedScores:
+        if self._is_discovery:
+            return SharedScores()
         ledger = self._lane_log.ledger
         return update_scores(ledger.database, f"{ledger.job} {ledger.run} {self._lane_log.round}", change)
 
