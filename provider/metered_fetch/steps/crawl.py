@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import time
 from collections.abc import Callable, Iterable
 
 from metered_fetch.errors import DiscoveryError
@@ -12,6 +11,7 @@ from metered_fetch.job.sections import PageExpect
 from metered_fetch.job.steps import Crawl
 from metered_fetch.parsing.lists import LinkReader
 from metered_fetch.policy.checks import Miss
+from metered_fetch.policy.keys import fingerprint
 from metered_fetch.policy.paging import Chain
 from metered_fetch.policy.patterns import url_matcher
 from metered_fetch.policy.reasons import Check, LeftOut
@@ -21,7 +21,7 @@ from metered_fetch.policy.stand_ins.addresses import redirected_away
 from metered_fetch.policy.urls import host_of, hostname_of, normalise, param_dropper, path_of
 from metered_fetch.steps.courier import Courier, Walked
 from metered_fetch.steps.lists import check_any
-from metered_fetch.steps.tally import Tally
+from metered_fetch.steps.tally import Tally, WallWatch
 from metered_fetch.steps.walker import Trip
 from metered_fetch.store.files.documents import StepCount
 from metered_fetch.store.files.tables import Result
@@ -71,8 +71,11 @@ class Crawler:
         self._as_linked = param_dropper([*job.extract.drop_params, *own_params])
         self._linked: set[str] = set()
         self._moved: dict[str, int] = {}
+        self._last_target: str | None = None
 
-    def crawl(self, start: Iterable[str], on_failure: Callable[[Result], None]) -> StepCount:
+    def crawl(
+        self, start: Iterable[str], on_failure: Callable[[Result], None], watch: WallWatch | None = None
+    ) -> StepCount:
         """`on_failure` hears of the pages that were wanted only for their links. The others are in the plan."""
 
         def note(letter: Result) -> None:
@@ -80,8 +83,7 @@ class Crawler:
             if letter.check != Check.GONE and not self.gives_records(letter.url):
                 on_failure(letter)
 
-        began = time.time()
-        self._tally = Tally(self.count, note, lambda attempt: attempt.at < began)
+        self._tally = Tally(self.count, note, watch)
         self._follow_from(start)
         return self.count
 
@@ -128,17 +130,32 @@ class Crawler:
         assert walker is not None
         self.count.requests += len(urls)
         walker.expect(self._courier.count_unfetched(urls)[1], self.count.name)
-        walker.walk(self._trip(url, hops) for url, hops in urls.items())
+        self._tally.expect(urls)
+        # Mixed, or one section whose pages all fail would look like a ban.
+        mixed = sorted(urls, key=lambda url: fingerprint(url.encode()))
+        walker.walk(self._trip(url, urls[url]) for url in mixed)
 
     def _trip(self, url: str, hops: int) -> Trip[None]:
         reply, chain = (yield from self._reply(url)), Chain(None)
         if hops < MAX_REDIRECTS and (target := self._target(url, reply)):
             self._move(url, target, hops)
-        elif miss := self._take(url, reply, hops):
-            chain.hear_failure(miss, None)
+            self._watch_redirect(url, reply, target)
+        else:
+            if miss := self._take(url, reply, hops):
+                chain.hear_failure(miss, None)
+            self._tally.watch(url, reply, miss, is_page=True)
         self.on_reply(reply, chain.miss, self._linked)
         self._tally.add(url, Walked(chain, [reply.attempt.attempt_id], reply))
         self._observer.progress("crawl", self.count.done, self.count.requests)
+
+    def _watch_redirect(self, url: str, reply: FetchResult, target: str) -> None:
+        """A ban may send every request to one page."""
+        landing, before = target.partition("?")[0], self._last_target
+        check = _wall_at(url, target) or (
+            Check.FINAL_URL if landing == before != url.partition("?")[0] else None
+        )
+        self._last_target = landing
+        self._tally.watch(url, reply, Miss(check, "a page", f"a redirect to {landing}") if check else None)
 
     def _move(self, url: str, target: str, hops: int) -> None:
         if not self._scope.owns(hostname_of(target)):
