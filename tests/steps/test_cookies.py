@@ -92,3 +92,18 @@ def test_a_listing_may_set_cookies(project, box, shop):
     )
     job = project.job(connection="direct", discover={"listing": {"url": url, "links": "a"}})
     assert project.run(job).good == 1
+
+
+def test_lists_that_only_repeat_a_cookie_share_their_products(project, box, shop):
+    home = box.route("/home", lambda hit: setting("s=1", "<p>Welcome</p>"))
+    lists = {
+        "url": box.route("/aisle", lambda hit: setting("s=1", "<a href=/item>1</a>")) + "?a={{ row.a }}",
+        "for_each": {"a": [1, 2, 3]},
+        "items": {"css": "a"},
+        "fields": {"link": {"css": "a", "type": "url", "keep": False}},
+    }
+    box.route("/item", lambda hit: f"<p>{cookie(hit, 's')}</p>")
+    job = shop.job({"url": home}, lists, {"url": "{{ row.link }}"}, fields={"s": {"css": "p"}})
+    run_as_separate_tasks(project, job)
+    assert [each["s"] for each in project.records(job)] == ["1"] * 3
+    assert shop.asked().total() == 2 + 3 + 1

@@ -163,7 +163,10 @@ class Access:
         if reply is None or key in self.keyring.grants:
             return False
         self._asked.add(url)
-        if reply.attempt.status == 401 and may_renew and not requests.step.secret and self.can_renew(earlier):
+        is_logged_out = (reply.attempt.status == 401 and not requests.step.secret) or (
+            not requests.step.opens_session and step.judge.sign_of_logout(reply) is not None
+        )
+        if is_logged_out and may_renew and self.can_renew(earlier):
             self.expire(held)
             return True
         page = step.judge.hear(chain := Chain(None), reply)

@@ -96,8 +96,8 @@ class ReplyHandler:
         """Deal with a reply. Raises AccountError if no request can work."""
         queued, reply = exchange.queued, exchange.reply
         if queued.cookies and reply.envelope and self._config.vendor.forwards_cookies:
-            queued.cookies.take(reply.envelope.final_url or reply.envelope.url, reply.envelope.headers)
-            queued.got_cookies |= "set-cookie" in reply.envelope.headers
+            page = reply.envelope
+            queued.got_cookies |= queued.cookies.take(page.final_url or page.url, page.headers)
         fault = fault_of(reply)
         if reply.outcome is Outcome.ACCOUNT and fault is None:
             self._record(exchange, check="account")

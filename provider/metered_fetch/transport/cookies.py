@@ -25,14 +25,16 @@ class CookieJar:
             twin._jar.set_cookie(cookie)
         return twin
 
-    def take(self, url: str, headers: Mapping[str, str]) -> None:
-        """Keep the cookies that a response from `url` sets."""
+    def take(self, url: str, headers: Mapping[str, str]) -> bool:
+        """Keep the cookies that a response from `url` sets. Say whether that changes any."""
         if lines := headers.get("set-cookie"):
-            message = Message()
+            before, message = self._contents(), Message()
             for line in lines.split("\n"):
                 message["Set-Cookie"] = line
             response: Any = SimpleNamespace(info=lambda: message)
             self._jar.extract_cookies(response, urllib.request.Request(url))
+            return self._contents() != before
+        return False
 
     def header_for(self, url: str) -> str | None:
         if not len(self._jar):
@@ -40,6 +42,9 @@ class CookieJar:
         request = urllib.request.Request(url)
         self._jar.add_cookie_header(request)
         return request.get_header("Cookie")
+
+    def _contents(self) -> set[tuple[str, str, str, str | None]]:
+        return {(cookie.domain, cookie.path, cookie.name, cookie.value) for cookie in self._jar}
 
     def values(self) -> list[str]:
         return [cookie.value for cookie in self._jar if cookie.value]
