@@ -1,5 +1,7 @@
 """Outages, walls and bans in the midst of steps."""
 
+from contextlib import suppress
+
 import pytest
 
 from metered_fetch.errors import ChecksFailed, FetchStopped
@@ -50,10 +52,10 @@ def stops_and_resumes(project, job, site):
         project.run(job)
     assert 100 < site.refused <= 220
     site.ban = None
-    try:
-        return project.run(job)
-    except ChecksFailed:
-        return project.run(job, replay="again")
+    with suppress(ChecksFailed):
+        if (summary := project.run(job)).coverage == "full":
+            return summary
+    return project.run(job, replay="again")
 
 
 @pytest.mark.parametrize("place", ["last", pytest.param("earlier", marks=pytest.mark.slow)])

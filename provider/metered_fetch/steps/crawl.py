@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter, deque
 from collections.abc import Callable, Iterable
 
 from metered_fetch.errors import DiscoveryError
@@ -35,6 +36,8 @@ _is_a_file = re.compile(
     r"|pptx?|rar|svg|tar|tgz|tiff?|ttf|wav|web[mp]|woff2?|xlsx?|xz|zip)$",
     re.IGNORECASE,
 ).search
+# So many redirects to one page, one after another, are a wall and no pages that have moved.
+_CROWD = 20
 
 
 class Crawler:
@@ -71,7 +74,9 @@ class Crawler:
         self._as_linked = param_dropper([*job.extract.drop_params, *own_params])
         self._linked: set[str] = set()
         self._moved: dict[str, int] = {}
-        self._last_target: str | None = None
+        self._landings: deque[str] = deque(maxlen=_CROWD)
+        """Where the latest requests were redirected to, since one that was not."""
+        self._doubtful_landings: set[str] = set()
 
     def crawl(
         self, start: Iterable[str], on_failure: Callable[[Result], None], watch: WallWatch | None = None
@@ -131,6 +136,7 @@ class Crawler:
         self.count.requests += len(urls)
         walker.expect(self._courier.count_unfetched(urls)[1], self.count.name)
         self._tally.expect(urls)
+        self._doubtful_landings = self._crowded_landings(urls) if self._courier.is_old else set()
         # Mixed, or one section whose pages all fail would look like a ban.
         mixed = sorted(urls, key=lambda url: fingerprint(url.encode()))
         walker.walk(self._trip(url, urls[url]) for url in mixed)
@@ -141,6 +147,7 @@ class Crawler:
             self._move(url, target, hops)
             self._watch_redirect(url, reply, target)
         else:
+            self._landings.clear()
             if miss := self._take(url, reply, hops):
                 chain.hear_failure(miss, None)
             self._tally.watch(url, reply, miss, is_page=True)
@@ -150,12 +157,19 @@ class Crawler:
 
     def _watch_redirect(self, url: str, reply: FetchResult, target: str) -> None:
         """A ban may send every request to one page."""
-        landing, before = target.partition("?")[0], self._last_target
-        check = _wall_at(url, target) or (
-            Check.FINAL_URL if landing == before != url.partition("?")[0] else None
-        )
-        self._last_target = landing
+        self._landings.append(landing := _without_query(target))
+        in_a_row = self._landings.count(landing) if landing != _without_query(url) else 0
+        self.has_hidden_links |= in_a_row == _CROWD
+        check = _wall_at(url, target) or (Check.FINAL_URL if in_a_row > 1 else None)
         self._tally.watch(url, reply, Miss(check, "a page", f"a redirect to {landing}") if check else None)
+
+    def _crowded_landings(self, urls: Iterable[str]) -> set[str]:
+        """Return the pages that many stored redirects lead to. A new round asks for those again."""
+        tries = (self._courier.replies.last_try(url) for url in urls)
+        replies = (self._courier.stored(last) for last in tries if last and last.status in REDIRECTS)
+        targets = (self._target(reply.attempt.url, reply) for reply in replies if reply)
+        landings = Counter(_without_query(target) for target in targets if target)
+        return {landing for landing, count in landings.items() if count >= _CROWD}
 
     def _move(self, url: str, target: str, hops: int) -> None:
         if not self._scope.owns(hostname_of(target)):
@@ -216,7 +230,7 @@ class Crawler:
 
     def _is_bad(self, url: str, reply: FetchResult) -> bool:
         if target := self._target(url, reply):
-            return _wall_at(url, target) is not None
+            return _wall_at(url, target) is not None or _without_query(target) in self._doubtful_landings
         miss = self._miss(reply)
         return miss is not None and miss.check not in (Check.GONE, Check.META_REFRESH)
 
@@ -237,6 +251,10 @@ def _port_of(url: str) -> str:
     """Empty for the usual port of http or https."""
     _, colon, port = host_of(url).rpartition(":")
     return port if colon and port.isdigit() else ""
+
+
+def _without_query(url: str) -> str:
+    return url.partition("?")[0]
 
 
 def _wall_at(url: str, target: str) -> Check | None:
