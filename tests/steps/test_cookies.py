@@ -5,7 +5,7 @@ from http.cookies import SimpleCookie
 import pytest
 
 from metered_fetch.sandbox.messages import Page, json_page
-from tests.steps.test_access import run_as_separate_tasks
+from tests.steps.test_logins import run_as_separate_tasks
 
 REGIONS = ["east", "north", "south"]
 

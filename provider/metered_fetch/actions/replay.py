@@ -15,7 +15,7 @@ from metered_fetch.runs.results import Results, parsed_lanes
 from metered_fetch.runs.retention import has_lost_pages
 from metered_fetch.runs.session_config import check_job, request_options
 from metered_fetch.stages.parse.stage import parse
-from metered_fetch.steps.tally import earlier_failures
+from metered_fetch.steps.outcomes import unplanned_failures
 from metered_fetch.store.files.documents import Plan, Replay
 from metered_fetch.store.files.folder import to_batch
 from metered_fetch.store.files.tables import replay_name
@@ -46,7 +46,7 @@ def replay(pipeline: Pipeline, token: str | None = None) -> int:
             run.files.folder.write_table(replay_name(current.round), _dead_letters(pipeline))
             current.save(run.files)
         planned = int(run.files.folder.parquet(replay_name(current.round)).metadata.num_rows)
-        return planned + sum(1 for _ in earlier_failures(run.files.folder))
+        return planned + sum(1 for _ in unplanned_failures(run.files.folder))
 
 
 def _dead_letters(pipeline: Pipeline) -> pa.Table:

@@ -24,14 +24,14 @@ from metered_fetch.runs.session_config import check_job, session_config
 from metered_fetch.stages.discover.named_urls import start_urls
 from metered_fetch.stages.discover.stage import new_discovery
 from metered_fetch.stages.discover.steps import list_sitemaps, prepare_steps
-from metered_fetch.steps.courier import Courier
 from metered_fetch.steps.crawl import Crawler
-from metered_fetch.steps.earlier import EarlierSteps
-from metered_fetch.steps.kit import sending_courier
-from metered_fetch.steps.lists import ReadyStep
+from metered_fetch.steps.fetcher_setup import open_list_fetcher
+from metered_fetch.steps.intermediate_steps import IntermediateSteps
+from metered_fetch.steps.list_fetcher import ListFetcher
+from metered_fetch.steps.list_judge import ReadyStep
+from metered_fetch.steps.request_loop import RequestFlow
 from metered_fetch.steps.requests import Turn
 from metered_fetch.steps.rows import Row, RowTable
-from metered_fetch.steps.walker import Trip
 from metered_fetch.store.files.documents import StepCount
 from metered_fetch.store.files.folder import Folder
 from metered_fetch.traffic.reply_handler import FetchResult
@@ -93,13 +93,13 @@ def try_steps(run: Run, deployment: Deployment, runner: Runner, count: int) -> T
         try:
             with (
                 open_session(config, lane_log, runner, RobotsCache(config.user_agent)) as session,
-                sending_courier(run, deployment, runner, session, lane_log, 0) as courier,
+                open_list_fetcher(run, deployment, runner, session, lane_log, 0) as fetcher,
             ):
                 if job.discover.crawl:
-                    _crawl(run, job.discover.crawl, courier, scope, runner, start, count, trial)
+                    _crawl(run, job.discover.crawl, fetcher, scope, runner, start, count, trial)
                 else:
                     list_sitemaps(run, session, found, folder)
-                    _steps(EarlierSteps(job, courier, scope, runner, folder, sample=count), count, trial)
+                    _steps(IntermediateSteps(job, fetcher, scope, runner, folder, sample=count), count, trial)
         except FetchStopped as stop:
             trial.stopped = stop
         finally:
@@ -110,7 +110,7 @@ def try_steps(run: Run, deployment: Deployment, runner: Runner, count: int) -> T
 def _crawl(
     run: Run,
     spec: Crawl,
-    courier: Courier,
+    fetcher: ListFetcher,
     scope: Scope,
     runner: Runner,
     start: list[str],
@@ -128,7 +128,7 @@ def _crawl(
     crawler = Crawler(
         run.job,
         spec.model_copy(update={"max_pages": count}),
-        courier,
+        fetcher,
         scope,
         runner.observer,
         lambda url: None,
@@ -137,37 +137,37 @@ def _crawl(
     trial.counts = [crawler.crawl(start, lambda letter: None)]
 
 
-def _steps(earlier: EarlierSteps, count: int, trial: Trial) -> None:
-    courier = earlier.courier
-    last = courier.access.steps[-1]
+def _steps(intermediate: IntermediateSteps, count: int, trial: Trial) -> None:
+    fetcher = intermediate.fetcher
+    last = fetcher.sessions.steps[-1]
 
     def hear(step: ReadyStep, reply: FetchResult, page: ListPage | None, chain: Chain) -> None:
         turn = None if chain.is_over else step.judge.turn_after(chain, step.requests.first)
         trial.requests.append(Tried(step.index, reply, chain.miss, page, turn))
 
-    def trip(url: str, row: Row) -> Trip[None]:
-        walked = yield from courier.walk(last, row, url, lambda *page: None)
-        if walked.last:
-            trial.pages.append(replace(walked.last, miss=walked.chain.miss))
-        elif walked.chain.miss:
-            earlier.counts[-1].leave_out(walked.chain.miss.check, walked.chain.miss.actual)
+    def flow(url: str, row: Row) -> RequestFlow[None]:
+        fetched = yield from fetcher.walk(last, row, url, lambda *page: None)
+        if fetched.last:
+            trial.pages.append(replace(fetched.last, miss=fetched.chain.miss))
+        elif fetched.chain.miss:
+            intermediate.counts[-1].leave_out(fetched.chain.miss.check, fetched.chain.miss.actual)
 
-    courier.most_pages, courier.access.on_reply, trial.counts = 1, hear, earlier.counts
-    with closing(earlier.walk()) as table:
-        assert courier.walker is not None
-        courier.walker.walk(itertools.starmap(trip, _planned(earlier, table, count)))
+    fetcher.most_pages, fetcher.sessions.on_reply, trial.counts = 1, hear, intermediate.counts
+    with closing(intermediate.walk()) as table:
+        assert fetcher.loop is not None
+        fetcher.loop.walk(itertools.starmap(flow, _planned(intermediate, table, count)))
 
 
-def _planned(earlier: EarlierSteps, table: RowTable, count: int) -> list[tuple[str, Row]]:
-    extract = earlier.job.extract
+def _planned(intermediate: IntermediateSteps, table: RowTable, count: int) -> list[tuple[str, Row]]:
+    extract = intermediate.job.extract
     wanted: list[tuple[str, Row]] = []
     for url, rows in table.groups():
-        if not earlier.scope.owns(hostname_of(url)):
-            earlier.counts[-1].leave_out(LeftOut.OFF_SITE, url)
+        if not intermediate.scope.owns(hostname_of(url)):
+            intermediate.counts[-1].leave_out(LeftOut.OFF_SITE, url)
         elif any(url_matcher(each)(url) for each in extract.exclude) or not any(
             url_matcher(each)(url) for each in extract.include or [""]
         ):
-            earlier.counts[-1].leave_out(LeftOut.EXCLUDED, url)
+            intermediate.counts[-1].leave_out(LeftOut.EXCLUDED, url)
         elif len(wanted) < count:
             wanted.append((url, rows[0]))
     return wanted

@@ -10,7 +10,7 @@ from metered_fetch.cli.console import facts, indented, table
 from metered_fetch.job.model import Job
 from metered_fetch.job.step_templates import as_text
 from metered_fetch.policy.secrets import MASK, is_secret_name, mask
-from metered_fetch.steps.tally import left_out_notes
+from metered_fetch.steps.outcomes import left_out_notes
 
 _MOST_ROWS_SHOWN = 3
 

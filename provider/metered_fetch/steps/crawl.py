@@ -20,10 +20,10 @@ from metered_fetch.policy.request import REDIRECTS
 from metered_fetch.policy.scope import Scope
 from metered_fetch.policy.stand_ins.addresses import redirected_away
 from metered_fetch.policy.urls import host_of, hostname_of, normalise, param_dropper, path_of
-from metered_fetch.steps.courier import Courier, Walked
-from metered_fetch.steps.lists import check_any
-from metered_fetch.steps.tally import Tally, WallWatch
-from metered_fetch.steps.walker import Trip
+from metered_fetch.steps.list_fetcher import FetchedList, ListFetcher
+from metered_fetch.steps.list_judge import check_any
+from metered_fetch.steps.outcomes import OutcomeCounter, WallWatch
+from metered_fetch.steps.request_loop import RequestFlow
 from metered_fetch.store.files.documents import StepCount
 from metered_fetch.store.files.tables import Result
 from metered_fetch.traffic.queued_request import STEP, QueuedRequest
@@ -45,7 +45,7 @@ class Crawler:
         self,
         job: Job,
         spec: Crawl,
-        courier: Courier,
+        fetcher: ListFetcher,
         scope: Scope,
         observer: Observer,
         add: Callable[[str], None],
@@ -56,9 +56,9 @@ class Crawler:
         """Hears of each reply, and of the links that the level has given so far, for a trial to show."""
         self.has_hidden_links = False
         """A page has failed, so what only it links to was not found."""
-        self._spec, self._courier, self._scope, self._observer, self._add = (
+        self._spec, self._fetcher, self._scope, self._observer, self._add = (
             spec,
-            courier,
+            fetcher,
             scope,
             observer,
             add,
@@ -88,7 +88,7 @@ class Crawler:
             if letter.check != Check.GONE and not self.gives_records(letter.url):
                 on_failure(letter)
 
-        self._tally = Tally(self.count, note, watch)
+        self._outcomes = OutcomeCounter(self.count, note, watch)
         self._follow_from(start)
         return self.count
 
@@ -131,17 +131,17 @@ class Crawler:
         )
 
     def _visit(self, urls: dict[str, int]) -> None:
-        walker = self._courier.walker
-        assert walker is not None
+        loop = self._fetcher.loop
+        assert loop is not None
         self.count.requests += len(urls)
-        walker.expect(self._courier.count_unfetched(urls)[1], self.count.name)
-        self._tally.expect(urls)
-        self._doubtful_landings = self._crowded_landings(urls) if self._courier.is_old else set()
+        loop.expect(self._fetcher.count_unfetched(urls)[1], self.count.name)
+        self._outcomes.expect(urls)
+        self._doubtful_landings = self._crowded_landings(urls) if self._fetcher.is_old else set()
         # Mixed, or one section whose pages all fail would look like a ban.
         mixed = sorted(urls, key=lambda url: fingerprint(url.encode()))
-        walker.walk(self._trip(url, urls[url]) for url in mixed)
+        loop.walk(self._flow(url, urls[url]) for url in mixed)
 
-    def _trip(self, url: str, hops: int) -> Trip[None]:
+    def _flow(self, url: str, hops: int) -> RequestFlow[None]:
         reply, chain = (yield from self._reply(url)), Chain(None)
         if hops < MAX_REDIRECTS and (target := self._target(url, reply)):
             self._move(url, target, hops)
@@ -150,9 +150,9 @@ class Crawler:
             self._landings.clear()
             if miss := self._take(url, reply, hops):
                 chain.hear_failure(miss, None)
-            self._tally.watch(url, reply, miss, is_page=True)
+            self._outcomes.watch(url, reply, miss, is_page=True)
         self.on_reply(reply, chain.miss, self._linked)
-        self._tally.add(url, Walked(chain, [reply.attempt.attempt_id], reply))
+        self._outcomes.add(url, FetchedList(chain, [reply.attempt.attempt_id], reply))
         self._observer.progress("crawl", self.count.done, self.count.requests)
 
     def _watch_redirect(self, url: str, reply: FetchResult, target: str) -> None:
@@ -161,12 +161,12 @@ class Crawler:
         in_a_row = self._landings.count(landing) if landing != _without_query(url) else 0
         self.has_hidden_links |= in_a_row == _CROWD
         check = _wall_at(url, target) or (Check.FINAL_URL if in_a_row > 1 else None)
-        self._tally.watch(url, reply, Miss(check, "a page", f"a redirect to {landing}") if check else None)
+        self._outcomes.watch(url, reply, Miss(check, "a page", f"a redirect to {landing}") if check else None)
 
     def _crowded_landings(self, urls: Iterable[str]) -> set[str]:
         """Return the pages that many stored redirects lead to. A new round asks for those again."""
-        tries = (self._courier.replies.last_try(url) for url in urls)
-        replies = (self._courier.stored(last) for last in tries if last and last.status in REDIRECTS)
+        tries = (self._fetcher.replies.last_try(url) for url in urls)
+        replies = (self._fetcher.stored(last) for last in tries if last and last.status in REDIRECTS)
         targets = (self._target(reply.attempt.url, reply) for reply in replies if reply)
         landings = Counter(_without_query(target) for target in targets if target)
         return {landing for landing, count in landings.items() if count >= _CROWD}
@@ -204,14 +204,14 @@ class Crawler:
             self._add(url)
         return failure
 
-    def _reply(self, url: str) -> Trip[FetchResult]:
-        courier = self._courier
-        last = courier.replies.last_try(url)
-        stored = courier.stored(last)
+    def _reply(self, url: str) -> RequestFlow[FetchResult]:
+        fetcher = self._fetcher
+        last = fetcher.replies.last_try(url)
+        stored = fetcher.stored(last)
         if stored and not (
-            courier.is_old
-            and courier.is_old(stored.attempt)
-            and (url in courier.dead or self._is_bad(url, stored))
+            fetcher.is_old
+            and fetcher.is_old(stored.attempt)
+            and (url in fetcher.dead or self._is_bad(url, stored))
         ):
             return stored
         # A redirect is taken as a link, or a page that is also linked to directly would be fetched twice.

@@ -18,16 +18,16 @@ from metered_fetch.policy.secrets import mask
 from metered_fetch.policy.sources import SEVERAL, Source, source_id
 from metered_fetch.runs.run import Run
 from metered_fetch.sources.entry import Entry, Invalid
-from metered_fetch.steps.courier import Courier
 from metered_fetch.steps.crawl import Crawler
-from metered_fetch.steps.earlier import EarlierSteps, steps_digest
+from metered_fetch.steps.intermediate_steps import IntermediateSteps, steps_digest
+from metered_fetch.steps.list_fetcher import ListFetcher
 from metered_fetch.steps.listing import walk_listing
-from metered_fetch.steps.tally import (
+from metered_fetch.steps.outcomes import (
     STEP_FAILURES_FILE,
     WallWatch,
-    earlier_failures,
     left_out_notes,
     paging_notes,
+    unplanned_failures,
 )
 from metered_fetch.store.files.documents import Discovery
 from metered_fetch.store.files.folder import Folder
@@ -44,7 +44,7 @@ class StepSources:
     run: Run
     found: Discovery
     folder: Folder
-    courier: Courier
+    fetcher: ListFetcher
     scope: Scope
     runner: Runner
     watch: WallWatch
@@ -55,10 +55,10 @@ class StepSources:
         job, found, named = self.run.job, self.found, self._source("steps")
         named.optional = True
         with self.folder.row_writer(STEP_FAILURES_FILE, RESULT) as failures:
-            earlier = EarlierSteps(
-                job, self.courier, self.scope, self.runner, self.folder, failures.add, self.watch
+            intermediate = IntermediateSteps(
+                job, self.fetcher, self.scope, self.runner, self.folder, failures.add, self.watch
             )
-            table = earlier.walk()
+            table = intermediate.walk()
         with closing(table):
             # In a replay, a page stays in the run even if its list no longer has it.
             if self.run.is_frozen:
@@ -77,15 +77,15 @@ class StepSources:
                     any(row.dated for row in rows),
                     SEVERAL if len(sources) > 1 else sources.pop(),
                 )
-        found.steps, found.steps_settings = earlier.counts, steps_digest(job)
-        found.step_problems = earlier.problems.sorted()
-        found.notes += [note for count in earlier.counts for note in left_out_notes(count)]
+        found.steps, found.steps_settings = intermediate.counts, steps_digest(job)
+        found.step_problems = intermediate.problems.sorted()
+        found.notes += [note for count in intermediate.counts for note in left_out_notes(count)]
         found.notes += [
             note
-            for each in zip(job.discover.steps, earlier.counts, strict=True)
+            for each in zip(job.discover.steps, intermediate.counts, strict=True)
             for note in paging_notes(*each)
         ]
-        found.sources += earlier.sources(found.sources)
+        found.sources += intermediate.sources(found.sources)
         self._note_failures()
 
     def crawl(self, spec: Crawl, start: list[str], *, only_start: bool) -> None:
@@ -97,7 +97,7 @@ class StepSources:
         crawler = Crawler(
             self.run.job,
             spec,
-            self.courier,
+            self.fetcher,
             self.scope,
             self.runner.observer,
             lambda url: self._add(Entry(url), dated, source),
@@ -112,11 +112,11 @@ class StepSources:
     def listing(self, spec: Listing, first: str) -> None:
         source, dated = self._source(f"{spec.url} {spec.links}"), carries_date(spec.url)
         source.optional = dated
-        walked = walk_listing(
-            self.run, spec, first, self.courier, self.scope, lambda link: self._add(link, dated, source)
+        fetched = walk_listing(
+            self.run, spec, first, self.fetcher, self.scope, lambda link: self._add(link, dated, source)
         )
-        chain, notes = walked.chain, self.found.notes
-        url, miss = walked.last.attempt.url if walked.last else first, chain.miss
+        chain, notes = fetched.chain, self.found.notes
+        url, miss = fetched.last.attempt.url if fetched.last else first, chain.miss
         if chain.is_cut:
             source.gap = "unread"
             notes.append(f"The listing goes on at {chain.onward}, beyond max_pages ({chain.pages}).")
@@ -133,7 +133,7 @@ class StepSources:
                 f"The listing goes on beyond {chain.pages} pages, at {chain.onward}. Set discover.listing.max_pages "
                 "to read more, or to accept stopping there."
             )
-        elif chain.pages > len(walked.parts):
+        elif chain.pages > len(fetched.parts):
             source.gap = "unread"
             self.found.skipped[str(chain.onward)] = "it is not on the job's sites; see extract.allow_hosts"
         else:
@@ -144,7 +144,7 @@ class StepSources:
             raise DiscoveryError(f"discover.listing.links ({spec.links}) matches no link on {first}.")
 
     def _note_failures(self) -> None:
-        for letter in itertools.islice(earlier_failures(self.folder), _FAILURES_NOTED):
+        for letter in itertools.islice(unplanned_failures(self.folder), _FAILURES_NOTED):
             self.found.notes.append(
                 f"{letter.url} failed {letter.check}: expected {letter.expected}, got {letter.actual}."
             )

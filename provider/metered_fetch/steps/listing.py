@@ -18,11 +18,11 @@ from metered_fetch.policy.scope import Scope
 from metered_fetch.runs.run import Run
 from metered_fetch.sources.entry import Entry, Invalid
 from metered_fetch.sources.listing import read_listing
-from metered_fetch.steps.courier import Courier, Walked
-from metered_fetch.steps.lists import ListJudge, ReadyStep
+from metered_fetch.steps.list_fetcher import FetchedList, ListFetcher
+from metered_fetch.steps.list_judge import ListJudge, ReadyStep
+from metered_fetch.steps.request_loop import RequestFlow
 from metered_fetch.steps.requests import StepRequests
 from metered_fetch.steps.rows import Row
-from metered_fetch.steps.walker import Trip
 from metered_fetch.traffic.queued_request import LISTING
 
 
@@ -54,10 +54,10 @@ def walk_listing(
     run: Run,
     spec: Listing,
     first: str,
-    courier: Courier,
+    fetcher: ListFetcher,
     scope: Scope,
     add: Callable[[Entry | Invalid], None],
-) -> Walked:
+) -> FetchedList:
     """Give each link to `add`. The URLs are then the pages of any other job, with its keys and history."""
     bound = {"max_pages": spec.max_pages} if "max_pages" in spec.model_fields_set else {}
     # The reader finds the next link, so the selector here only says that there is one.
@@ -75,9 +75,9 @@ def walk_listing(
         for row in page.rows:
             add(row["link"])
 
-    def trip() -> Trip[None]:
-        ends.append((yield from courier.walk(ready, Row({"url": first}), first, take)))
+    def flow() -> RequestFlow[None]:
+        ends.append((yield from fetcher.walk(ready, Row({"url": first}), first, take)))
 
-    assert courier.walker is not None
-    courier.walker.walk([trip()])
+    assert fetcher.loop is not None
+    fetcher.loop.walk([flow()])
     return ends[0]

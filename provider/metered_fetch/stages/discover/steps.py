@@ -16,9 +16,9 @@ from metered_fetch.stages.discover.named_urls import OpenFolder, open_file, rend
 from metered_fetch.stages.discover.sitemaps import Sitemaps
 from metered_fetch.stages.fetch.early_stop import EarlyStop
 from metered_fetch.steps.discovery import STEPS, StepSources
-from metered_fetch.steps.earlier import sitemap_entries_name, steps_digest
-from metered_fetch.steps.kit import sending_courier
-from metered_fetch.steps.values import copy_files, named_origins
+from metered_fetch.steps.fetcher_setup import open_list_fetcher
+from metered_fetch.steps.for_each import copy_files, named_origins
+from metered_fetch.steps.intermediate_steps import sitemap_entries_name, steps_digest
 from metered_fetch.store.files.attempts import AttemptLog
 from metered_fetch.store.files.documents import Discovery
 from metered_fetch.store.files.folder import Folder
@@ -88,12 +88,12 @@ def follow_replies(
     job, discover, conceal = run.job, run.job.discover, session.config.url_secrets.conceal
     if not (discover.listing or discover.steps or discover.crawl):
         return
-    with sending_courier(run, deployment, runner, session, lane_log, found.since_round) as courier:
+    with open_list_fetcher(run, deployment, runner, session, lane_log, found.since_round) as fetcher:
         watch = EarlyStop(run, lane_log, session, Counter(), 0)
-        sources = StepSources(run, found, folder, courier, session.config.scope, runner, watch, add)
+        sources = StepSources(run, found, folder, fetcher, session.config.scope, runner, watch, add)
         # A crawl's replies are the run's pages, and a past run's rows must be read again from its own.
         if lender and discover.listing:
-            courier.replies.borrow(*lender)
+            fetcher.replies.borrow(*lender)
         for listing in discover.listing:
             sources.listing(listing, conceal(rendered_url(job, run.variables, listing.url)))
         if discover.steps:

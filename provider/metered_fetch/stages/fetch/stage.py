@@ -24,7 +24,7 @@ from metered_fetch.stages.fetch.date_check import DateCheck
 from metered_fetch.stages.fetch.early_stop import EarlyStop
 from metered_fetch.stages.fetch.stored_pages import copy_stored_pages
 from metered_fetch.stages.fetch.validator_check import ValidatorCheck
-from metered_fetch.steps.last import LastStep, last_step
+from metered_fetch.steps.final_step import FinalStep, final_step
 from metered_fetch.store.files.documents import Discovery, Fetching, Plan
 from metered_fetch.store.files.layout import RunFiles
 from metered_fetch.store.files.tables import lane_shards, read_planned, read_robots
@@ -80,7 +80,7 @@ def fetch(run: Run, lane: int, deployment: Deployment, runner: Runner) -> dict[s
     with (
         open_session(config, lane_log, runner, robots) as session,
         incidents.watching_outages(run, deployment.database, runner.observer, session),
-        last_step(run, found, deployment, runner, session, lane_log) as steps,
+        final_step(run, found, deployment, runner, session, lane_log) as steps,
     ):
         fetcher = _Lane(run, plan, lane_log, session, replayed, runner.observer, steps)
         fetcher.fetch(fetching.started_at)
@@ -110,7 +110,7 @@ class _Lane:
         session: Session,
         replayed: frozenset[int],
         observer: Observer,
-        steps: LastStep | None,
+        steps: FinalStep | None,
     ) -> None:
         self._run, self._plan, self._lane_log, self._session = run, plan, lane_log, session
         self._observer, self._steps = observer, steps

@@ -30,7 +30,7 @@ from metered_fetch.runs.run import Run
 from metered_fetch.runs.session_config import check_job
 from metered_fetch.stages.parse.records import RecordWriter
 from metered_fetch.stages.parse.steps import StepResults
-from metered_fetch.steps.stored import stored_steps
+from metered_fetch.steps.stored_steps import stored_steps
 from metered_fetch.store.files.attempts import Attempt, PageStore, among
 from metered_fetch.store.files.documents import Discovery, Parsed, Plan, StepCount
 from metered_fetch.store.files.tables import RESULT, Result, lane_shards, read_planned

@@ -12,8 +12,8 @@ from metered_fetch.policy.keys import fingerprint
 from metered_fetch.policy.paging import Chain
 from metered_fetch.policy.reasons import Check
 from metered_fetch.policy.urls import path_of
-from metered_fetch.steps.stored import StoredSteps
-from metered_fetch.steps.tally import result_of
+from metered_fetch.steps.outcomes import result_of
+from metered_fetch.steps.stored_steps import StoredSteps
 from metered_fetch.store.files.attempts import Attempt
 from metered_fetch.store.files.documents import StepCount
 from metered_fetch.store.files.tables import Planned, Result

@@ -21,7 +21,7 @@ from metered_fetch.stages.verify.drift import Comparison
 from metered_fetch.stages.verify.other_dates import copy_of_another_date
 from metered_fetch.stages.verify.shortfalls import Count
 from metered_fetch.stages.verify.steps import account_for_key, account_for_steps
-from metered_fetch.steps.tally import earlier_failures
+from metered_fetch.steps.outcomes import unplanned_failures
 from metered_fetch.store.files.documents import Discovery, Parsed, Plan, Summary
 from metered_fetch.store.files.folder import Folder
 from metered_fetch.store.files.tables import DEAD_LETTERS_FILE, KNOWN, RESULT, VERIFIED_FILE
@@ -106,7 +106,7 @@ def _describe_failures(
 ) -> None:
     failures, problems = Findings(), Findings()
     with folder.row_writer(DEAD_LETTERS_FILE, RESULT) as writer:
-        for result in itertools.chain(earlier_failures(folder), results.dead_letters()):
+        for result in itertools.chain(unplanned_failures(folder), results.dead_letters()):
             writer.add(result)
             failures.add(result.url, Miss(str(result.check), str(result.expected), str(result.actual)))
     problems.merge(found.step_problems)

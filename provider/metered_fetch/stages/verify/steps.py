@@ -11,7 +11,7 @@ from metered_fetch.policy.paging import tolerated_lists
 from metered_fetch.policy.reasons import Check
 from metered_fetch.runs.keyed_rows import KeyedRows, rejected_urls
 from metered_fetch.runs.run import Run
-from metered_fetch.steps.tally import earlier_failures, paging_notes
+from metered_fetch.steps.outcomes import paging_notes, unplanned_failures
 from metered_fetch.store.files.documents import Discovery, Parsed, Plan, StepCount, Summary
 
 
@@ -21,7 +21,7 @@ def account_for_steps(
     """Add the requests that never reached the plan, and return what is wrong with the steps' lists."""
     if not found.steps:
         return []
-    job, failures = run.job, Counter(str(letter.check) for letter in earlier_failures(run.files.folder))
+    job, failures = run.job, Counter(str(letter.check) for letter in unplanned_failures(run.files.folder))
     unplanned = sum((Counter(count.left_out) for count in found.steps), failures)
     summary.discovered, summary.coverage = plan.discovered + unplanned.total(), plan.coverage
     summary.unpublished = dict(unplanned + Counter(summary.unpublished))

@@ -15,20 +15,20 @@ from metered_fetch.traffic.runner import Runner
 from metered_fetch.traffic.session import Session
 
 T = TypeVar("T")
-Trip = Generator[QueuedRequest, FetchResult | None, T]
+RequestFlow = Generator[QueuedRequest, FetchResult | None, T]
 """Yields a request and is sent its result, or None if it was called back unsent."""
 
 # Enough under way that a slow host leaves room for the others, and few enough to hold in memory.
 UNDER_WAY = 1024
 
 
-class Walker:
+class RequestLoop:
     def __init__(self, session: Session, replies: Replies, runner: Runner) -> None:
         self._session, self._replies, self._runner = session, replies, runner
         self._most = max(UNDER_WAY, 2 * session.config.concurrency)
-        self._fresh: Iterator[Trip[None]] = iter(())
-        self._waiting: dict[str, tuple[QueuedRequest, list[Trip[None]]]] = {}
-        self._due: deque[tuple[Trip[None], FetchResult | None]] = deque()
+        self._fresh: Iterator[RequestFlow[None]] = iter(())
+        self._waiting: dict[str, tuple[QueuedRequest, list[RequestFlow[None]]]] = {}
+        self._due: deque[tuple[RequestFlow[None], FetchResult | None]] = deque()
         self._under_way = 0
         replies.flush = session.journal.flush
 
@@ -46,35 +46,35 @@ class Walker:
     def reserve(self, known: Mapping[str, int]) -> None:
         self._session.expect_stream(known)
 
-    def walk(self, trips: Iterable[Trip[None]]) -> None:
-        """Take each trip to its end. Those that ask for the same request at once share it."""
-        self._fresh = iter(trips)
+    def walk(self, flows: Iterable[RequestFlow[None]]) -> None:
+        """Take each flow to its end. Those that ask for the same request at once share it."""
+        self._fresh = iter(flows)
         self._go_on()
         self._session.stream(self._hear)
 
     def recall(self, requests: Iterable[QueuedRequest]) -> None:
-        """Take back the requests that have not left yet, for their trips to make anew."""
+        """Take back the requests that have not left yet, for their flows to make anew."""
         for queued in self._session.recall(requests):
-            self._due += ((trip, None) for trip in self._waiting.pop(name_of(queued.url, queued.purpose))[1])
+            self._due += ((flow, None) for flow in self._waiting.pop(name_of(queued.url, queued.purpose))[1])
 
     def _hear(self, settled: FetchResult) -> None:
         self._replies.add(settled.attempt)
-        _, trips = self._waiting.pop(name_of(settled.queued.url, settled.queued.purpose))
-        self._due += ((trip, settled) for trip in trips)
+        _, flows = self._waiting.pop(name_of(settled.queued.url, settled.queued.purpose))
+        self._due += ((flow, settled) for flow in flows)
         self._go_on()
 
     def _go_on(self) -> None:
         while self._due:
             self._advance(*self._due.popleft())
-        while self._under_way < self._most and (trip := next(self._fresh, None)) is not None:
-            # Trips whose replies are all stored end here, and there may be millions.
+        while self._under_way < self._most and (flow := next(self._fresh, None)) is not None:
+            # Flows whose replies are all stored end here, and there may be millions.
             self._runner.check_stop()
             self._under_way += 1
-            self._advance(trip, None)
+            self._advance(flow, None)
 
-    def _advance(self, trip: Trip[None], settled: FetchResult | None) -> None:
+    def _advance(self, flow: RequestFlow[None], settled: FetchResult | None) -> None:
         try:
-            queued = trip.send(settled)
+            queued = flow.send(settled)
         except StopIteration:
             self._under_way -= 1
             return
@@ -83,13 +83,13 @@ class Walker:
             self._waiting[name] = queued, []
             is_known = queued.purpose != SESSION and (settled is None or settled.queued.purpose == SESSION)
             self._session.send(queued, is_known=is_known)
-        self._waiting[name][1].append(trip)
+        self._waiting[name][1].append(flow)
 
 
-def without_requests(trip: Trip[T]) -> T:
-    """Return the result of a trip that only reads stored replies."""
+def without_requests(flow: RequestFlow[T]) -> T:
+    """Return the result of a flow that only reads stored replies."""
     try:
-        raise AssertionError(f"unexpected request for {next(trip).url}")
+        raise AssertionError(f"unexpected request for {next(flow).url}")
     except StopIteration as end:
         result: T = end.value
         return result

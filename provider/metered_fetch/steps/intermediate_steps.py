@@ -17,14 +17,14 @@ from metered_fetch.policy.scope import Scope
 from metered_fetch.policy.sources import Source, source_id
 from metered_fetch.policy.urls import hostname_of
 from metered_fetch.runs.run import digest
-from metered_fetch.steps.access import apart_by, session_of
-from metered_fetch.steps.courier import Courier
-from metered_fetch.steps.lists import ReadyStep
+from metered_fetch.steps.for_each import combinations
+from metered_fetch.steps.list_fetcher import ListFetcher
+from metered_fetch.steps.list_judge import ReadyStep
+from metered_fetch.steps.outcomes import OutcomeCounter, WallWatch
+from metered_fetch.steps.request_loop import RequestFlow, without_requests
 from metered_fetch.steps.requests import NoRequest
 from metered_fetch.steps.rows import Row, RowTable
-from metered_fetch.steps.tally import Tally, WallWatch
-from metered_fetch.steps.values import combinations
-from metered_fetch.steps.walker import Trip, without_requests
+from metered_fetch.steps.sessions import apart_by, session_of
 from metered_fetch.store.files.documents import StepCount
 from metered_fetch.store.files.folder import Folder
 from metered_fetch.store.files.tables import Found, Result
@@ -46,9 +46,9 @@ def sitemap_entries_name(index: int) -> str:
 
 
 @dataclass
-class EarlierSteps:
+class IntermediateSteps:
     job: Job
-    courier: Courier
+    fetcher: ListFetcher
     scope: Scope
     runner: Runner
     folder: Folder
@@ -60,7 +60,7 @@ class EarlierSteps:
     problems: Findings = field(default_factory=Findings)
 
     def __post_init__(self) -> None:
-        self._steps = self.courier.access.steps
+        self._steps = self.fetcher.sessions.steps
         self._tables = [RowTable(self.job) for _ in self._steps]
         self._sources: dict[int, Source] = {}
         self._pooled: set[int] = set()
@@ -152,29 +152,29 @@ class EarlierSteps:
                 )
 
     def _make_requests(self, step: ReadyStep, table: RowTable) -> None:
-        count, walker = self.counts[step.index], self.courier.walker
-        tally = Tally(count, self.on_failure, self.watch)
-        tally.expect(table.urls())
+        count, loop = self.counts[step.index], self.fetcher.loop
+        outcomes = OutcomeCounter(count, self.on_failure, self.watch)
+        outcomes.expect(table.urls())
         urls = itertools.islice(
             (url for url, _ in table.groups()) if self.sample else table.urls(), self.sample
         )
-        count.requests, unfetched = self.courier.count_unfetched(urls)
+        count.requests, unfetched = self.fetcher.count_unfetched(urls)
         pages = itertools.count(1)
-        trips = (
-            self._trip(step, url, rows, tally, pages)
+        flows = (
+            self._flow(step, url, rows, outcomes, pages)
             for url, rows in itertools.islice(table.groups(), self.sample)
         )
-        if walker is None:
-            for trip in trips:
-                without_requests(trip)
+        if loop is None:
+            for flow in flows:
+                without_requests(flow)
         else:
-            walker.expect(unfetched, count.name)
-            walker.walk(trips)
+            loop.expect(unfetched, count.name)
+            loop.walk(flows)
 
-    def _trip(
-        self, step: ReadyStep, url: str, rows: list[Row], tally: Tally, pages: Iterator[int]
-    ) -> Trip[None]:
-        has_cookies, source = False, self._source(tally.count, url, rows)
+    def _flow(
+        self, step: ReadyStep, url: str, rows: list[Row], outcomes: OutcomeCounter, pages: Iterator[int]
+    ) -> RequestFlow[None]:
+        has_cookies, source = False, self._source(outcomes.count, url, rows)
 
         def take(reply: FetchResult, page: ListPage) -> None:
             nonlocal rows, has_cookies
@@ -184,23 +184,23 @@ class EarlierSteps:
             for problem in page.problems:
                 expected = f"a value that can be read ({problem.why})"
                 self.problems.add(reply.attempt.url, Miss(problem.field, expected, repr(problem.raw)))
-            tally.count.rows += len(page.rows)
+            outcomes.count.rows += len(page.rows)
             if step.requests.step.paginate:
-                self.runner.observer.progress(tally.count.name, next(pages), None)
+                self.runner.observer.progress(outcomes.count.name, next(pages), None)
             source.listed += len(page.rows)
             for made in self._rows_from(rows, page, source.id):
                 self._hand_on(step.index + 1, made)
 
-        walked = yield from self.courier.walk(step, rows[0], url, take)
-        miss = walked.chain.miss
-        if walked.chain.is_cut or (miss and miss.check not in (Check.GONE, Check.ROBOTS)):
+        fetched = yield from self.fetcher.walk(step, rows[0], url, take)
+        miss = fetched.chain.miss
+        if fetched.chain.is_cut or (miss and miss.check not in (Check.GONE, Check.ROBOTS)):
             source.gap = "unread"
         elif miss and miss.check == Check.GONE:
             source.gap = source.gap or "doubtful"
-        tally.add(url, walked)
-        tally.watch(url, walked.last, miss)
+        outcomes.add(url, fetched)
+        outcomes.watch(url, fetched.last, miss)
         if not step.requests.step.paginate:
-            self.runner.observer.progress(tally.count.name, tally.count.done, tally.count.requests)
+            self.runner.observer.progress(outcomes.count.name, outcomes.count.done, outcomes.count.requests)
 
     def _source(self, count: StepCount, url: str, rows: list[Row]) -> Source:
         """Each list is a source of its own, unless the step has too many to remember."""

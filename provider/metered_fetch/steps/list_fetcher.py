@@ -13,12 +13,12 @@ from metered_fetch.policy.checks import Miss
 from metered_fetch.policy.paging import START_OVER, Chain
 from metered_fetch.policy.reasons import Check
 from metered_fetch.policy.urls import origin_of
-from metered_fetch.steps.access import RENEWALS, Access, Credentials, apart_by, session_of
-from metered_fetch.steps.lists import ReadyStep
+from metered_fetch.steps.list_judge import ReadyStep
 from metered_fetch.steps.replies import Replies
+from metered_fetch.steps.request_loop import RequestFlow, RequestLoop, without_requests
 from metered_fetch.steps.requests import NoRequest, Turn
 from metered_fetch.steps.rows import Row
-from metered_fetch.steps.walker import Trip, Walker, without_requests
+from metered_fetch.steps.sessions import RENEWALS, Credentials, Sessions, apart_by, session_of
 from metered_fetch.store.files.attempts import NOT_IN_PLAN, Attempt
 from metered_fetch.traffic.queued_request import LISTING, QueuedRequest
 from metered_fetch.traffic.reply_handler import FetchResult
@@ -33,7 +33,7 @@ OnPage = Callable[[FetchResult, ListPage], None]
 
 
 @dataclass
-class Walked:
+class FetchedList:
     """One list, or one lone reply, as far as it went."""
 
     chain: Chain
@@ -45,10 +45,10 @@ class Walked:
 
 
 @dataclass
-class Courier:
+class ListFetcher:
     replies: Replies
-    access: Access
-    walker: Walker | None
+    sessions: Sessions
+    loop: RequestLoop | None
     """None to read stored replies only."""
     is_old: Callable[[Attempt], bool] | None = None
     """Tells the replies of earlier rounds, of which the bad are fetched again."""
@@ -61,10 +61,10 @@ class Courier:
 
     def walk(
         self, step: ReadyStep, row: Row, url: str, on_page: OnPage, planned: QueuedRequest | None = None
-    ) -> Trip[Walked]:
+    ) -> RequestFlow[FetchedList]:
         """`url` is the identity of its first request, and `planned` what the plan knows of that."""
         mend_from = math.inf
-        if self.is_old and self.walker:
+        if self.is_old and self.loop:
             stored = without_requests(self._walk(step, row, url, lambda reply, page: None, planned, None))
             # A fault that only parsing found may be on any page.
             is_unexplained = (
@@ -74,7 +74,7 @@ class Courier:
                 and not stored.chain.miss
             )
             mend_from = 1 if is_unexplained else stored.mend_from
-        return (yield from self._walk(step, row, url, on_page, planned, mend_from if self.walker else None))
+        return (yield from self._walk(step, row, url, on_page, planned, mend_from if self.loop else None))
 
     def stored(self, last: Attempt | None) -> FetchResult | None:
         try:
@@ -101,16 +101,16 @@ class Courier:
         on_page: OnPage,
         planned: QueuedRequest | None,
         mend_from: float | None,
-    ) -> Trip[Walked]:
+    ) -> RequestFlow[FetchedList]:
         """With `mend_from` None, it goes only as far as the stored replies."""
-        walked, turn, was_new = Walked(Chain(step.judge.step.paginate)), step.requests.first, False
-        chain, apart = walked.chain, apart_by(self.access.steps, row)
+        fetched, turn, was_new = FetchedList(Chain(step.judge.step.paginate)), step.requests.first, False
+        chain, apart = fetched.chain, apart_by(self.sessions.steps, row)
         while not chain.is_over and chain.pages < self.most_pages:
             try:
                 if chain.pages:
                     turn, planned = step.judge.turn_after(chain, step.requests.first), None
                     # Lists that differ by their cookies may all link to one second page.
-                    session = session_of(self.access.steps, row) if turn.link else apart
+                    session = session_of(self.sessions.steps, row) if turn.link else apart
                     url = step.requests.identity(row, turn, session)
                 last = self.replies.last_try(url)
                 reply: FetchResult | Miss | None = self._stored(
@@ -130,25 +130,25 @@ class Courier:
             if self.is_old:
                 # What follows a page that has been fetched again may not fit it.
                 if was_new and self.is_old(reply.attempt):
-                    walked.mend_from = min(walked.mend_from, chain.pages + 1)
+                    fetched.mend_from = min(fetched.mend_from, chain.pages + 1)
                 was_new = not self.is_old(reply.attempt)
-            walked.parts.append(reply.attempt.attempt_id)
-            walked.last = reply
+            fetched.parts.append(reply.attempt.attempt_id)
+            fetched.last = reply
             if reply.attempt.sets_cookies and self._needs_visit(step, row):
                 row = row.after_visit(step.index)
             if page := step.judge.hear(chain, reply):
                 on_page(reply, page)
-            self.access.on_reply(step, reply, page, chain)
+            self.sessions.on_reply(step, reply, page, chain)
         if mend_from is not None and _has_visited(row, step) and self._is_last(step):
-            self.access.forget_cookies(row)
+            self.sessions.forget_cookies(row)
         if chain.miss and chain.miss is not MISSING:
-            walked.mend_from = min(
-                walked.mend_from, 1 if chain.miss.check in START_OVER else chain.sound_pages + 1
+            fetched.mend_from = min(
+                fetched.mend_from, 1 if chain.miss.check in START_OVER else chain.sound_pages + 1
             )
-        return walked
+        return fetched
 
     def _is_last(self, step: ReadyStep) -> bool:
-        return step.index == len(self.access.steps) - 1
+        return step.index == len(self.sessions.steps) - 1
 
     def _leads_on(self, step: ReadyStep) -> bool:
         return step.requests.step.paginate is not None or not self._is_last(step)
@@ -161,18 +161,18 @@ class Courier:
         if last is None or (is_spoilt and self.is_old and self.is_old(last)):
             return None
         return (
-            None if last.status == 401 and self.walker and self.access.can_renew(row) else self.stored(last)
+            None if last.status == 401 and self.loop and self.sessions.can_renew(row) else self.stored(last)
         )
 
     def _fetch(
         self, step: ReadyStep, row: Row, turn: Turn, url: str, planned: QueuedRequest | None
-    ) -> Trip[FetchResult | Miss]:
-        access, refusals, refused = self.access, 0, None
+    ) -> RequestFlow[FetchResult | Miss]:
+        sessions, refusals, refused = self.sessions, 0, None
         while True:
-            held = yield from access.open(row)
+            held = yield from sessions.open(row)
             if held.latest and held.latest.miss:
                 return held.latest.miss
-            # Another trip may have got it while this one waited for a token.
+            # Another flow may have got it while this one waited for a token.
             last = self.replies.last_try(url)
             is_news = last is not None and last.attempt_id != refused
             if row.visits and is_news and (stored := self._stored(last, row, is_spoilt=True)):
@@ -180,7 +180,7 @@ class Courier:
             queued = QueuedRequest(
                 url, planned.position if planned else NOT_IN_PLAN, step.purpose,
                 earlier=planned.earlier if planned else None,
-                request=step.requests.request(row, turn, held.values, access.connections),
+                request=step.requests.request(row, turn, held.values, sessions.connections),
                 cookies=_cookies_for(step, row, held), leads_on=self._leads_on(step),
                 generation=last.next_generation if last else 0, failed_before=bool(last and last.settled),
             )  # fmt: skip
@@ -189,20 +189,20 @@ class Courier:
             del self._sent_with[queued]
             if reply is None:
                 continue
-            if not (access.can_renew(row) and self._is_logged_out(step, reply, refusals)):
+            if not (sessions.can_renew(row) and self._is_logged_out(step, reply, refusals)):
                 break
             refusals, refused = refusals + 1, reply.attempt.attempt_id
             if refusals > RENEWALS:
                 self._give_up(url)
                 return reply
             # A refusal that a vendor has replayed was of a token from before a crash.
-            if not reply.attempt.replayed and access.expire(held) and self.walker:
-                self.walker.recall(
-                    each for each, its in self._sent_with.items() if not access.is_current(its)
+            if not reply.attempt.replayed and sessions.expire(held) and self.loop:
+                self.loop.recall(
+                    each for each, its in self._sent_with.items() if not sessions.is_current(its)
                 )
         self._has_got_in = True
         if reply.attempt.sets_cookies and reply.queued.cookies and self._needs_visit(step, row):
-            access.note_cookies(row.after_visit(step.index), reply.queued.cookies, held)
+            sessions.note_cookies(row.after_visit(step.index), reply.queued.cookies, held)
         return reply
 
     def _is_logged_out(self, step: ReadyStep, reply: FetchResult, refusals: int) -> bool:

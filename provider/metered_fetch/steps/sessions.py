@@ -13,16 +13,16 @@ from metered_fetch.job.steps import Step
 from metered_fetch.parsing.lists import ListPage
 from metered_fetch.policy.checks import Miss
 from metered_fetch.policy.paging import Chain
-from metered_fetch.steps.lists import ReadyStep
+from metered_fetch.steps.list_judge import ReadyStep
 from metered_fetch.steps.replies import Replies, name_of
+from metered_fetch.steps.request_loop import RequestFlow
 from metered_fetch.steps.rows import Row, Visit
-from metered_fetch.steps.walker import Trip
 from metered_fetch.traffic.queued_request import SESSION, QueuedRequest
 from metered_fetch.traffic.reply_handler import FetchResult
 from metered_fetch.transport.cookies import CookieJar
 
 # Sessions that are each one row's own. One that has been forgotten is opened again.
-_MOST_GRANTS = 10_000
+_MOST_SESSIONS = 10_000
 # How often one request is sent again with a new token.
 RENEWALS = 4
 
@@ -31,33 +31,33 @@ _Key = tuple[tuple[int, ...], str]
 
 
 @dataclass(eq=False)
-class Grant:
+class SessionState:
     """What one request has given. Later steps send a copy of its cookies, so that none reaches another row."""
 
     jar: CookieJar
-    parent: Grant | None = None
+    parent: SessionState | None = None
     """What that request went with."""
     values: Mapping[str, object] = field(default_factory=dict)
     miss: Miss | None = None
 
 
 @dataclass
-class Keyring:
+class SessionCache:
     """All that a process holds for one run, with the least recently used first."""
 
-    grants: dict[_Key, Grant] = field(default_factory=dict)
+    states: dict[_Key, SessionState] = field(default_factory=dict)
 
-    def copy(self) -> Keyring:
+    def copy(self) -> SessionCache:
         """Each lane renews its own sessions."""
-        return Keyring({key: grant for key, grant in self.grants.items() if not grant.miss})
+        return SessionCache({key: state for key, state in self.states.items() if not state.miss})
 
 
 class Credentials(NamedTuple):
     """What one row's request goes with."""
 
     values: Mapping[str, object]
-    grants: Mapping[_Key, Grant]
-    latest: Grant | None = None
+    states: Mapping[_Key, SessionState]
+    latest: SessionState | None = None
 
     def copy_of_cookies(self) -> CookieJar:
         return copy.copy(self.latest.jar) if self.latest else CookieJar()
@@ -88,9 +88,9 @@ def apart_by(steps: Sequence[ReadyStep], row: Row) -> str:
 
 
 @dataclass
-class Access:
+class Sessions:
     steps: Sequence[ReadyStep]
-    keyring: Keyring
+    cache: SessionCache
     replies: Replies
     connections: object
     hide: Callable[[str], None]
@@ -98,20 +98,20 @@ class Access:
     """Hears of every step's replies, for a trial to show."""
     _asked: set[str] = field(default_factory=set)
 
-    def open(self, row: Row) -> Trip[Credentials]:
+    def open(self, row: Row) -> RequestFlow[Credentials]:
         """Make the earlier steps' requests whose token or cookies this process does not hold."""
-        grants, keys, refusals = self.keyring.grants, self._keys(row), 0
+        states, keys, refusals = self.cache.states, self._keys(row), 0
         while True:
             held = Credentials({}, {})
             for visit, key in zip(row.visits, keys, strict=True):
-                grant = grants.pop(key, None)
+                state = states.pop(key, None)
                 # One that stems from a login before the latest holds that login's cookies.
-                if grant is None or grant.parent is not held.latest:
+                if state is None or state.parent is not held.latest:
                     refusals += yield from self._ask(row, visit, key, held, may_renew=refusals < RENEWALS)
                     break
-                grants[key] = grant
-                held = Credentials({**held.values, **grant.values}, {**held.grants, key: grant}, grant)
-                if grant.miss:
+                states[key] = state
+                held = Credentials({**held.values, **state.values}, {**held.states, key: state}, state)
+                if state.miss:
                     return held
             else:
                 return held
@@ -122,20 +122,20 @@ class Access:
     def expire(self, held: Credentials) -> bool:
         """Forget credentials that the site has turned down. Say whether they were still the latest."""
         if was_current := self.is_current(held):
-            for key in held.grants:
-                del self.keyring.grants[key]
+            for key in held.states:
+                del self.cache.states[key]
         return was_current
 
     def note_cookies(self, row: Row, jar: CookieJar, sent_with: Credentials) -> None:
         """Record the cookies of a row's last visit, so that it is not made again for them."""
-        self._keep(self._keys(row)[-1], Grant(jar, sent_with.latest))
+        self._keep(self._keys(row)[-1], SessionState(jar, sent_with.latest))
 
     def forget_cookies(self, row: Row) -> None:
         """Drop those of a row's last visit, which nothing more will need."""
-        self.keyring.grants.pop(self._keys(row)[-1], None)
+        self.cache.states.pop(self._keys(row)[-1], None)
 
     def is_current(self, held: Credentials) -> bool:
-        return all(self.keyring.grants.get(key) is grant for key, grant in held.grants.items())
+        return all(self.cache.states.get(key) is state for key, state in held.states.items())
 
     def _keys(self, row: Row) -> list[_Key]:
         keys: list[_Key] = [((), "")]
@@ -144,13 +144,15 @@ class Access:
             keys.append(((*steps, visit.step), _session_after(self.steps, row, visit, name)))
         return keys[1:]
 
-    def _keep(self, key: _Key, grant: Grant) -> None:
-        grants = self.keyring.grants
-        grants[key] = grant
-        if len(grants) > _MOST_GRANTS:
-            del grants[next(each for each in grants if each[1])]
+    def _keep(self, key: _Key, state: SessionState) -> None:
+        states = self.cache.states
+        states[key] = state
+        if len(states) > _MOST_SESSIONS:
+            del states[next(each for each in states if each[1])]
 
-    def _ask(self, row: Row, visit: Visit, key: _Key, held: Credentials, *, may_renew: bool) -> Trip[bool]:
+    def _ask(
+        self, row: Row, visit: Visit, key: _Key, held: Credentials, *, may_renew: bool
+    ) -> RequestFlow[bool]:
         """Say whether the site turned down the login that the request went with."""
         step, earlier = self.steps[visit.step], row.as_at(visit)
         requests, jar = step.requests, held.copy_of_cookies()
@@ -160,7 +162,7 @@ class Access:
             url, purpose=SESSION, request=request, cookies=jar, secret=True, leads_on=True,
             generation=self._generation(url),
         )  # fmt: skip
-        if reply is None or key in self.keyring.grants:
+        if reply is None or key in self.cache.states:
             return False
         self._asked.add(url)
         is_logged_out = (reply.attempt.status == 401 and not requests.step.secret) or (
@@ -178,7 +180,9 @@ class Access:
                 f"Step {visit.step + 1} ({url.partition('#')[0]}) failed {miss.check}: expected {miss.expected}, got "
                 f"{miss.actual}. No later request can work without it. Mend it and run again; nothing is lost."
             )
-        self._keep(key, Grant(reply.queued.cookies or jar, held.latest, values, miss if key[1] else None))
+        self._keep(
+            key, SessionState(reply.queued.cookies or jar, held.latest, values, miss if key[1] else None)
+        )
         return False
 
     def _generation(self, url: str) -> int:

@@ -16,10 +16,10 @@ from metered_fetch.policy.reasons import Check
 from metered_fetch.policy.scope import Scope
 from metered_fetch.policy.urls import host_of
 from metered_fetch.runs.run import Run
-from metered_fetch.steps.courier import MISSING
-from metered_fetch.steps.earlier import EarlierSteps, steps_digest
-from metered_fetch.steps.kit import reading_courier
-from metered_fetch.steps.lists import judge_of, list_rules
+from metered_fetch.steps.fetcher_setup import offline_list_fetcher
+from metered_fetch.steps.intermediate_steps import IntermediateSteps, steps_digest
+from metered_fetch.steps.list_fetcher import MISSING
+from metered_fetch.steps.list_judge import judge_of, list_rules
 from metered_fetch.steps.replies import Replies
 from metered_fetch.steps.rows import RowTable
 from metered_fetch.store.files.attempts import Attempt
@@ -104,7 +104,9 @@ def stored_steps(run: Run, found: Discovery, runner: Runner) -> Iterator[StoredS
     scope, folder = Scope(found.named_hosts, run.job.extract.allow_hosts), run.files.folder
     with closing(Replies(run.files.log, since_round=found.since_round)) as replies:
         if run.job.discover.steps and steps_digest(run.job) != found.steps_settings:
-            table = EarlierSteps(run.job, reading_courier(run, replies, scope), scope, runner, folder).walk()
+            table = IntermediateSteps(
+                run.job, offline_list_fetcher(run, replies, scope), scope, runner, folder
+            ).walk()
         else:
             table = RowTable(run.job)
         with closing(table):

@@ -15,11 +15,11 @@ from metered_fetch.policy.reasons import Remedy
 from metered_fetch.policy.urls import path_of
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.run import Run
-from metered_fetch.steps.courier import MISSING, Courier
-from metered_fetch.steps.kit import sending_courier
-from metered_fetch.steps.lists import list_rules
+from metered_fetch.steps.fetcher_setup import open_list_fetcher
+from metered_fetch.steps.list_fetcher import MISSING, ListFetcher
+from metered_fetch.steps.list_judge import list_rules
+from metered_fetch.steps.request_loop import RequestFlow
 from metered_fetch.steps.rows import RowTable
-from metered_fetch.steps.walker import Trip
 from metered_fetch.store.files.attempts import JOINED
 from metered_fetch.store.files.documents import Discovery
 from metered_fetch.traffic.queued_request import PAGE, QueuedRequest
@@ -29,10 +29,10 @@ from metered_fetch.traffic.session import LaneLog, Session
 
 
 @dataclass
-class LastStep:
+class FinalStep:
     run: Run
     session: Session
-    courier: Courier
+    fetcher: ListFetcher
     planned_steps: int
     pages: int = 0
     """Those of its lists so far, if the step paginates."""
@@ -43,8 +43,8 @@ class LastStep:
         return bool(steps and (self.run.job.items or steps[-1].paginate))
 
     def is_settled(self, url: str, round_number: int) -> bool:
-        joined = self.courier.replies.joined(url)
-        return joined is not None and (url not in self.courier.dead or joined.round >= round_number)
+        joined = self.fetcher.replies.joined(url)
+        return joined is not None and (url not in self.fetcher.dead or joined.round >= round_number)
 
     def fetch(self, pending: Sequence[QueuedRequest]) -> None:
         """Tell `session.on_page` of each planned request as it is settled, with all its pages."""
@@ -55,7 +55,7 @@ class LastStep:
             )
         if discover.crawl:
             for queued in pending:
-                page = self.courier.replies.last_try(queued.url)
+                page = self.fetcher.replies.last_try(queued.url)
                 self.session.on_page(
                     self._join(queued, [page.attempt_id] if page else [], None if page else MISSING)
                 )
@@ -65,42 +65,42 @@ class LastStep:
                 self._walk(pending, table)
 
     def _walk(self, pending: Sequence[QueuedRequest], table: RowTable) -> None:
-        courier, began = self.courier, time.time()
-        step = courier.access.steps[-1]
+        fetcher, began = self.fetcher, time.time()
+        step = fetcher.sessions.steps[-1]
         gives_lists, rules = self.gives_lists, list_rules(self.run.job)
 
-        def trip(queued: QueuedRequest) -> Trip[None]:
+        def flow(queued: QueuedRequest) -> RequestFlow[None]:
             counted: list[str] = []
 
             def take(reply: FetchResult, page: ListPage) -> None:
                 self.pages += step.requests.step.paginate is not None
                 counted.extend([reply.attempt.attempt_id] if page.leaf.size != 0 else ())
 
-            walked = yield from courier.walk(step, table.rows_of(queued.url)[0], queued.url, take, queued)
-            chain = walked.chain
-            is_plain = not (chain.miss or chain.is_cut) and counted == walked.parts[: len(counted)]
+            fetched = yield from fetcher.walk(step, table.rows_of(queued.url)[0], queued.url, take, queued)
+            chain = fetched.chain
+            is_plain = not (chain.miss or chain.is_cut) and counted == fetched.parts[: len(counted)]
             joined = self._join(
                 queued,
-                walked.parts,
+                fetched.parts,
                 chain.miss,
                 body_rules=rules,
                 parts_counted=len(counted) if is_plain else None,
             )
-            if walked.last is None or walked.last.attempt.at < began:
+            if fetched.last is None or fetched.last.attempt.at < began:
                 self.session.on_page(joined)
             elif gives_lists:
                 # Lists may well be empty or alike, so the lane's watch for a wall gets the verdict and no page.
-                self.session.on_page(FetchResult(queued, walked.last.attempt, None, chain.miss))
+                self.session.on_page(FetchResult(queued, fetched.last.attempt, None, chain.miss))
             else:
-                final_url = walked.last.attempt.final_url or queued.url
+                final_url = fetched.last.attempt.final_url or queued.url
                 url = final_url if path_of(final_url) == path_of(queued.url.partition("#")[0]) else queued.url
                 self.session.on_page(
-                    replace(walked.last, queued=replace(queued, url=url), miss=walked.chain.miss)
+                    replace(fetched.last, queued=replace(queued, url=url), miss=fetched.chain.miss)
                 )
 
-        assert courier.walker is not None
-        courier.walker.reserve(courier.count_unfetched(queued.url for queued in pending)[1])
-        courier.walker.walk(map(trip, pending))
+        assert fetcher.loop is not None
+        fetcher.loop.reserve(fetcher.count_unfetched(queued.url for queued in pending)[1])
+        fetcher.loop.walk(map(flow, pending))
 
     def _join(
         self, queued: QueuedRequest, parts: list[str], miss: Miss | None, **verdict: Any
@@ -115,12 +115,12 @@ class LastStep:
 
 
 @contextmanager
-def last_step(
+def final_step(
     run: Run, found: Discovery, deployment: Deployment, runner: Runner, session: Session, lane_log: LaneLog
-) -> Iterator[LastStep | None]:
+) -> Iterator[FinalStep | None]:
     """Yield None for a run whose plan is of plain URLs."""
     if not found.steps:
         yield None
         return
-    with sending_courier(run, deployment, runner, session, lane_log, found.since_round) as courier:
-        yield LastStep(run, session, courier, len(found.steps))
+    with open_list_fetcher(run, deployment, runner, session, lane_log, found.since_round) as fetcher:
+        yield FinalStep(run, session, fetcher, len(found.steps))

@@ -11,7 +11,7 @@ from metered_fetch.job.steps import Step
 from metered_fetch.policy.checks import Miss
 from metered_fetch.policy.reasons import Check, LeftOut
 from metered_fetch.policy.urls import host_of
-from metered_fetch.steps.courier import Walked
+from metered_fetch.steps.list_fetcher import FetchedList
 from metered_fetch.store.files.attempts import NOT_IN_PLAN, Attempt
 from metered_fetch.store.files.documents import StepCount
 from metered_fetch.store.files.folder import Folder
@@ -22,7 +22,7 @@ from metered_fetch.traffic.reply_handler import FetchResult
 STEP_FAILURES_FILE = "step_failures.parquet"
 
 
-def earlier_failures(folder: Folder) -> Iterator[Result]:
+def unplanned_failures(folder: Folder) -> Iterator[Result]:
     """Yield the dead letters that are in no plan: of the steps before the last, or of pages crawled for links."""
     if folder.exists(STEP_FAILURES_FILE):
         yield from folder.rows(STEP_FAILURES_FILE, Result)
@@ -70,7 +70,7 @@ class WallWatch(Protocol):
     def add(self, settled: FetchResult) -> None: ...
 
 
-class Tally:
+class OutcomeCounter:
     def __init__(
         self, count: StepCount, on_failure: Callable[[Result], None], watch: WallWatch | None
     ) -> None:
@@ -81,18 +81,18 @@ class Tally:
         if self._watch:
             self._watch.expect(Counter(map(host_of, urls)))
 
-    def add(self, url: str, walked: Walked) -> None:
-        count, miss = self.count, walked.chain.miss
+    def add(self, url: str, fetched: FetchedList) -> None:
+        count, miss = self.count, fetched.chain.miss
         count.done += 1
-        count.pages += len(walked.parts)
-        count.cut += walked.chain.is_cut
+        count.pages += len(fetched.parts)
+        count.cut += fetched.chain.is_cut
         if miss and miss.check == Check.ROBOTS:
             count.leave_out(Check.ROBOTS, url)
         elif miss:
-            last = walked.last.attempt if walked.last else None
+            last = fetched.last.attempt if fetched.last else None
             count.gone += miss.check == Check.GONE
             count.failed += miss.check != Check.GONE
-            self._on_failure(result_of(url, NOT_IN_PLAN, miss, last, len(walked.parts)))
+            self._on_failure(result_of(url, NOT_IN_PLAN, miss, last, len(fetched.parts)))
 
     def watch(self, url: str, reply: FetchResult | None, miss: Miss | None, *, is_page: bool = False) -> None:
         """Pages that are all alike show a wall, which lists do not. What an earlier task stored shows nothing."""
