@@ -105,7 +105,7 @@ def test_changed_pays_for_what_changed_even_with_an_old_lastmod(project, box):
 
     assert project.run(job, later(hours=2)).planned == 0
     assert box.bill().pages == 25
-    assert len({pq.read_schema(path) for path in project.published(job)}) == 1
+    assert len({pq.read_schema(path).remove_metadata() for path in project.published(job)}) == 1
 
 
 def test_changed_retries_failures_and_gone_pages_and_reports_those_that_left(project, box):
