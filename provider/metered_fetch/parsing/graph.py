@@ -31,6 +31,7 @@ _HOLD_THINGS = frozenset((
     "manufacturer", "offers", "organizer", "performer", "primaryimageofpage", "provider", "publisher", "seller",
     "thumbnail", "video",
 ))  # fmt: skip
+_WORD = re.compile(r"\w+")
 _FAMILIES = ("product", "article", "event", "organization", "webpage")
 _is_address = re.compile(r"(?:https?:|/|#|_:|urn:)\S*").fullmatch
 
@@ -195,7 +196,32 @@ class Graph:
         is_shown = likeness[id(best)] or any(_identifier(each.thing) in self._related_ids for each in rivals)
         if several and (not is_shown or _family_of(best.types) not in ("product", "article")):
             return []
+        if not likeness[id(best)] and _family_of(best.types) == "product":
+            peers = [
+                each
+                for each in rivals
+                if each.layer == best.layer and self._names(each) and _identifier(each.thing) not in self._related_ids
+            ]  # fmt: skip
+            if not all(self._are_one(best, each) for each in peers):
+                if (nearest := self._nearest(peers)) is None:
+                    return rivals
+                best = nearest
         return [each for each in rivals if not self._are_one(best, each)]
+
+    def _nearest(self, products: list[_Node]) -> _Node | None:
+        """Return the product whose name shares most of its words with a heading, unless another is as near."""
+        headings = [set(_WORD.findall(text.casefold())) for text in self._subject().headings]
+
+        def nearness(node: _Node) -> float:
+            names = _texts(_property(self._resolved(node.thing), "name"))
+            own = set(_WORD.findall(html.unescape(min(names, default="")).casefold()))
+            return max((len(own & words) / len(own | words) for words in headings if words), default=0)
+
+        scores = [nearness(each) for each in products]
+        if (most := max(scores)) < 0.5:
+            return None
+        best, *tied = (each for each, score in zip(products, scores, strict=True) if score == most)
+        return best if all(self._are_one(best, each) for each in tied) else None
 
     def _are_one(self, main: _Node, other: _Node) -> bool:
         if (main.group or main.thing) is (other.group or other.thing):

@@ -29,6 +29,7 @@ _INFORMAL = {
 _USUALLY_NOT = frozenset(("a", "g", "km", "m", "ma", "mano", "mi", "mile", "min", "mm", "p", "м"))
 _SHORT_AND_SURE = ("mln", "mld", "mrd", "mio", "tys", "tsd", "lakh", "lacs", "juta", "ribu")
 _ENGLISH_LETTER = re.compile(r"(?:[mbB]| ?[kKM]|[wW](?=\+))(?![^\W_]|[/\xb2\xb3]|-\w)")
+_LAKHS = re.compile(r" ?L(?:\+| (?i:views|likes|followers|subscribers|downloads|users|ratings|reviews|p\.?a)\b)| ?LPA\b")
 _INFLECTED = re.compile(
     r"(?:[mb]ill?[ij]?(?:on|oen|ard|oon)|trill?ion|тысяч|тисяч|мил+и[оа]|tysi[ae]c|tisic)"
 )
@@ -60,6 +61,9 @@ def power_of(before: str, digits: str, after: str, language: str | None) -> int:
         raise _unclear()
     rest = after.lstrip(" +")
     if _ENGLISH_LETTER.match(after) and not is_currency(rest.split()[0]):
+        raise _unclear()
+    # Miles are not written with a decimal comma, and litres are not counted with a plus or in views.
+    if _LAKHS.match(after) or (re.match(r"mi\b", rest) and re.search(r",\d\d?$", digits)):
         raise _unclear()
     if not rest[:1].isalpha() or (is_currency(rest.split()[0].rstrip(".")) and rest[:2] != "Tr"):
         return 0

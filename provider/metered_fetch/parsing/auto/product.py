@@ -71,7 +71,7 @@ class Product:
         yield from filter(None, [self._price])
 
     def regular_price(self) -> Iterator[Clue]:
-        if self._price is None:
+        if self._price is None or isinstance(self._price.value, Doubt):
             return
         price, scales = self._price.value, self._scales
         clues = [
@@ -203,7 +203,7 @@ class Product:
         best = next((each for each in self._scales.asked if each.score > LIKELY), None)
         if (best is None or best.score <= PLAIN) and (embedded := self._scales.price(self._state)):
             return embedded
-        return Clue(best.amount, best.place) if best else None
+        return self._scales.shown_price()
 
     @property
     def _priced_by(self) -> list[Claims]:

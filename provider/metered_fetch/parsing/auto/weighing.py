@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from urllib.parse import parse_qsl
 
-from metered_fetch.parsing.auto.claims import Claims, Clue, Offer
+from metered_fetch.parsing.auto.claims import Claims, Clue, Doubt, Offer
 from metered_fetch.parsing.auto.shown_prices import LIKELY, PLAIN, Shown
 from metered_fetch.parsing.currencies import read_currency
 
@@ -50,7 +50,7 @@ class Scales:
                 yield Clue(True in answers, claims.source)
 
     def price(self, stated: list[Claims]) -> Clue | None:
-        """Return the stated price, unless the page plainly shows another."""
+        """Return the stated price, unless the page plainly shows another or leaves it in doubt."""
         # A page's text is often drawn before the variant in its address is applied.
         for claims in stated:
             if (offer := self.selected(claims)) and offer.price:
@@ -61,7 +61,33 @@ class Scales:
         source, price, offer = max(offers, key=lambda each: self._scores.get(each[1], -100))
         if self.asked and self._overrules(best := self.asked[0], price, offer.currency):
             return Clue(best.amount, f"{best.place}, against {price} in {source}")
+        if price not in self._scores and (rival := self._rival(price, offer, offers)):
+            return _in_doubt(price, source, *rival)
         return Clue(price, f"{source}, and the page's text agrees" if price in self._scores else source)
+
+    def shown_price(self) -> Clue | None:
+        """Return the likeliest price in the text, unless one in another part of the page is as likely."""
+        likely = [each for each in self.asked if each.score > LIKELY]
+        if not likely:
+            return None
+        best = likely[0]
+        for each in likely:
+            # Side by side, two prices are a range, or one price with and without tax or in two currencies.
+            is_apart = abs(each.piece.index - best.piece.index) > 3 and each.mark == best.mark
+            if each.amount != best.amount and each.score > best.score - 0.3 and is_apart:
+                return _in_doubt(best.amount, best.place, each.amount, each.place)
+        return Clue(best.amount, best.place)
+
+    def _rival(self, price: Decimal, offer: Offer, offers: list[tuple[str, Decimal, Offer]]) -> tuple[Decimal, str] | None:
+        """Return what speaks against a stated price that the text does not show."""
+        for each in self.asked[:1]:
+            if each.score > LIKELY + 1 and each.is_named and price / 2 < each.amount < price * 2:
+                return each.amount, each.place
+        for source, other, its in offers:
+            is_former = other == offer.regular_price or price == its.regular_price
+            if abs(other - price) > price / 100 and its.currency == offer.currency and not is_former:
+                return other, source
+        return None
 
     def _overrules(self, best: Shown, price: Decimal, currency: str | None) -> bool:
         if best.score <= LIKELY or self._scores.get(price, -100) > best.score - 3:
@@ -76,6 +102,10 @@ class Scales:
         is_converted = None not in currencies and len(currencies) == 2
         # A far smaller or larger amount is rather that of an extra, beside a price that a script draws.
         return best.score > PLAIN and (is_converted or price / 2 < best.amount < price * 2)
+
+
+def _in_doubt(price: Decimal, source: str, other: Decimal, other_source: str) -> Clue:
+    return Clue(Doubt(str(price), f"ambiguous: the price is {other} in {other_source}"), source)
 
 
 def _query(url: str) -> set[tuple[str, str]]:

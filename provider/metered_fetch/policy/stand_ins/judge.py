@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 from metered_fetch.policy.envelope import Envelope
 from metered_fetch.policy.reasons import Check
-from metered_fetch.policy.stand_ins.addresses import is_login, redirected_away
+from metered_fetch.policy.stand_ins.addresses import is_login, is_not_found, redirected_away
 from metered_fetch.policy.stand_ins.outline import Outline, outline_of, shown
 from metered_fetch.policy.stand_ins.phrases import BARE_CHALLENGE_MARKS, CHALLENGE_MARKS
 from metered_fetch.policy.stand_ins.replies import error_in
@@ -36,6 +36,8 @@ _FEW_WORDS = 600
 _PROSE = 500
 _PROSE_DESPITE_SIGNS = 1500
 _SOON = 10
+_FEW_LINKS = 3
+_MOST_OTHER_WORDS = 4
 
 _first_byte = re.compile(rb"[^\s\0\xef\xbb\xbf]").search
 _is_hollow = re.compile(
@@ -43,25 +45,39 @@ _is_hollow = re.compile(
     rb"""|<meta (?:charset|name=["']?viewport|http-equiv=["']?content-type)[^>]*>)*"""
 ).fullmatch
 _TITLE = re.compile(rb"<(?:title|TITLE|Title)\b[^>]{0,300}>([^<]{0,400})")
-_H1, _H2 = (re.compile(rb"<[hH]%d\b[^>]{0,1000}>" % level) for level in (1, 2))
+_H1, _H2 = b"h1", b"h2"
+_OPENING = re.compile(rb"<\w+[^<>]{0,1000}>")
 _HEADING_END = re.compile(rb"</[hH][12]\s*>")
 _is_logo = re.compile(rb"""logo|href=["']?(?:https?://[^/"'\s>]+/?|/(?:\w\w/)?)["'\s>]""").search
 _is_about_page_or_visitor = re.compile(
-    "(?i)p[aá]g[ei]|seite|stron|страниц|ページ|页面|404|human|browser|robot"
+    "(?i)p[aá]g[ei]|seite|stron|страниц|элемент|раздел|ページ|页面|頁面|페이지|sayfa|halaman|404|human|browser|robot"
 ).search
 _BODY = re.compile(rb"<(?:body|BODY)\b([^>]{0,4000})")
 # What WordPress, Magento, Shopify, PrestaShop and Next.js put on their own "not found".
 _is_error_layout = re.compile(
-    rb"""["'\s](?:error404|cms-no-?route(?:-index)?|template-+404|pagenotfound)["'\s]"""
+    rb"""["'\s](?:error404|cms-no-?route(?:-index)?|template-+404|pagenotfound|error-404|page-not-found)["'\s]"""
 ).search
+_names_404 = re.compile(rb"""/404(?:\.html|/)?["']""").search
+# The number by itself, as a text or as a picture.
+_shows_404 = re.compile(rb"""404(?:(?<=>404)\s*<|(?<=\s404)\s*</|(?<=alt=["']404)["']|(?<=\D404)\.(?:svg|png|gif))""").search
+_may_be_wall = re.compile(rb"aptcha|APTCHA|hallenge|urnstile|ID\b|IP\b|noindex|NOINDEX").search
 _may_refresh = re.compile(rb"""-(?:equiv|EQUIV|Equiv)\s*=\s*["']?(?i:refresh)|prerender-status-code""").search
 _refresh = re.compile(r"""\s*(\d{0,9})[\d.]*\s*(?:[;,]|\s)\s*(?:url\s*=\s*)?["']?([^"'\s]+)""", re.I).match
 _leaves_by_script = re.compile(
     r"""location(?:\.href)?\s*=[^=]|location\.(?:replace|assign|reload)\("""
 ).search
 _has_check_or_reference = re.compile(
-    r"(?i)<[^<>]{0,300}(?:captcha|challenge|turnstile)|\b(?:id|incident|error code|ref)\b[:# ]+[a-f-]*\d"
+    r"(?i)<[^<>]{0,300}(?:captcha|challenge|turnstile)|(?<![a-z])(?:id|incident|error code|ref)\b[:# ]+[a-f-]*\d"
 ).search
+_has_puzzle = re.compile(r"g-recaptcha|h-captcha|cf-turnstile|smart-captcha|geetest|frc-captcha").search
+# What a wall gives the visitor to quote: a labelled id, or a long hexadecimal one under any label.
+_has_reference = re.compile(
+    r"(?i)\b(?:incident|block|ray|request|support|event|reference|trace) id\b"
+    r"|[:#\uff1a] ?(?=[\d.-]{0,40}[a-f])(?=[a-f.-]{0,40}\d)[\da-f.-]{12}"
+).search
+_has_ip = re.compile(r"\bIP\b\D{0,30}\d{1,3}(?:\.\d{1,3}){3}").search
+_has_price = re.compile(r"[$\xa3\xa5\u20a0-\u20bf]|\d[.,]\d\d(?![\w.])").search
+_NOT_ITS_OWN = re.compile(r"<(a|nav|noscript|footer|select)\b.*?(?:</\1\s*>|\Z)", re.I | re.DOTALL)
 _UNSHOWN = re.compile(r"<(script|style|title)\b.*?(?:</\1|\Z)|<[^>]*>?", re.I | re.DOTALL)
 _TITLE_PARTS = re.compile(r"\s*[|\u00b7\u2022\u00bb\u203a\uff5c]\s*|\s+(?:[-/\u2013\u2014]|::?)\s+|_")
 _SENTENCES = re.compile(r"(?<=[.!?])\s+|[\u3002\uff01]")
@@ -89,11 +105,14 @@ def find_stand_in(page: Envelope, *, by_address: bool = True) -> StandIn | None:
         return None
     if body.startswith(b"<?xml", first.start()) and b"<html" not in body[:1024].lower():
         return None
+    if is_redirected and len(body) < 4 * _SMALL_PAGE and b"password" in body and not is_login(page.url):
+        reading = _Reading(page)
+        return reading.stand_in() or reading.login_form()
     return _Reading(page).stand_in() if _is_suspect(page, body) else None
 
 
 def _is_suspect(page: Envelope, body: bytes) -> bool:
-    if "refresh" in page.headers or _may_refresh(body, 0, _SMALL_PAGE):
+    if "refresh" in page.headers or _may_refresh(body, 0, _SMALL_PAGE) or _names_404(body, 0, _SMALL_PAGE):
         return True
     title = _TITLE.search(body)
     start = title.end() if title else 0
@@ -103,30 +122,49 @@ def _is_suspect(page: Envelope, body: bytes) -> bool:
         if _is_error_layout(body_tag[1] + b" "):
             return True
         start = body_tag.end()
-    has_own_heading = False
-    for markup, following in _headings(_H1, body, start):
+    has_own_heading = is_titled = False
+    for markup, following, position in _headings(_H1, body, start):
         heading = _decoded(markup, page)
         if said_in(heading) or _explains(_decoded(following, page)):
+            return True
+        if _shows_404(body, max(position - 400, start), position + 400):
             return True
         if not (is_filler(heading) or _is_host(heading, page) or _is_logo(markup)):
             has_own_heading = True
             # A site's name may be a heading too, but is not how a longer title begins.
-            if len(title_text) > len(heading) and title_text.startswith(heading):
+            if is_titled := len(title_text) > len(heading) and title_text.startswith(heading):
                 break
+    if len(body) <= _SMALL_PAGE and not is_titled and body.count(b"<a ") <= _FEW_LINKS and _may_be_wall(body):
+        return True
     if has_own_heading:
         return False
+    if (main := next(_openings(b"main", body, start), None)) and said_in(_decoded(body[main.end() : main.end() + 800], page)):
+        return True
     if len(body) > _SMALL_PAGE:
-        is_said = any(said_in(_decoded(markup, page)) for markup, _ in _headings(_H2, body, start))
+        is_said = any(said_in(_decoded(markup, page)) for markup, *_ in _headings(_H2, body, start))
         return is_said or (len(body) < 4 * _SMALL_PAGE and _has_marks(body))
-    text = shown(_UNSHOWN.sub(" ", page.text))
+    text = shown(_UNSHOWN.sub(" ", _NOT_ITS_OWN.sub(" ", page.text)))
     return len(text) < 40 or said_in(text) is not None or _has_marks(body)
 
 
-def _headings(opening: re.Pattern[bytes], body: bytes, start: int) -> Iterator[tuple[bytes, bytes]]:
-    """Yield the markup of the first two headings, and of what follows each."""
-    for found in islice(opening.finditer(body, start), 2):
+def _headings(opening: bytes, body: bytes, start: int) -> Iterator[tuple[bytes, bytes, int]]:
+    """Yield the markup of the first two headings, that of what follows each, and where each starts."""
+    for found in islice(_openings(opening, body, start), 2):
+        if body.endswith(b"<noscript>", 0, found.start()):
+            continue
         markup, *rest = _HEADING_END.split(body[found.end() : found.end() + 1200], 1)
-        yield markup, b"".join(rest)[:400].rpartition(b"<")[0]
+        yield markup, b"".join(rest)[:400].rpartition(b"<")[0], found.start()
+
+
+def _openings(name: bytes, body: bytes, start: int) -> Iterator[re.Match[bytes]]:
+    """`find` is several times as quick as a pattern, over what may be the whole page."""
+    tag = b"<" + name
+    if (position := body.find(tag, start)) < 0:
+        position = body.find(tag := tag.upper(), start)
+    while position >= 0:
+        if found := _OPENING.match(body, position):
+            yield found
+        position = body.find(tag, position + 1)
 
 
 def _explains(text: str) -> Said | None:
@@ -163,13 +201,51 @@ class _Reading:
         self._is_unlisted = "noindex" in self._outline.metas.get("robots", "").lower()
 
     def stand_in(self) -> StandIn | None:
-        return self._by_marks() or self._by_wording() or self._by_leaving()
+        return self._by_marks() or self._by_wording() or self._by_leaving() or self._by_number() or self._by_shape()
+
+    def login_form(self) -> StandIn | None:
+        """For the end of a redirect, where a form with nothing beside it needs no words to be a wall."""
+        is_form = self._outline.has_password and self._size < _FEW_WORDS / 3 and not self._has_goods()
+        return (Check.LOGIN_WALL, f"a redirect to a form to log in, {self._page.final_url}") if is_form else None
+
+    def _has_goods(self) -> bool:
+        outline = self._outline
+        return bool(outline.buy_buttons or _is_content_type(outline.jsonld) or any(map(_has_price, self._texts)))
+
+    def _by_number(self) -> StandIn | None:
+        """A heading may be any joke, beside a large 404 and a way home."""
+        outline, heading = self._outline, next(_openings(_H1, self._page.body, 0), None)
+        if not heading or "404" in self._page.url or not (self._is_unlisted or outline.leads_home):
+            return None
+        start = next((index for index, (level, _) in enumerate(outline.blocks) if level == "h1"), 0)
+        near = [text for text in self._texts[start : start + 3] if text != "404"]
+        if not near or near[0] in outline.title or any(map(str.isdigit, "".join(near))) or self._size > _FEW_WORDS:
+            return None
+        # After the heading, it may be a count with a label.
+        is_shown = _shows_404(self._page.body, max(heading.start() - 400, 0), heading.start())
+        return (Check.GONE, "a page that shows 404") if is_shown and outline.buy_buttons != 1 else None
+
+    def _by_shape(self) -> StandIn | None:
+        """In any language, a wall is a few words with no way on, and a puzzle or a reference to quote."""
+        outline, text = self._outline, " ".join(self._texts)
+        if self._size > _FEW_WORDS or outline.links > _FEW_LINKS or outline.fields or self._has_goods():
+            return None
+        names = map(said_in, [outline.title, *outline.text_of("h1")])
+        is_named = any(said and said.check == Check.CHALLENGE and said.other_words <= 3 for said in names)
+        has_reference, has_puzzle = bool(_has_reference(text)), bool(_has_puzzle(self._markup))
+        has_marks = _has_marks(self._page.body)
+        evidence = is_named + has_reference + has_puzzle + has_marks + bool(_has_ip(text))
+        is_wall = evidence + (self._is_unlisted and (has_puzzle or has_marks)) >= 2
+        # A page about an address has both of these too.
+        is_lookup = not (is_named or has_puzzle or has_marks or self._is_unlisted)
+        return (Check.CHALLENGE, "a bot manager's challenge") if is_wall and not is_lookup else None
 
     def _by_marks(self) -> StandIn | None:
         source = self._markup[: 32 * _SMALL_PAGE].lower()
         body_tag = _BODY.search(self._page.body)
         stated = self._outline.metas.get("prerender-status-code")
-        if stated in ("404", "410") or (body_tag and _is_error_layout(body_tag[1] + b" ")):
+        is_named = is_not_found(self._outline.canonical) and not re.search("(?i)404|found", self._page.url)
+        if stated in ("404", "410") or is_named or (body_tag and _is_error_layout(body_tag[1] + b" ")):
             return Check.GONE, 'the site\'s "not found" page'
         is_bare = not self._size and len(source) < 2048 and "json" not in source
         marks = (*CHALLENGE_MARKS, *BARE_CHALLENGE_MARKS) if is_bare else CHALLENGE_MARKS
@@ -201,7 +277,7 @@ class _Reading:
             else:
                 # A real page's title has its heading, and a stand-in's is often just the site's name.
                 is_apart = text not in self._outline.title or (has_sign and said.check == Check.CHALLENGE)
-                is_spoken = is_apart and said.other_words <= 3 and addresses_visitor(text)
+                is_spoken = is_apart and said.other_words <= _MOST_OTHER_WORDS and addresses_visitor(text)
                 counts = said.is_telling and (is_spoken or (self._is_unlisted and said.other_words == 1))
             if counts and not self._is_about(text, said, has_sign):
                 return said.check, f"a page that says {text[:100]!r}"
@@ -216,7 +292,7 @@ class _Reading:
             text
             for text in headings
             if not (is_filler(text) or _is_host(text, self._page))
-            and ((s := said_in(text)) is None or s.other_words > 3)
+            and ((s := said_in(text)) is None or s.other_words > _MOST_OTHER_WORDS)
         ]
 
     def _stock_headings(self) -> Iterator[tuple[str, Said]]:
@@ -247,7 +323,8 @@ class _Reading:
                 if (said := _explains(sentence)) and not said.other_words:
                     found.append((sentence, said))
         if not own and not qualified:
-            leading = outline.text_of("h2")[:1] + (self._texts[:3] if self._size < _FEW_WORDS else [])
+            is_leading = self._size < _FEW_WORDS or outline.main
+            leading = outline.text_of("h2")[:1] + (self._texts[outline.main :][:3] if is_leading else [])
             for sentence in (each for text in leading for each in _SENTENCES.split(text)):
                 if (said := said_in(sentence)) and self._speaks_for_page(sentence, said):
                     found.append((sentence, said))
@@ -258,7 +335,7 @@ class _Reading:
     def _speaks_for_page(self, sentence: str, said: Said) -> bool:
         """A page with no heading of its own may have a form to log in, or a cell that says "Not found"."""
         if said.other_words:
-            return False
+            return said.check == Check.GONE and bool(_is_about_page_or_visitor(sentence) or self._texts[0].startswith(sentence))
         is_first = self._texts[0].startswith(sentence)
         if said.check == Check.LOGIN_WALL:
             return is_first and self._size < _FEW_WORDS / 3

@@ -28,6 +28,7 @@ _is_hidden = re.compile(
     r"""|\b(?:class|id)=["']?[^"'=]{0,200}(?:cookie|consent|modal|popup|footer|newsletter)""",
     re.IGNORECASE,
 ).search
+_is_home_link = re.compile(r"""href=["']?(?:https?://[^/"'\s>]+/?|/(?:\w\w/?)?)(?:["'\s]|$)""").search
 
 
 @dataclass
@@ -42,6 +43,14 @@ class Outline:
     """An h1 is a microdata item's name."""
     times: int = 0
     buy_buttons: int = 0
+    fields: int = 0
+    """Boxes to type in."""
+    links: int = 0
+    leads_home: bool = False
+    """A link to the home page follows an h1, as a logo's does not."""
+    canonical: str = ""
+    main: int = 0
+    """The first block of `<main>`."""
 
     def text_of(self, level: str) -> list[str]:
         return [text for each, text in self.blocks if each == level]
@@ -58,6 +67,7 @@ def attributes_in(tag: str) -> dict[str, str]:
 def outline_of(markup: str) -> Outline:
     outline, pieces, level = Outline(), list[str](), ""
     position, in_link, skipped, depth = 0, False, "", 0
+    is_after_heading = False
 
     def end_block() -> None:
         if text := shown("".join(pieces)):
@@ -74,6 +84,7 @@ def outline_of(markup: str) -> Outline:
             pieces.append("" if in_link else text)
         if tag[1] and "ld+json" in tag[2]:
             outline.jsonld += tag[3]
+        outline.fields += tag[1] == "textarea"
         if not (name := (tag[5] or "").lower()):
             continue
         is_end, attributes = bool(tag[4]), tag[6]
@@ -83,10 +94,14 @@ def outline_of(markup: str) -> Outline:
         elif not is_end and (name in _AROUND_THE_PAGE or (name in _MAY_HIDE and _is_hidden(attributes))):
             skipped, depth = name, 1
         elif name in _INLINE:
+            if name == "a" and not is_end:
+                outline.links += 1
+                outline.leads_home |= is_after_heading and bool(_is_home_link(attributes))
             in_link = not is_end if name == "a" else in_link
             pieces.append(" " if name in ("br", "span") else "")
         else:
             end_block()
+            is_after_heading |= name == "h1" and is_end and bool(outline.blocks) and outline.blocks[-1][0] == name
             if name in ("h1", "h2", "title"):
                 level = "" if is_end else name
             if not is_end:
@@ -98,8 +113,13 @@ def outline_of(markup: str) -> Outline:
 def _note(outline: Outline, name: str, attributes: str) -> None:
     outline.times += name == "time"
     outline.has_marked_heading |= name == "h1" and "itemprop" in attributes
-    if name == "input":
+    if name == "main":
+        outline.main = len(outline.blocks)
+    elif name == "link" and "canonical" in attributes:
+        outline.canonical = attributes_in(attributes).get("href", "")
+    elif name == "input":
         stated = attributes_in(attributes)
+        outline.fields += stated.get("type", "text").lower() not in ("hidden", "submit", "checkbox")
         outline.has_password |= stated.get("type", "").lower() == "password"
         outline.buy_buttons += offers_to_buy(stated.get("value", ""))
     elif name == "meta":

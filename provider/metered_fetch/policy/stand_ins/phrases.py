@@ -32,7 +32,10 @@ TELLING = {
         не існує, не е намерена, није пронађена, غير موجودة, غير موجود, لم يتم العثور, پیدا نشد, یافت نشد,
         לא נמצא, नहीं मिला, পাওয়া যায়নি, tidak ditemukan, tidak dijumpai, không tìm thấy, không tồn tại, ไม่พบหน้า,
         見つかりません, 存在しません, 未找到, 不存在, 找不到, 没有找到, 無法找到, 无法找到, 찾을 수 없습니다, 찾을 수 없음,
-        존재하지 않는
+        존재하지 않는, 존재하지 않습니다, no hemos encontrado, não conseguimos encontrar, não foi possível encontrar, pas trouvé,
+        pas pu trouver, ne trouvons pas, impossible de trouver, non abbiamo trovato, non riusciamo a trovare,
+        impossibile trovare, nie został znaleziony, nie znaleźliśmy, produkt jest niedostępny, не можем найти,
+        не удалось найти, не нашли, такой страницы нет, ulaşılamıyor, bulamadık, العثور على الصفحة, お取扱いできない
     """,
     Check.CHALLENGE: """
         checking your browser, verifying your browser, verify you are human, verify you are a human,
@@ -119,7 +122,7 @@ HINTS = {
         ihr browser, ihren browser, votre navigateur, tu navegador, seu navegador
     """,
     Check.LOGIN_WALL: "forgot password, forgot your password, remember me, single sign on, continue with google",
-    Check.ERROR_PAGE: "try again, back soon, back shortly, check back, inconvenience, später erneut, réessayer",
+    Check.ERROR_PAGE: "bald wieder, in kürze, de retour, volvemos, voltamos, try again, back soon, back shortly, check back, inconvenience, später erneut, réessayer",
     Check.META_REFRESH: "click here, not redirected",
 }
 
@@ -141,16 +144,23 @@ FILLER = """
     si è oeps helaas de deze kan kunnen kon fout er is een sidan sida siden side kunde kunne blev ble fel fejl feil
     vi sivua sivu virhe síða síðan strona strony produktu błąd taka stránka sa chyba az oldal keresett hiba eroare
     stranica strani stran puslapis lapa lehte lehekülge sayfa ürün aradığınız hata η σελίδα
-    страница страницы товар ошибка извините к сожалению такой запрашиваемая подтвердите что сторінку сторінка
+    страница страницы товар ошибка извините к сожалению такой запрашиваемая элемент раздел ten подтвердите что сторінку сторінка
     сторінки помилка страницата الصفحة صفحة على عذرا خطأ المطلوبة صفحه مورد نظر הדף העמוד דף עמוד पृष्ठ पेज পৃষ্ঠা
     halaman maaf produk trang lỗi ที่คุณต้องการเว็บนี้ お探しの指定されたページ商品はがでしたエラー
     抱歉对不起您你访问的页面网页頁面網頁该商品错误要 페이지를 페이지입니다 요청하신 죄송합니다 상품을
 """
 
 # A heading with one of these speaks to the visitor, unless it starts as an article's does.
-ADDRESSING = (
-    "sorry oops ooops whoops we weve our you youre your wir sie désolé nous vous sentimos desculpe spiacenti"
-)
+ADDRESSING = """
+    sorry, oops, ooops, whoops, ops, ups, oups, oeps, hoppla, hoppsan, we, weve, our, you, youre, your, wir, sie, suchst,
+    gesuchte, désolé, nous, vous, sentimos, buscas, busca, hemos, desculpe, você, procura, procurada, spiacenti,
+    cercando, cerchi, cercata, zoekt, gezochte, söker, letar, leder, leter, beklager, etsimääsi, pahoittelut, szukasz,
+    szukana, szukany, przepraszamy, hledáte, hledaná, omlouváme, hľadáte, keresett, sajnáljuk, căutată, cauți,
+    ne pare rău, tražite, tražena, aradığınız, üzgünüz, ψάχνετε, αναζητάτε, λυπούμαστε, извините, к сожалению, упс,
+    вы, вами, мы, вибачте, на жаль, съжаляваме, عذرا, تبحث, متاسفانه, شما, שחיפשת, שחיפשתם, מצטערים, क्षमा, आप, maaf,
+    anda, kamu, bạn, xin lỗi, rất tiếc, ขออภัย, คุณ, お探し, 指定, 申し訳, 抱歉, 对不起, 對不起, 您, 你, 요청하신, 찾으시는,
+    죄송합니다
+"""
 EXPLAINING = "how why what when fix fixing wie warum was comment pourquoi cómo por"
 
 BUYING = """

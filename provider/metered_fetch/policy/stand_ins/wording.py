@@ -15,6 +15,7 @@ _DROPPED = re.compile(r"['`\u2019\u0300-\u036f\u064b-\u0652]")
 # In scripts that have no spaces, each character is a word.
 _UNSPACED = "\u0e00-\u0e7f\u1100-\u11ff\u3040-\u30ff\u4e00-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
+_is_unspaced = re.compile(f"[{_UNSPACED}]").match
 _LONGEST = 400
 _ASIDES = frozenset(("leider", "helaas", "tyvarr", "desverre", "unfortunately", "sadly"))
 _NEGATIONS = frozenset(("not", "cant", "cannot", "couldnt", "non"))
@@ -41,6 +42,9 @@ class Phrases:
             for words in map(words_of, listed.split(",")):
                 self._by_first_word.setdefault(words[0], []).append((words, check))
 
+    def first_words(self) -> Iterator[str]:
+        return iter(self._by_first_word)
+
     def among(self, words: list[str]) -> Iterator[tuple[Check, range]]:
         for start, word in enumerate(words):
             for phrase, check in self._by_first_word.get(word, ()):
@@ -55,12 +59,20 @@ def _phrases(name: str) -> Phrases:
 
 
 @cache
+def _first_words() -> frozenset[str]:
+    return frozenset(word for name in ("TELLING", "SUGGESTIVE") for word in _phrases(name).first_words())
+
+
+@cache
 def _filler() -> frozenset[str]:
     return frozenset(word for line in phrases.FILLER.splitlines() for word in words_of(line))
 
 
 def said_in(text: str) -> Said | None:
-    words = [word for word in words_of(text) if word not in _ASIDES]
+    words = words_of(text)
+    if _first_words().isdisjoint(words):
+        return None
+    words = [word for word in words if word not in _ASIDES]
     telling = [
         (check, span)
         for check, span in _phrases("TELLING").among(words)
@@ -72,14 +84,14 @@ def said_in(text: str) -> Said | None:
     others = [word for position, word in enumerate(words) if position not in covered]
     # "Page 404" and "Item 12 error" are names, where "Product 12 not found" is not.
     others = [word for word in others if word not in _filler() and not (telling and re.search(r"\d", word))]
-    return Said(found[0][0], bool(telling), len(others))
+    # A word of an unspaced script is about three of its characters.
+    characters = sum(bool(_is_unspaced(word)) for word in others)
+    return Said(found[0][0], bool(telling), len(others) - characters + (characters + 2) // 3)
 
 
 def addresses_visitor(text: str) -> bool:
     words = words_of(text)
-    return words[0] not in words_of(phrases.EXPLAINING) and not set(words).isdisjoint(
-        words_of(phrases.ADDRESSING)
-    )
+    return words[0] not in words_of(phrases.EXPLAINING) and any(_phrases("ADDRESSING").among(words))
 
 
 def is_filler(text: str) -> bool:
