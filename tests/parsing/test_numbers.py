@@ -298,3 +298,19 @@ def test_each_locales_multipliers_are_never_dropped(locale):
             for language in (Locale.parse(locale).language, None)[: 1 if may_be_unit else 2]:
                 with suppress(BadValue):
                     assert read_number(text, None, language) == number, text
+
+
+@pytest.mark.parametrize(
+    ("text", "mark"), [("(1,234)", "."), ("1,2 mi", ","), ("20L+", "."), ("20L views", ".")]
+)
+def test_a_likely_sign_or_multiplier_is_not_dropped(text, mark):
+    with pytest.raises(BadValue, match="ambiguous"):
+        read_number(text, mark)
+
+
+def test_counts_and_units_that_look_like_them_are_read():
+    assert [read_number(text, ".") for text in ("(1,234 reviews)", "1.2 mi", "20L")] == [
+        1234,
+        Decimal("1.2"),
+        20,
+    ]

@@ -189,3 +189,11 @@ def test_schema_reads_both_and_repeats_nothing(read, value):
         ({"css": "li"}, {"schema": "Product.name"}),
     ):
         assert read(tiles, {"n": field}, items=items).rows == [{"n": "A"}, {"n": "B"}]
+
+
+@pytest.mark.parametrize(
+    ("heading", "name"), [("Offers of the week", None), ("Brass lamp", "Brass lamp, large"), ("Brass", None)]
+)
+def test_of_products_side_by_side_only_one_that_the_page_names_counts(value, heading, name):
+    products = [OTHER | {"name": each} for each in ("Brass hook, small", "Brass lamp, large")]
+    assert value(f"{script(*products)}<h1>{heading}</h1>", jsonld="Product.name") == name

@@ -78,6 +78,12 @@ NOT_FOUND = [
     "お探しのページは見つかりませんでした",
     "页面不存在",
     "페이지를 찾을 수 없습니다",
+    "요청하신 페이지를 찾을 수 없습니다.",
+    "Lo sentimos, no hemos encontrado la página que buscas",
+    "La página que estás buscando no existe",
+    "Etsimääsi sivua ei valitettavasti löytynyt",
+    "抱歉，您访问的页面不存在",
+    "העמוד שחיפשת לא נמצא",
 ]
 
 
@@ -108,6 +114,11 @@ STAND_INS = {
         html("Страница не найдена", "<h1>Страница не найдена</h1>", "<meta charset=windows-1251>").encode(
             "cp1251"
         ),
+        in_theme("Quay Stores", "<div>Sorry, the page you wanted in this blog does not exist.</div>"),
+        in_theme("Quay Stores", "<b>404</b><h1>A wrong turn</h1><a href='/en/'>Start over</a>"),
+        in_theme("Quay Stores", '<img src="/art/404.svg"><h1>How awkward</h1>', NOINDEX),
+        in_theme("Quay Stores", "<h1>Adrift</h1>", '<link rel="canonical" href="https://shop.example/404">'),
+        html("Каталог", "<h1>Каталог</h1><p>Элемент не найден</p>"),
         "Not Found",
         '{"detail": "Not found."}',
         '{"status": 404, "error": "unknown sku", "data": null}',
@@ -153,6 +164,13 @@ STAND_INS = {
         html("", "<script>window.gokuProps = {key: 'x1'}</script><div id='challenge-container'></div>"),
         '<html><head><script src="/_Incapsula_Resource?SWJIYLWA=5074"></script></head><body></body></html>',
         html("Quay Stores", "<h1>Access denied</h1><p>Error code 1020</p>"),
+        html(
+            "", "<script>window.gokuProps = {}</script><noscript><h1>JavaScript is disabled</h1></noscript>"
+        ),
+        html("Quay Stores", "<h1>Kun hetki</h1><div class='cf-turnstile'></div>", NOINDEX),
+        html("Quay Stores", "<h1>Pääsy estetty</h1><p>Tunnus: 4c1f0a9e-77aa</p><p>IP 192.0.2.8</p>", NOINDEX),
+        html("Firewall", "<h1>Access Denied - Quay Firewall</h1><p>Block ID: BNP005</p>"),
+        html("安全验证", "<p>请完成下方验证后继续操作</p><p>请求ID: 0a1b2c3d4e5f</p>"),
         '{"error": "Too many requests", "request_id": "a1"}',
     ],
     "login_wall": [
@@ -193,6 +211,11 @@ def described(name, kind="Product"):
 
 
 LOOK_ALIKES = [
+    html("Shop", f"<b>404</b><h1>Lamp</h1>{PRICE}<a href=/>Home</a>"),
+    html("Shop", "<h1>Lamp</h1><p>49 kr</p><div class=g-recaptcha></div>"),
+    html("Commit", "<h1>Mend the parser</h1><p>commit: 7f3a9c1e22b04d55</p>", NOINDEX),
+    html("Lookup", "<h1>Your address</h1><p>IP: 192.0.2.1</p><p>Request ID: 7f3a9c1e22b04d55</p>"),
+    html("Post", "<h1>We couldn't find a better lamp</h1>" + PROSE),
     html("How to fix Page Not Found", "<h1>How to fix Page Not Found</h1><p>Redirect it.</p>", NOINDEX),
     html(
         "Page not found: a short history | Post", "<h1>Page not found: a short history</h1><p>It began.</p>"
@@ -279,6 +302,14 @@ def test_a_page_that_is_asked_for_by_such_a_name_passes():
         ("/p/7", "/captcha?id=91", "challenge"),
         ("/p/7", "/Error.aspx?aspxerrorpath=/p/7", "error_page"),
         ("/p/7", "/maintenance.html", "error_page"),
+        *(("/p/7", search, "gone") for search in ("/search?q=7", "/catalogsearch/result/?q=7", "/?s=7")),
+        ("/p/7", "/index.php?route=common/home", "gone"),
+        ("/p/7", "/collections/all", "gone"),
+        ("/p/7", "/kirjaudu?returnUrl=%2Fp%2F7", "login_wall"),
+        ("/p/7", "/p/lamp?from=/p/7", None),
+        ("/tag/oak", "/search?q=oak", None),
+        ("/en/products", "/en/shop", None),
+        ("/blog/page/1", "/blog", None),
         ("/", "/en/", None),
         ("/index.html", "/", None),
         ("/login", "/", None),
@@ -296,6 +327,11 @@ def test_a_page_that_is_asked_for_by_such_a_name_passes():
 )
 def test_where_a_redirect_leads(asked, final, check):
     assert failed(html("Quay Stores", "<h1>Welcome aboard</h1>"), asked, final) == check
+
+
+def test_a_redirect_to_nothing_but_a_password_form_is_a_wall():
+    assert failed(in_theme("Quay Stores", "<h1>Hesap</h1>" + LOGIN_FORM), final="/giris") == "login_wall"
+    assert failed(in_theme("Quay Stores", "<h1>Lamp</h1><p>49 kr</p>" + LOGIN_FORM), final="/lamp") is None
 
 
 def test_a_stated_final_url_decides_about_redirects():

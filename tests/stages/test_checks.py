@@ -81,7 +81,7 @@ def test_ordinary_redirects_pass_and_one_off_the_site_fails(project, box, connec
 def test_a_wall_that_points_back_at_each_url_is_still_one_page(project, box):
     box.set(pages=300)
     for number in range(1, 13):
-        redirect(box, f"/product/{number}", f"/gate?next=%2Fproduct%2F{number}")
+        redirect(box, f"/product/{number}", f"/gate?wanted=%2Fproduct%2F{number}")
     box.route("/gate", lambda hit: f"<h1>Join the club to see {hit.target}</h1>")
     job = project.job()
     assert project.run(job).unpublished == {"final_url": 12}

@@ -29,7 +29,9 @@ _INFORMAL = {
 _USUALLY_NOT = frozenset(("a", "g", "km", "m", "ma", "mano", "mi", "mile", "min", "mm", "p", "м"))
 _SHORT_AND_SURE = ("mln", "mld", "mrd", "mio", "tys", "tsd", "lakh", "lacs", "juta", "ribu")
 _ENGLISH_LETTER = re.compile(r"(?:[mbB]| ?[kKM]|[wW](?=\+))(?![^\W_]|[/\xb2\xb3]|-\w)")
-_LAKHS = re.compile(r" ?L(?:\+| (?i:views|likes|followers|subscribers|downloads|users|ratings|reviews|p\.?a)\b)| ?LPA\b")
+_LAKHS = re.compile(
+    r" ?L(?:\+| (?i:views|likes|followers|subscribers|downloads|users|ratings|reviews|p\.?a)\b)| ?LPA\b"
+)
 _INFLECTED = re.compile(
     r"(?:[mb]ill?[ij]?(?:on|oen|ard|oon)|trill?ion|тысяч|тисяч|мил+и[оа]|tysi[ae]c|tisic)"
 )

@@ -621,3 +621,16 @@ def test_data_of_any_shape_is_read_without_failing():
         )
         (row,) = reading_of(markup, f"{URL}?variant=1").rows
         assert row["price"] is None or row["price"] > 0
+
+
+def test_a_price_is_null_where_two_sources_differ_and_the_text_shows_neither():
+    tags = '<meta property="product:price:amount" content="55"><meta property="product:price:currency" content="USD">'
+    head = ld(offers=offer("40")) + tags
+    reading = reading_of(page("<button>Add to cart</button>", head))
+    assert (reading.rows[0]["name"], reading.rows[0]["price"], reading.rows[0]["regular_price"]) == (
+        "Copper Kettle",
+        None,
+        None,
+    )
+    assert len(reading.problems) == 1
+    holds(page('<span class="price">$55.00</span>', head), price=Decimal(55))

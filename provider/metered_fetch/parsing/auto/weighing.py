@@ -78,7 +78,9 @@ class Scales:
                 return _in_doubt(best.amount, best.place, each.amount, each.place)
         return Clue(best.amount, best.place)
 
-    def _rival(self, price: Decimal, offer: Offer, offers: list[tuple[str, Decimal, Offer]]) -> tuple[Decimal, str] | None:
+    def _rival(
+        self, price: Decimal, offer: Offer, offers: list[tuple[str, Decimal, Offer]]
+    ) -> tuple[Decimal, str] | None:
         """Return what speaks against a stated price that the text does not show."""
         for each in self.asked[:1]:
             if each.score > LIKELY + 1 and each.is_named and price / 2 < each.amount < price * 2:

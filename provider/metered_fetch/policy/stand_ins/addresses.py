@@ -42,9 +42,15 @@ _is_search = re.compile(
     r"|(?:route=product/|controller=)search"
 ).search
 # A site may well answer for these with a search.
-_is_list = re.compile(r"/(?:tags?|topics?|brands?|c|categor\w+|collections?|keywords?)/|[?&](?:q|query|keywords?)=").search
-_is_front = re.compile(rf"{_LOCALE}/(?:shop|store|products|catalog|blog|news|collections(?:/all)?)/?").fullmatch
-_is_way_back = re.compile(r"continue|next|back|goto|dest(?:ination)?|(?:return|redirect|callback)_?(?:to|ur[il]|path)?").fullmatch
+_is_list = re.compile(
+    r"/(?:tags?|topics?|brands?|c|categor\w+|collections?|keywords?)/|[?&](?:q|query|keywords?)="
+).search
+_is_front = re.compile(
+    rf"{_LOCALE}/(?:shop|store|products|catalog|blog|news|collections(?:/all)?)/?"
+).fullmatch
+_is_way_back = re.compile(
+    r"continue|next|back|goto|dest(?:ination)?|(?:return|redirect|callback)_?(?:to|ur[il]|path)?"
+).fullmatch
 
 
 def redirected_away(asked: str, final: str) -> tuple[Check, str] | None:
@@ -65,8 +71,14 @@ def redirected_away(asked: str, final: str) -> tuple[Check, str] | None:
         for key, value in parse_qsl(new.query)
     ):  # fmt: skip
         return Check.LOGIN_WALL, f"a redirect to {final}"
-    is_item = name and old_path.strip("/").count("/") and not (_is_front(old_path) or _is_first_page(old_path))
-    if is_item and _is_front(new_path) and not (_names_a_page(new.query) or _is_list(old_place) or _is_home(old_path)):
+    is_item = (
+        name and old_path.strip("/").count("/") and not (_is_front(old_path) or _is_first_page(old_path))
+    )
+    if (
+        is_item
+        and _is_front(new_path)
+        and not (_names_a_page(new.query) or _is_list(old_place) or _is_home(old_path))
+    ):
         return Check.GONE, f"a redirect to the front of a section, {final}"
     # A section may have moved to the root of a host of its own.
     is_same_host = (old.hostname or "").removeprefix("www.") == (new.hostname or "").removeprefix("www.")
@@ -99,6 +111,8 @@ def _name(path: str) -> str:
 
 def _names_a_page(query: str) -> bool:
     return any(
-        not _is_incidental(key[:100]) and not (key in ("page", "paged") and value in ("0", "1")) and value != "common/home"
+        not _is_incidental(key[:100])
+        and not (key in ("page", "paged") and value in ("0", "1"))
+        and value != "common/home"
         for key, value in parse_qsl(query)
     )

@@ -45,8 +45,8 @@ _is_hollow = re.compile(
     rb"""|<meta (?:charset|name=["']?viewport|http-equiv=["']?content-type)[^>]*>)*"""
 ).fullmatch
 _TITLE = re.compile(rb"<(?:title|TITLE|Title)\b[^>]{0,300}>([^<]{0,400})")
-_H1, _H2 = b"h1", b"h2"
-_OPENING = re.compile(rb"<\w+[^<>]{0,1000}>")
+_H1, _H2 = (re.compile(rb"<[hH]%d\b[^>]{0,1000}>" % level) for level in (1, 2))
+_MAIN = re.compile(rb"<main\b[^>]{0,1000}>")
 _HEADING_END = re.compile(rb"</[hH][12]\s*>")
 _is_logo = re.compile(rb"""logo|href=["']?(?:https?://[^/"'\s>]+/?|/(?:\w\w/)?)["'\s>]""").search
 _is_about_page_or_visitor = re.compile(
@@ -57,11 +57,16 @@ _BODY = re.compile(rb"<(?:body|BODY)\b([^>]{0,4000})")
 _is_error_layout = re.compile(
     rb"""["'\s](?:error404|cms-no-?route(?:-index)?|template-+404|pagenotfound|error-404|page-not-found)["'\s]"""
 ).search
+_ends_in_a_word = re.compile(r"[^?]*/[^\W\d_]+/?(?:\?|$)").match
 _names_404 = re.compile(rb"""/404(?:\.html|/)?["']""").search
 # The number by itself, as a text or as a picture.
-_shows_404 = re.compile(rb"""404(?:(?<=>404)\s*<|(?<=\s404)\s*</|(?<=alt=["']404)["']|(?<=\D404)\.(?:svg|png|gif))""").search
+_shows_404 = re.compile(
+    rb"""404(?:(?<=>404)\s*<|(?<=\s404)\s*</|(?<=alt=["']404)["']|(?<=\D404)\.(?:svg|png|gif))"""
+).search
 _may_be_wall = re.compile(rb"aptcha|APTCHA|hallenge|urnstile|ID\b|IP\b|noindex|NOINDEX").search
-_may_refresh = re.compile(rb"""-(?:equiv|EQUIV|Equiv)\s*=\s*["']?(?i:refresh)|prerender-status-code""").search
+_REFRESH = re.compile(rb"""-(?:equiv|EQUIV|Equiv)\s*=\s*["']?(?i:refresh)""")
+_is_much_later = re.compile(rb"""[^<>]{0,40}content=["']?\s*(?:[2-9]\d|[1-9]\d\d)""").match
+_states_status = re.compile(rb"prerender-status-code").search
 _refresh = re.compile(r"""\s*(\d{0,9})[\d.]*\s*(?:[;,]|\s)\s*(?:url\s*=\s*)?["']?([^"'\s]+)""", re.I).match
 _leaves_by_script = re.compile(
     r"""location(?:\.href)?\s*=[^=]|location\.(?:replace|assign|reload)\("""
@@ -105,14 +110,22 @@ def find_stand_in(page: Envelope, *, by_address: bool = True) -> StandIn | None:
         return None
     if body.startswith(b"<?xml", first.start()) and b"<html" not in body[:1024].lower():
         return None
-    if is_redirected and len(body) < 4 * _SMALL_PAGE and b"password" in body and not is_login(page.url):
+    may_be_gate = is_redirected and _ends_in_a_word(page.final_url or "") and not is_login(page.url)
+    if may_be_gate and len(body) < 4 * _SMALL_PAGE and b"password" in body:
         reading = _Reading(page)
         return reading.stand_in() or reading.login_form()
     return _Reading(page).stand_in() if _is_suspect(page, body) else None
 
 
 def _is_suspect(page: Envelope, body: bytes) -> bool:
-    if "refresh" in page.headers or _may_refresh(body, 0, _SMALL_PAGE) or _names_404(body, 0, _SMALL_PAGE):
+    if "refresh" in page.headers or _states_status(body, 0, _SMALL_PAGE):
+        return True
+    # News sites reload themselves every few minutes.
+    if any(not _is_much_later(body, tag.end()) for tag in _REFRESH.finditer(body, 0, _SMALL_PAGE)):
+        return True
+    if (link := _names_404(body, 0, _SMALL_PAGE)) and b"canonical" in body[
+        max(link.start() - 150, 0) : link.end() + 30
+    ]:
         return True
     title = _TITLE.search(body)
     start = title.end() if title else 0
@@ -138,7 +151,7 @@ def _is_suspect(page: Envelope, body: bytes) -> bool:
         return True
     if has_own_heading:
         return False
-    if (main := next(_openings(b"main", body, start), None)) and said_in(_decoded(body[main.end() : main.end() + 800], page)):
+    if (main := _MAIN.search(body, start)) and said_in(_decoded(body[main.end() : main.end() + 800], page)):
         return True
     if len(body) > _SMALL_PAGE:
         is_said = any(said_in(_decoded(markup, page)) for markup, *_ in _headings(_H2, body, start))
@@ -147,24 +160,13 @@ def _is_suspect(page: Envelope, body: bytes) -> bool:
     return len(text) < 40 or said_in(text) is not None or _has_marks(body)
 
 
-def _headings(opening: bytes, body: bytes, start: int) -> Iterator[tuple[bytes, bytes, int]]:
+def _headings(opening: re.Pattern[bytes], body: bytes, start: int) -> Iterator[tuple[bytes, bytes, int]]:
     """Yield the markup of the first two headings, that of what follows each, and where each starts."""
-    for found in islice(_openings(opening, body, start), 2):
+    for found in islice(opening.finditer(body, start), 2):
         if body.endswith(b"<noscript>", 0, found.start()):
             continue
         markup, *rest = _HEADING_END.split(body[found.end() : found.end() + 1200], 1)
         yield markup, b"".join(rest)[:400].rpartition(b"<")[0], found.start()
-
-
-def _openings(name: bytes, body: bytes, start: int) -> Iterator[re.Match[bytes]]:
-    """`find` is several times as quick as a pattern, over what may be the whole page."""
-    tag = b"<" + name
-    if (position := body.find(tag, start)) < 0:
-        position = body.find(tag := tag.upper(), start)
-    while position >= 0:
-        if found := _OPENING.match(body, position):
-            yield found
-        position = body.find(tag, position + 1)
 
 
 def _explains(text: str) -> Said | None:
@@ -201,28 +203,47 @@ class _Reading:
         self._is_unlisted = "noindex" in self._outline.metas.get("robots", "").lower()
 
     def stand_in(self) -> StandIn | None:
-        return self._by_marks() or self._by_wording() or self._by_leaving() or self._by_number() or self._by_shape()
+        return (
+            self._by_marks()
+            or self._by_wording()
+            or self._by_leaving()
+            or self._by_number()
+            or self._by_shape()
+        )
 
     def login_form(self) -> StandIn | None:
         """For the end of a redirect, where a form with nothing beside it needs no words to be a wall."""
         is_form = self._outline.has_password and self._size < _FEW_WORDS / 3 and not self._has_goods()
-        return (Check.LOGIN_WALL, f"a redirect to a form to log in, {self._page.final_url}") if is_form else None
+        is_form &= not any(map(str.isdigit, "".join(self._texts)))
+        return (
+            (Check.LOGIN_WALL, f"a redirect to a form to log in, {self._page.final_url}") if is_form else None
+        )
 
     def _has_goods(self) -> bool:
         outline = self._outline
-        return bool(outline.buy_buttons or _is_content_type(outline.jsonld) or any(map(_has_price, self._texts)))
+        return bool(
+            outline.buy_buttons or _is_content_type(outline.jsonld) or any(map(_has_price, self._texts))
+        )
 
     def _by_number(self) -> StandIn | None:
         """A heading may be any joke, beside a large 404 and a way home."""
-        outline, heading = self._outline, next(_openings(_H1, self._page.body, 0), None)
+        outline, body = self._outline, self._page.body
+        heading = next(
+            (position for markup, _, position in _headings(_H1, body, 0) if not _is_logo(markup)), 0
+        )
         if not heading or "404" in self._page.url or not (self._is_unlisted or outline.leads_home):
             return None
         start = next((index for index, (level, _) in enumerate(outline.blocks) if level == "h1"), 0)
         near = [text for text in self._texts[start : start + 3] if text != "404"]
-        if not near or near[0] in outline.title or any(map(str.isdigit, "".join(near))) or self._size > _FEW_WORDS:
+        if (
+            not near
+            or near[0] in outline.title
+            or any(map(str.isdigit, "".join(near)))
+            or self._size > _FEW_WORDS
+        ):
             return None
         # After the heading, it may be a count with a label.
-        is_shown = _shows_404(self._page.body, max(heading.start() - 400, 0), heading.start())
+        is_shown = _shows_404(body, max(heading - 400, 0), heading)
         return (Check.GONE, "a page that shows 404") if is_shown and outline.buy_buttons != 1 else None
 
     def _by_shape(self) -> StandIn | None:
@@ -335,7 +356,9 @@ class _Reading:
     def _speaks_for_page(self, sentence: str, said: Said) -> bool:
         """A page with no heading of its own may have a form to log in, or a cell that says "Not found"."""
         if said.other_words:
-            return said.check == Check.GONE and bool(_is_about_page_or_visitor(sentence) or self._texts[0].startswith(sentence))
+            return said.check == Check.GONE and bool(
+                _is_about_page_or_visitor(sentence) or self._texts[0].startswith(sentence)
+            )
         is_first = self._texts[0].startswith(sentence)
         if said.check == Check.LOGIN_WALL:
             return is_first and self._size < _FEW_WORDS / 3

@@ -101,7 +101,9 @@ def outline_of(markup: str) -> Outline:
             pieces.append(" " if name in ("br", "span") else "")
         else:
             end_block()
-            is_after_heading |= name == "h1" and is_end and bool(outline.blocks) and outline.blocks[-1][0] == name
+            is_after_heading |= (
+                name == "h1" and is_end and bool(outline.blocks) and outline.blocks[-1][0] == name
+            )
             if name in ("h1", "h2", "title"):
                 level = "" if is_end else name
             if not is_end:

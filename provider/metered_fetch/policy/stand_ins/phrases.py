@@ -32,7 +32,9 @@ TELLING = {
         не існує, не е намерена, није пронађена, غير موجودة, غير موجود, لم يتم العثور, پیدا نشد, یافت نشد,
         לא נמצא, नहीं मिला, পাওয়া যায়নি, tidak ditemukan, tidak dijumpai, không tìm thấy, không tồn tại, ไม่พบหน้า,
         見つかりません, 存在しません, 未找到, 不存在, 找不到, 没有找到, 無法找到, 无法找到, 찾을 수 없습니다, 찾을 수 없음,
-        존재하지 않는, 존재하지 않습니다, no hemos encontrado, não conseguimos encontrar, não foi possível encontrar, pas trouvé,
+        존재하지 않는, 존재하지 않습니다, seem to find, finner ikke, ikke finne, ikke finde,
+        inte hitta, hittar inte, ad has expired,
+        listing has expired, no hemos encontrado, não conseguimos encontrar, não foi possível encontrar, pas trouvé,
         pas pu trouver, ne trouvons pas, impossible de trouver, non abbiamo trovato, non riusciamo a trovare,
         impossibile trovare, nie został znaleziony, nie znaleźliśmy, produkt jest niedostępny, не можем найти,
         не удалось найти, не нашли, такой страницы нет, ulaşılamıyor, bulamadık, العثور على الصفحة, お取扱いできない
@@ -122,7 +124,10 @@ HINTS = {
         ihr browser, ihren browser, votre navigateur, tu navegador, seu navegador
     """,
     Check.LOGIN_WALL: "forgot password, forgot your password, remember me, single sign on, continue with google",
-    Check.ERROR_PAGE: "bald wieder, in kürze, de retour, volvemos, voltamos, try again, back soon, back shortly, check back, inconvenience, später erneut, réessayer",
+    Check.ERROR_PAGE: """
+        bald wieder, in kürze, de retour, volvemos, voltamos, try again, back soon, back shortly,
+        check back, inconvenience, später erneut, réessayer
+    """,
     Check.META_REFRESH: "click here, not redirected",
 }
 
@@ -137,14 +142,16 @@ FILLER = """
     hoppla ups huch entschuldigung leider es tut uns leid die der das diese dieser dieses ein eine seite produkt
     artikel datei fehler angeforderte gesuchte gewünschte aufgerufene von ihnen wurde konnte konnten kann können
     werden wir ist sie bitte dass bestätigen sind nur noch mehr
-    oups désolé désolés la le cette ce produit erreur demandée recherchée que vous cherchez recherchez est na une
+    il semble semblerait ad estás está stai che du etter efter oups désolé désolés la le cette ce
+    produit erreur demandée recherchée que vous cherchez recherchez est na une
     votre nêtes veuillez vérifiez confirmez
     lo sentimos vaya el esta este página producto artículo buscas busca solicitada se ha hemos no un sitio verifica
     ops desculpe o produto erro você procura foi um spiacenti siamo pagina prodotto errore richiesta cercata non
     si è oeps helaas de deze kan kunnen kon fout er is een sidan sida siden side kunde kunne blev ble fel fejl feil
     vi sivua sivu virhe síða síðan strona strony produktu błąd taka stránka sa chyba az oldal keresett hiba eroare
     stranica strani stran puslapis lapa lehte lehekülge sayfa ürün aradığınız hata η σελίδα
-    страница страницы товар ошибка извините к сожалению такой запрашиваемая элемент раздел ten подтвердите что сторінку сторінка
+    страница страницы товар ошибка извините к сожалению такой запрашиваемая элемент раздел ten
+    подтвердите что сторінку сторінка
     сторінки помилка страницата الصفحة صفحة على عذرا خطأ المطلوبة صفحه مورد نظر הדף העמוד דף עמוד पृष्ठ पेज পৃষ্ঠা
     halaman maaf produk trang lỗi ที่คุณต้องการเว็บนี้ お探しの指定されたページ商品はがでしたエラー
     抱歉对不起您你访问的页面网页頁面網頁该商品错误要 페이지를 페이지입니다 요청하신 죄송합니다 상품을
@@ -153,7 +160,8 @@ FILLER = """
 # A heading with one of these speaks to the visitor, unless it starts as an article's does.
 ADDRESSING = """
     sorry, oops, ooops, whoops, ops, ups, oups, oeps, hoppla, hoppsan, we, weve, our, you, youre, your, wir, sie, suchst,
-    gesuchte, désolé, nous, vous, sentimos, buscas, busca, hemos, desculpe, você, procura, procurada, spiacenti,
+    gesuchte, désolé, nous, vous, sentimos, buscas, busca, buscando, cherchez, recherchez,
+    procurando, hemos, desculpe, você, procura, procurada, spiacenti,
     cercando, cerchi, cercata, zoekt, gezochte, söker, letar, leder, leter, beklager, etsimääsi, pahoittelut, szukasz,
     szukana, szukany, przepraszamy, hledáte, hledaná, omlouváme, hľadáte, keresett, sajnáljuk, căutată, cauți,
     ne pare rău, tražite, tražena, aradığınız, üzgünüz, ψάχνετε, αναζητάτε, λυπούμαστε, извините, к сожалению, упс,

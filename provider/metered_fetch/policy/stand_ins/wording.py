@@ -17,7 +17,21 @@ _UNSPACED = "\u0e00-\u0e7f\u1100-\u11ff\u3040-\u30ff\u4e00-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 _is_unspaced = re.compile(f"[{_UNSPACED}]").match
 _LONGEST = 400
-_ASIDES = frozenset(("leider", "helaas", "tyvarr", "desverre", "unfortunately", "sadly"))
+_ASIDES = frozenset(
+    (
+        "leider",
+        "helaas",
+        "tyvarr",
+        "desverre",
+        "unfortunately",
+        "sadly",
+        "valitettavasti",
+        "dessverre",
+        "niestety",
+        "bohuzel",
+        "purtroppo",
+    )
+)
 _NEGATIONS = frozenset(("not", "cant", "cannot", "couldnt", "non"))
 
 
@@ -65,7 +79,9 @@ def _first_words() -> frozenset[str]:
 
 @cache
 def _filler() -> frozenset[str]:
-    return frozenset(word for line in phrases.FILLER.splitlines() for word in words_of(line))
+    return frozenset(
+        word for line in (phrases.FILLER + phrases.ADDRESSING).splitlines() for word in words_of(line)
+    )
 
 
 def said_in(text: str) -> Said | None:
