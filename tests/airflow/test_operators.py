@@ -36,7 +36,7 @@ def test_the_operator_pays_once_and_returns_no_body(project, box, context_of):
     task = operator([f"{box.site_url}/product/{n}" for n in (1, 2)], fields={"name": {"css": "h1"}})
     result = task.execute(context_of(task))
     box.forget_keys()
-    assert task.execute(context_of(task)) == result
+    assert task.execute(context_of(task)) == result | {"published_again": True}
     assert [bool(row["name"]) and not row["late"] for row in rows(result)] == [True, True]
     assert (box.bill().pages, result["records"]) == (2, 2)
     assert "basket" not in json.dumps(result)
