@@ -19,7 +19,13 @@ def counted(box, shop, site, **step):
         "paginate": {"first_page": 1},
         **step,
     }
-    return shop.job(step, items={"css": "li.boot"}, fields={"name": {"css": "li"}}, fetch={"concurrency": 1})
+    return shop.job(
+        step,
+        connection="api",
+        items={"css": "li.boot"},
+        fields={"name": {"css": "li"}},
+        fetch={"concurrency": 1},
+    )
 
 
 def boots(page, count=3, links_on=False, size=""):
@@ -62,6 +68,7 @@ def test_an_ordinary_end_costs_one_request(project, box, shop, end, last, links_
 
     summary = project.run(counted(box, shop, site))
     assert (summary.records, summary.coverage, shop.asked().total()) == (27 + last, "full", 11)
+    assert box.bill().total == 11 + 1  # And robots.txt.
 
 
 def test_a_wall_on_a_first_page_is_told_by_the_other_lists(project, box, shop):

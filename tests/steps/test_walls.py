@@ -16,6 +16,14 @@ def test_a_lone_list_waits_out_an_outage_that_outlasts_its_retries(project, box,
     assert (summary.records, summary.coverage, shop.asked().total()) == (50, "full", 13)
 
 
+def test_a_list_before_the_last_step_waits_out_an_outage(project, box, shop):
+    box.fail(THIRD_PAGE, 503, times=3)
+    links = shop.cursor | {"items": {"json": "items[:1]"}, "fields": {"link": {"json": "url"}}}
+    links["paginate"] = {"cursor": {"json": "meta.cursor"}}
+    job = shop.job(links, {"url": "{{ row.link }}"}, fields={"name": {"css": "h1"}}, retry={"attempts": 2})
+    assert (project.run(job).records, shop.asked().total()) == (10, 13 + 10)
+
+
 def test_a_list_whose_site_stays_down_stops_and_resumes_at_its_page(project, box, shop):
     box.fail(THIRD_PAGE, 503, times=None)
     job = shop.api(shop.cursor, retry={"attempts": 2, "give_up_after": "1s"})
