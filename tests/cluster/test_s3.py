@@ -175,7 +175,7 @@ def test_the_commands_work_on_s3(cli, project, box, s3, prefix):
 
 def test_the_calls_to_the_store_do_not_grow_with_earlier_runs(cli, project, s3, monkeypatch):
     # Or a view that happens to be kept saves one call.
-    monkeypatch.setattr("metered_fetch.runs.view.upkeep._KEPT_EVERY", 2**62)
+    monkeypatch.setattr("metered_fetch.runs.view.publishing._KEPT_EVERY", 2**62)
     job, counts = project.job(fields=FIELDS), []
     for hours in range(7):
         s3.relay.requests.clear()

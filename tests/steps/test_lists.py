@@ -124,7 +124,8 @@ def test_a_stated_bound_is_noted_and_the_default_one_fails_until_it_is_raised(pr
 @pytest.mark.slow
 def test_items_that_are_corrected_afterwards_do_not_pass_one_page_for_the_list(project, box, shop):
     step = {"url": f"{box.site_url}/api/products", **STYLES["page"][0]}
-    project.run(shop.api(step, items={"json": "items[?id > `3` && id < `6`]"}))
+    # Every page then reads the same, so the second is taken for the end.
+    project.run(shop.api(step, items={"json": "[{id: meta.count}]"}))
     with pytest.raises(ChecksFailed, match="not_stored"):
         project.run(shop.api(step))
     assert project.run(shop.api(step), replay="again").records == 50

@@ -13,9 +13,9 @@ from metered_fetch.runs.history import History
 from metered_fetch.runs.keyed_rows import KeyedRows, rejected_urls
 from metered_fetch.runs.results import parsed_lanes
 from metered_fetch.runs.run import Run
+from metered_fetch.runs.view.publishing import begin_publishing, finish_publishing
 from metered_fetch.runs.view.records import REVISION_KEY
 from metered_fetch.runs.view.timeline import Timeline
-from metered_fetch.runs.view.upkeep import begin_publishing, finish_publishing
 from metered_fetch.stages.verify.other_dates import copy_of_another_date
 from metered_fetch.stages.verify.stage import refusal, verify
 from metered_fetch.store.files.documents import Plan, Published, Summary
