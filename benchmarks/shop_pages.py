@@ -88,7 +88,7 @@ class _Writer:
 
 
 def product_layout(seed: int) -> list[bytes]:
-    """Return a page of 250 KB to 900 KB, in the parts between which its number goes."""
+    """Return a page of 200 to 700 KB, in the parts between which its number goes."""
     write = _Writer(seed)
     scale = 2 + seed % 6
     name, price = f"{write.words(3)} {_NUMBER}", f"{write.draw.randint(10, 900)}.{write.draw.randint(10, 99)}"
