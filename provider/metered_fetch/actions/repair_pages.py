@@ -89,8 +89,9 @@ class PageSampler:
     def _latest_answers(self) -> dict[str, Attempt]:
         """Pages are fetched in a shuffled order, so the latest are a fair sample, and show a change in mid-run too."""
         log, job, parts = self._run.files.log, self._run.job, []
-        is_page = pc.field("settled") & (pc.field("position") >= 0) & pc.field("status").is_valid()
-        for batch in log.batches(["attempt_id", "at", "url", "settled", "position", "status"]):
+        is_page = pc.field("settled") & (pc.field("position") >= 0)
+        is_page &= pc.field("status").is_valid() | pc.field("parts").is_valid()
+        for batch in log.batches(["attempt_id", "at", "url", "settled", "position", "status", "parts"]):
             parts.append(pa.table(batch).filter(is_page).select(["attempt_id", "at", "url"]))
         if not parts:
             return {}
@@ -179,4 +180,5 @@ def _first_pages(rows: dict[str, Attempt], log: AttemptLog) -> dict[str, Attempt
     """A step's request is settled by a row that only names the attempts with its replies."""
     firsts = {row.parts[0]: url for url, row in rows.items() if row.parts}
     parts = log.rows(pc.field("attempt_id").isin(list(firsts))) if firsts else ()
-    return rows | {firsts[part.attempt_id]: part._replace(url=firsts[part.attempt_id]) for part in parts}
+    answered = {url: row for url, row in rows.items() if row.status is not None}
+    return answered | {firsts[part.attempt_id]: part._replace(url=firsts[part.attempt_id]) for part in parts}

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
 from metered_fetch.actions.lanes import CAN_FORK, in_processes, in_threads
+from metered_fetch.actions.repair import proposing_repair
 from metered_fetch.errors import MeteredFetchError, Skip
 from metered_fetch.job.model import Job
 from metered_fetch.job.schedule import Schedule
@@ -100,7 +101,7 @@ class Pipeline:
 
     def fetch(self, lane: int = 0) -> dict[str, int]:
         self._skip_if_pruned()
-        with self.lifecycle.stage(Stage.FETCH, lane):
+        with self.lifecycle.stage(Stage.FETCH, lane), proposing_repair(self.run):
             return fetch(self.run, lane, self.deployment, self.runner)
 
     def parse(self, lane: int = 0) -> dict[str, int]:
@@ -109,7 +110,7 @@ class Pipeline:
             return {"records": parse(self.run, lane, self.runner)}
 
     def verify(self) -> dict[str, int]:
-        with self.lifecycle.stage(Stage.VERIFY):
+        with self.lifecycle.stage(Stage.VERIFY), proposing_repair(self.run):
             summary = verify(self.run)
             return {"good": summary.good, "dead_letters": summary.dead_letters}
 

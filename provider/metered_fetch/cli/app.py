@@ -109,6 +109,10 @@ def try_pages(
         list[str] | None, typer.Argument(metavar="[URL]...", help="Default: the plan's first few.")
     ] = None,
     count: Annotated[int, typer.Option("--count", "-n", min=1, max=100, help="How many of the plan's.")] = 3,
+    examples: Annotated[
+        list[str] | None,
+        typer.Option("--example", metavar="FIELD=VALUE", help="Propose a selector for this. May be repeated."),
+    ] = None,
     date: AnyDate = None,
     as_json: AsJson = False,
 ) -> None:
@@ -116,7 +120,7 @@ def try_pages(
     with session(as_json) as console:
         from metered_fetch.cli import try_
 
-        try_.try_pages(console, job, urls or [], count, date)
+        try_.try_pages(console, job, urls or [], count, date, examples or [])
 
 
 @app.command()
@@ -181,6 +185,20 @@ def accept(job: JobName, date: Date, as_json: AsJson = False) -> None:
         from metered_fetch.cli import accept
 
         accept.accept_run(console, job, date)
+
+
+@app.command()
+def repair(
+    job: JobName,
+    date: Annotated[str | None, typer.Option(metavar="D", help="Default: the latest refused run.")] = None,
+    apply: Annotated[bool, typer.Option("--apply", help="Edit the job file. Its comments stay.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Propose selectors for what a redesign broke, with no request."""
+    with session(as_json) as console:
+        from metered_fetch.cli import repair
+
+        repair.repair_job(console, job, date, applies=apply)
 
 
 @app.command()

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
 from decimal import Decimal
 from typing import Any
 
+from metered_fetch.actions.repair import from_examples
 from metered_fetch.actions.try_pages import fetch_sample
 from metered_fetch.actions.try_steps import Trial, try_steps
 from metered_fetch.cli.console import Console, counted, facts, indented, priced, table
 from metered_fetch.cli.lookup import deployed, logical_date, open_job, typed_url
 from metered_fetch.cli.plan import warn_of_gaps
 from metered_fetch.cli.progress import watching
+from metered_fetch.cli.repair import example_lines, typed_examples
 from metered_fetch.cli.try_steps import described, left_out, step_lines
 from metered_fetch.errors import MeteredFetchError
 from metered_fetch.parsing.reader import PageReader, Reading
@@ -26,8 +29,9 @@ _LONGEST_VALUE = 200
 _ENVELOPE = "status", "final_url", "content_type", "bytes", "region_used", "exit"
 
 
-def try_pages(console: Console, name: str, urls: list[str], count: int, date: str | None) -> None:
+def try_pages(console: Console, name: str, urls: list[str], count: int, date: str | None, typed: list[str]) -> None:
     job, urls = open_job(name), [typed_url(url) for url in urls]
+    examples = typed_examples(typed)
     check_job(job, None)
     reader = PageReader(job, traces=True)
     with deployed() as deployment, watching() as watcher:
@@ -44,13 +48,19 @@ def try_pages(console: Console, name: str, urls: list[str], count: int, date: st
     if trial.counts or trial.requests:
         data["steps"] = [described(job, each, _exact) for each in trial.requests]
         data["left_out"] = left_out(trial)
-    console.report(data, _lines(data))
+    fetched = [each.envelope for each in results if each.envelope]
+    found = from_examples(job, fetched, examples) if examples and fetched else {}
+    if examples:
+        data["examples"] = {name: list(map(asdict, options)) for name, options in found.items()}
+    console.report(data, _lines(data, example_lines(found, examples)))
     trial.raise_failure()
     if failed := [page["failure"]["check"] for page in pages if page["failure"]]:
         raise MeteredFetchError(
             f"{len(failed):,} of {counted(len(pages), 'page')} failed ({', '.join(dict.fromkeys(failed))}). "
             "A run would not publish them. See whether the site or the job's `expect` and `fields` are at fault."
         )
+    if unfound := [name for name in examples if not found.get(name)]:
+        raise MeteredFetchError(f"No selector is proposed for {', '.join(unfound)}.")
 
 
 def _described(settled: FetchResult, reader: PageReader, host_key: str | None) -> dict[str, Any]:
@@ -84,7 +94,7 @@ def _exact(value: object) -> object:
     return plain(value) if isinstance(value, Decimal) else value
 
 
-def _lines(data: dict[str, Any]) -> Iterator[str]:
+def _lines(data: dict[str, Any], proposals: Iterable[str]) -> Iterator[str]:
     for step in data.get("steps", ()):
         yield from step_lines(step, _shown)
     yield from (f"{text}\n" for text in data.get("left_out", ()))
@@ -101,6 +111,7 @@ def _lines(data: dict[str, Any]) -> Iterator[str]:
         for problem in page["problems"][:_MOST_RECORDS_SHOWN]:
             yield "  Could not read {field}: {raw!r} {why}".format(**problem)
         yield ""
+    yield from proposals
     yield f"Spent {priced(data['units'], data['cost'])} in {counted(data['requests'], 'request')}. Nothing was published."
 
 

@@ -25,7 +25,7 @@ MAX_BYTES = 4 * 2**20
 MAX_DEPTH = 32
 MAX_ALIASED_VALUES = 100_000
 
-_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULLS = ("~", "null", "Null", "NULL")
 _TEXT_MAPS = (("fetch", "params"), ("fetch", "headers"))
 _INVISIBLE = " \xa0\u200b\ufeff"
@@ -94,7 +94,11 @@ def _read_text(path: Path) -> str:
         raise JobError(
             f"{path}:{len(lines)}:{len(lines[-1]) + 1}: this is not UTF-8 text; save the file as UTF-8"
         ) from None
-    # YAML allows tabs on a line that is blank or only a comment, and libyaml does not.
+    return without_blank_tabs(text)
+
+
+def without_blank_tabs(text: str) -> str:
+    """YAML allows tabs on a line that is blank or only a comment, and libyaml does not."""
     return re.sub(r"(?m)^ *\t[ \t]*(?=#|\r?$)", lambda blank: blank[0].replace("\t", " "), text)
 
 
@@ -114,7 +118,7 @@ def _typed(text: str, fraction: Callable[[str], object]) -> object:
 class _Composer:
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._events: Iterator[Any] = yaml.parse(source.text, _LOADER)
+        self._events: Iterator[Any] = yaml.parse(source.text, LOADER)
         self._anchors: dict[str, Node] = {}
         self._aliased = 0
         self._mistakes: list[Mistake] = []

@@ -91,6 +91,7 @@ class Remedy(enum.Enum):
         "If the job's `expect` or `fields` are wrong, correct them; then no page is bought twice",
         "run",
     )
+    REPAIR = "To see the evidence, and with --apply to edit the job", "repair"
     ACCEPT = "If the change is real", "accept"
     ACCEPT_UNCHANGED = "If these pages really have not changed", "accept"
     DROP_DATE = "If the site has no past, take the date out of the job; then", "run"

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from selectolax.lexbor import LexborNode
 
 from metered_fetch.job.fields import Selector
-from metered_fetch.parsing.graph import Graph
+from metered_fetch.parsing import jsonld, microdata
 from metered_fetch.parsing.page import Page, Scope
 from metered_fetch.parsing.refusals import Unreadable
 from metered_fetch.parsing.selection import Finder
@@ -80,17 +80,24 @@ def paths_to(data: Any, steps: Steps, *, several: bool) -> list[str]:
     return [path.removesuffix("[]") or "@" for path in paths]
 
 
-def schema_values(graph: Graph) -> Iterator[tuple[str, Any]]:
+def things_in(root: LexborNode) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield each thing in the JSON-LD and the microdata, with its type."""
+    scripts = "".join(script.html or "" for script in root.css('script[type*="ld+json" i]'))
+    for _, value in values_in([jsonld.blocks_in(scripts.encode()), microdata.items_in(root)]):
+        if isinstance(value, dict) and (kind := _type_of(value)):
+            yield kind, value
+
+
+def schema_values(root: LexborNode) -> Iterator[tuple[str, Any]]:
     """Yield a path and a value for each property of each thing with a type."""
-    for thing in islice(graph.things(), 300):
-        if kind := type_of(thing):
-            for steps, value in islice(values_in(thing), 500):
-                names = [step for step in steps if isinstance(step, str)]
-                if 0 < len(names) <= 3 and all(map(_is_word, names)) and not isinstance(value, dict | list):
-                    yield ".".join([kind, *names]), value
+    for kind, thing in islice(things_in(root), 300):
+        for steps, value in islice(values_in(thing), 500):
+            names = [step for step in steps if isinstance(step, str)]
+            if 0 < len(names) <= 3 and all(map(_is_word, names)) and not isinstance(value, dict | list):
+                yield ".".join([kind, *names]), value
 
 
-def type_of(thing: dict[str, Any]) -> str | None:
+def _type_of(thing: dict[str, Any]) -> str | None:
     stated = thing.get("@type")
     name = str(stated[0] if isinstance(stated, list) and stated else stated).rpartition("/")[2]
     return name if stated and _is_word(name) and name[0].isupper() else None

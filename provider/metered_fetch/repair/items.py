@@ -14,7 +14,7 @@ from metered_fetch.parsing.page import Item, Page
 from metered_fetch.parsing.refusals import BadValue, Unreadable
 from metered_fetch.parsing.selection import ItemFinder
 from metered_fetch.repair import css
-from metered_fetch.repair.data_paths import Keys, paths_to, type_of
+from metered_fetch.repair.data_paths import Keys, paths_to, things_in
 from metered_fetch.repair.fields import SAME
 from metered_fetch.repair.places import Candidate, Contents, InData, InElement, Place
 from metered_fetch.repair.proposal import Evidence, Proposal
@@ -36,7 +36,7 @@ class Listing:
     is_held_out: bool
     is_whole: bool = True
     """False if the records also came from the list's further pages."""
-    _items: dict[Items | Candidate, list[Item]] = field(default_factory=dict)
+    _items: dict[Candidate, list[Item]] = field(default_factory=dict)
 
     @property
     def page(self) -> Page:
@@ -166,7 +166,7 @@ class ItemSearch:
                     case = Case(listing.contents, record)
                     for place in anchor.places(case) if anchor.known(case) is not None else ():
                         found |= dict.fromkeys(_around(place))
-            kinds = filter(None, map(type_of, listing.page.schema.things())) if listing.page.kind == "html" else ()
+            kinds = dict(things_in(listing.page.element)) if listing.page.kind == "html" else {}
             found |= dict.fromkeys(Candidate.of(0, {"schema": kind}) for kind in kinds if kind != "ListItem")
         records, distinct = sum(len(each.records) for each in listings), {}
         least = _FOUND * records if listings[0].is_whole else 2

@@ -140,7 +140,7 @@ class Contents:
 
     @cached_property
     def _schema(self) -> list[tuple[str, Any]]:
-        return list(schema_values(self.scope.schema)) if isinstance(self._root, LexborNode) else []
+        return list(schema_values(self._root)) if isinstance(self._root, LexborNode) else []
 
     def _in_schema(self, wanted: Wanted) -> Iterator[Place]:
         as_url = wanted.spec.type == "url"
