@@ -38,8 +38,15 @@ def product(rng: random.Random) -> dict[str, object]:
 
 def changed(values: dict[str, object], rng: random.Random) -> dict[str, object]:
     """Each value has one chance in ten of having changed. A product keeps its SKU and brand."""
-    other = product(rng) | {"in_stock": not values["in_stock"], "sku": values["sku"], "brand": values["brand"]}
-    return {name: other[name] if value is not None and rng.random() < 0.1 else value for name, value in values.items()}
+    other = product(rng) | {
+        "in_stock": not values["in_stock"],
+        "sku": values["sku"],
+        "brand": values["brand"],
+    }
+    return {
+        name: other[name] if value is not None and rng.random() < 0.1 else value
+        for name, value in values.items()
+    }
 
 
 def linked_data(values: dict[str, object]) -> str:
@@ -65,7 +72,12 @@ class Shop:
             "sku": {"css": ".sku"},
             "brand": {"css": ".brand"},
             "reviews": {"css": ".reviews", "type": "integer"},
-            "in_stock": {"css": "#stock", "type": "boolean", "true_values": "In stock", "false_values": "Sold out"},
+            "in_stock": {
+                "css": "#stock",
+                "type": "boolean",
+                "true_values": "In stock",
+                "false_values": "Sold out",
+            },
         }
         self.fields["price"]["type"] = "decimal"
 
@@ -75,7 +87,9 @@ class Shop:
             "dl": ("<dt>{}</dt><dd class={} x-field={}>{}</dd>", "dl"),
             "inline": ("<li>{}: <span class={} x-field={}>{}</span></li>", "ul"),
         }[self._specs]
-        specs = "".join(row.format(label, key, key, values[key]) for label, key in (("Item", "sku"), ("Maker", "brand")))
+        specs = "".join(
+            row.format(label, key, key, values[key]) for label, key in (("Item", "sku"), ("Maker", "brand"))
+        )
         reviews = values["reviews"] and f"<a class=reviews x-field=reviews>{values['reviews']} reviews</a>"
         menu = "".join(f"<li class=entry><a href=/b>{each}</a></li>" for each in _BRANDS)
         return (
@@ -111,14 +125,18 @@ class Redesign:
     @classmethod
     def drawn(cls, rng: random.Random, fields: list[str]) -> Redesign:
         classes = rng.choice(("renamed", "renamed", "modules", "hashed"))
-        removed = rng.choice([name for name in fields if name != "name"] or [None]) if rng.random() < 0.2 else None
+        removed = (
+            rng.choice([name for name in fields if name != "name"] or [None]) if rng.random() < 0.2 else None
+        )
         return cls(
             rng.getrandbits(32), classes, rng.random() < (0.7 if classes == "hashed" else 0.2), rng.random() < 0.6,
             rng.random() < 0.5, rng.choice(("dropped", "dropped", "added", "only")),
             rng.choice((None, "del", "s", "class")), rng.random() < 0.6, rng.random() < 0.5, removed,
         )  # fmt: skip
 
-    def page(self, markup: str, values: dict[str, object], before: dict[str, object], rng: random.Random) -> str:
+    def page(
+        self, markup: str, values: dict[str, object], before: dict[str, object], rng: random.Random
+    ) -> str:
         root = html.document_fromstring(markup)
         shown = {each.get(MARK): each for each in root.xpath(f"//*[@{MARK}]")}
         for script in root.xpath("//script[contains(@type, 'ld+json')]"):
@@ -177,7 +195,9 @@ class Redesign:
         return int.from_bytes(hashlib.sha256(f"{self.seed} {what}".encode()).digest()[:8], "big") % among
 
     def _renamed(self, name: str) -> str:
-        code = "".join(random.Random(self._pick(name, 2**32)).choices(string.ascii_letters + string.digits, k=6))
+        code = "".join(
+            random.Random(self._pick(name, 2**32)).choices(string.ascii_letters + string.digits, k=6)
+        )
         if self.classes == "renamed":
             return _NEW_NAMES[self._pick("names", len(_NEW_NAMES))].format(name)
         return f"Page_{name}__{code}" if self.classes == "modules" else f"css-{code.lower()}"

@@ -37,12 +37,18 @@ class RealShop:
     def __init__(self, markup: str, truth: dict[str, list[str]]) -> None:
         root, self.fields = html.document_fromstring(re.sub(r"^<\?xml.*?>", "", markup)), {}
         heading = next((text for each in root.iter("h1") if len(text := (each.text or "").strip()) > 8), None)
-        stated = {"name": heading, "price": next(iter(truth["price"]), None), "sku": next(iter(truth["sku"]), None)}
+        stated = {
+            "name": heading,
+            "price": next(iter(truth["price"]), None),
+            "sku": next(iter(truth["sku"]), None),
+        }
         spellings = {name: re.escape(text) for name, text in stated.items() if text and len(text) > 3}
         self._patterns = {name: re.compile(rf"(?<![\w.]){each}(?!\w)") for name, each in spellings.items()}
         for name, pattern in self._patterns.items():
             for element in root.body.iter("h1" if name == "name" else "*"):
-                classes = [each for each in element.get("class", "").split() if re.fullmatch(r"[A-Za-z][\w-]*", each)]
+                classes = [
+                    each for each in element.get("class", "").split() if re.fullmatch(r"[A-Za-z][\w-]*", each)
+                ]
                 text = (element.text or "").strip().strip("$£€ ")
                 if classes and not len(element) and pattern.fullmatch(text):
                     css = ".".join([element.tag, *classes])
@@ -55,11 +61,15 @@ class RealShop:
             self._markup = pattern.sub(f"\0{name}\0", self._markup)
 
     def page(self, values: dict[str, object]) -> str:
-        return "".join(str(values[part]) if number % 2 else part for number, part in enumerate(self._markup.split("\0")))
+        return "".join(
+            str(values[part]) if number % 2 else part for number, part in enumerate(self._markup.split("\0"))
+        )
 
 
 def envelope(number: int, markup: str) -> Envelope:
-    return Envelope(f"https://shop.example/p/{number}", 200, None, "text/html; charset=utf-8", markup.encode())
+    return Envelope(
+        f"https://shop.example/p/{number}", 200, None, "text/html; charset=utf-8", markup.encode()
+    )
 
 
 def verdict(found: list[object], truth: list[object]) -> str:
@@ -75,7 +85,10 @@ def adaptive(name: str, spec: FieldSpec, old: list[Envelope], new: list[Envelope
 
     css, values = spec.css or f".{name}", []
     with tempfile.TemporaryDirectory() as folder:
-        how = {"adaptive": True, "storage_args": {"storage_file": f"{folder}/saved.db", "url": "https://shop.example"}}
+        how = {
+            "adaptive": True,
+            "storage_args": {"storage_file": f"{folder}/saved.db", "url": "https://shop.example"},
+        }
         for before, after in zip(old, new, strict=True):
             # A page that lacked the element goes by the last one that had it.
             Selector(before.text, **how).css(css, identifier=name, auto_save=True)
@@ -85,14 +98,19 @@ def adaptive(name: str, spec: FieldSpec, old: list[Envelope], new: list[Envelope
     return values
 
 
-def measure(shop, rng: random.Random, sizes: tuple[int, int], counts: dict[str, Counter], *, verbose: str = "") -> float:
+def measure(
+    shop, rng: random.Random, sizes: tuple[int, int], counts: dict[str, Counter], *, verbose: str = ""
+) -> float:
     """Count each broken field's verdicts, and return the search's CPU seconds."""
     seen, total = sizes[0], sum(sizes)
     redesign = Redesign.drawn(rng, list(shop.fields))
     before = [product(rng) for _ in range(total)]
     after = [changed(each, rng) for each in before]
     new = [envelope(n, redesign.page(shop.page(after[n]), after[n], before[n], rng)) for n in range(total)]
-    old = {n: envelope(n, unmarked(html.document_fromstring(shop.page(before[n])))) for n in (0, 1, *range(seen, total))}
+    old = {
+        n: envelope(n, unmarked(html.document_fromstring(shop.page(before[n]))))
+        for n in (0, 1, *range(seen, total))
+    }
     specs = {name: FieldSpec.model_validate(keys) for name, keys in shop.fields.items()}
     started = time.process_time()
     search = Search(specs, None, [Sample(new[n], [before[n]]) for n in range(seen)], [old[0], old[1]])
@@ -114,7 +132,12 @@ def measure(shop, rng: random.Random, sizes: tuple[int, int], counts: dict[str, 
             counts[tool].update({"fields": 1, "wrong": result == "wrong"})
             if name != redesign.removed:
                 counts[tool].update({"present": 1, "repaired": result == "repaired"})
-            if verbose and tool == "repair" and result != "repaired" and (result, name) != ("left", redesign.removed):
+            if (
+                verbose
+                and tool == "repair"
+                and result != "repaired"
+                and (result, name) != ("left", redesign.removed)
+            ):
                 print(f"{verbose} {result}: {proposal or name}\n    {redesign}")
     return seconds
 
@@ -125,13 +148,17 @@ def shops(folder: Path | None, seeds: range):
             yield f"seed {seed}", Shop(rng := random.Random(seed)), rng
         return
     for key, truth in list(json.loads((folder / "truth.json").read_text()).items())[: len(seeds)]:
-        shop = RealShop(gzip.decompress((folder / f"{key}.html.gz").read_bytes()).decode(errors="replace"), truth)
+        shop = RealShop(
+            gzip.decompress((folder / f"{key}.html.gz").read_bytes()).decode(errors="replace"), truth
+        )
         if shop.fields:
             yield key, shop, random.Random(f"{seeds[0]} {key}")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--first-seed", type=int, default=1000)
     parser.add_argument("--sites", type=int, default=100)
     parser.add_argument("--pages", type=Path, metavar="FOLDER")

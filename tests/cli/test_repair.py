@@ -116,7 +116,7 @@ def test_the_items_of_an_api_are_found_again(project, source):
     def reply(wrap, keys):
         def page(number):
             rows = [dict(zip(keys, (f"S{number}-{n}", 5 * number + n), strict=True)) for n in range(12)]
-            return Page(json.dumps(wrap(rows)), 200, "application/json")
+            return json.dumps(wrap(rows))
 
         return page
 
@@ -149,6 +149,9 @@ def test_an_example_gives_a_selector(project):
     shown = shop.command("try", shop.path, *urls, "--example", "price=10.50", "--example", "name=Lamp 0").out
     assert "price: {css: '[data-role=now]', type: decimal}  # elsewhere: 11.5" in shown
     assert "name: {css: h1}" in shown
-    assert "No stable selector" in shop.command("try", shop.path, urls[0], "--example", "price=99.10", code=1).out
+    assert (
+        "No stable selector"
+        in shop.command("try", shop.path, urls[0], "--example", "price=99.10", code=1).out
+    )
     assert "like price=19.99" in shop.command("try", shop.path, "--example", "price", code=1).err
     assert "no refused run" in shop.command("repair", shop.path, code=1).err

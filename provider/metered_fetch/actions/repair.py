@@ -58,7 +58,9 @@ def refused_run(job: Job, files: JobFiles) -> Run:
             return run
         if run.files.is_published:
             break
-    raise MeteredFetchError(f"{job.id} has no refused run since it was last published. Name a run with --date.")
+    raise MeteredFetchError(
+        f"{job.id} has no refused run since it was last published. Name a run with --date."
+    )
 
 
 def propose(run: Run, checks: Collection[str], seconds: float = SECONDS) -> Repair:
@@ -110,7 +112,9 @@ def proposing_repair(run: Run) -> Iterator[None]:
         raise
 
 
-def from_examples(job: Job, pages: Sequence[Envelope], examples: Mapping[str, str]) -> dict[str, list[Option]]:
+def from_examples(
+    job: Job, pages: Sequence[Envelope], examples: Mapping[str, str]
+) -> dict[str, list[Option]]:
     """Return the selectors that give each field's example on one of the pages."""
     rules = job.rules(job.host_key(host_of(pages[0].url)))
 

@@ -50,7 +50,9 @@ class PageSampler:
     def __init__(self, run: Run, deadline: Deadline) -> None:
         self._run, self._deadline, self._rules = run, deadline, run.job.all_rules()
         self._readers = {
-            key: RecordReader({name: spec for name, spec in rules.fields.items() if spec.selectors}, rules.items)
+            key: RecordReader(
+                {name: spec for name, spec in rules.fields.items() if spec.selectors}, rules.items
+            )
             for key, rules in self._rules.items()
         }
         self._worker: Worker[Reading] = Worker()
@@ -83,7 +85,9 @@ class PageSampler:
                 hosts[key].samples.append(Sample(page, records, not (steps and steps[-1].paginate)))
                 sizes[key] += page.bytes
         for host in hosts.values():
-            host.earlier = list(self._earlier([each.page.url for each in host.samples[:_EARLIER_PAGES]], known))
+            host.earlier = list(
+                self._earlier([each.page.url for each in host.samples[:_EARLIER_PAGES]], known)
+            )
         return hosts
 
     def _latest_answers(self) -> dict[str, Attempt]:
@@ -97,7 +101,9 @@ class PageSampler:
             return {}
         answers = pa.concat_tables(parts)
         groups = [answers]
-        groups += [answers.filter(pc.match_substring(answers["url"], host.lstrip("*."))) for host in job.hosts]
+        groups += [
+            answers.filter(pc.match_substring(answers["url"], host.lstrip("*."))) for host in job.hosts
+        ]
         latest = [
             each
             for group in groups
@@ -129,7 +135,9 @@ class PageSampler:
                 some, urls = urls[: 2 * PAGES], urls[2 * PAGES :]
                 records = self._read_records(stamp, some)
                 yield from (
-                    (url, records[url]) for url in some if url in records and has_room(url) and self._deadline.left > 0
+                    (url, records[url])
+                    for url in some
+                    if url in records and has_room(url) and self._deadline.left > 0
                 )
 
     def _read_records(self, stamp: str, urls: list[str]) -> dict[str, list[dict[str, Any]]]:
@@ -141,7 +149,9 @@ class PageSampler:
             for group in range(file.num_row_groups):
                 hits = pc.is_in(file.read_row_group(group, ["url"], use_threads=False)["url"], wanted)
                 if pc.any(hits).as_py():
-                    for row in file.read_row_group(group, columns, use_threads=False).filter(hits).to_pylist():
+                    for row in (
+                        file.read_row_group(group, columns, use_threads=False).filter(hits).to_pylist()
+                    ):
                         if len(own := records[row["url"]]) < _MOST_RECORDS:
                             own.append(row)
                 # Half of the time is left for reading the pages.

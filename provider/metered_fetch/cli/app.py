@@ -111,7 +111,9 @@ def try_pages(
     count: Annotated[int, typer.Option("--count", "-n", min=1, max=100, help="How many of the plan's.")] = 3,
     examples: Annotated[
         list[str] | None,
-        typer.Option("--example", metavar="FIELD=VALUE", help="Propose a selector for this. May be repeated."),
+        typer.Option(
+            "--example", metavar="FIELD=VALUE", help="Propose a selector for this. May be repeated."
+        ),
     ] = None,
     date: AnyDate = None,
     as_json: AsJson = False,

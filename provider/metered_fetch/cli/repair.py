@@ -29,16 +29,25 @@ def repair_job(console: Console, name: str, date: str | None, *, applies: bool) 
         if applies and repair.proven:
             apply(job, repair)
             data["applied"] = True
-            cost = "paying only for the pages not yet fetched" if summary.stage is Stage.FETCH else "at no cost"
-            lines += [f"Changed {job.path}.", f"To publish the run, {cost}: metered-fetch run {run.date_option}"]
+            cost = (
+                "paying only for the pages not yet fetched" if summary.stage is Stage.FETCH else "at no cost"
+            )
+            lines += [
+                f"Changed {job.path}.",
+                f"To publish the run, {cost}: metered-fetch run {run.date_option}",
+            ]
         elif repair.proven:
-            lines.append(f"Nothing was changed. To edit the job: metered-fetch repair {run.date_option} --apply")
+            lines.append(
+                f"Nothing was changed. To edit the job: metered-fetch repair {run.date_option} --apply"
+            )
     finally:
         console.report(data, lines)
     unproven = [each.field or "items" for each in repair.proposals if not each.settings]
     if unproven or repair.obstacles:
         raise MeteredFetchError(
-            f"No selector is proposed for {', '.join(unproven)}." if unproven else "Selectors alone do not mend this run."
+            f"No selector is proposed for {', '.join(unproven)}."
+            if unproven
+            else "Selectors alone do not mend this run."
         )
 
 
@@ -63,7 +72,9 @@ def typed_examples(texts: list[str]) -> dict[str, str]:
     pairs = [text.partition("=") for text in texts]
     for name, mark, value in pairs:
         if not (name.strip() and value.strip()):
-            raise MeteredFetchError(f"--example takes a field and its value, like price=19.99, not {name + mark + value!r}.")
+            raise MeteredFetchError(
+                f"--example takes a field and its value, like price=19.99, not {name + mark + value!r}."
+            )
     return {name.strip(): value.strip() for name, _, value in pairs}
 
 

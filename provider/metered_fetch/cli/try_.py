@@ -29,7 +29,9 @@ _LONGEST_VALUE = 200
 _ENVELOPE = "status", "final_url", "content_type", "bytes", "region_used", "exit"
 
 
-def try_pages(console: Console, name: str, urls: list[str], count: int, date: str | None, typed: list[str]) -> None:
+def try_pages(
+    console: Console, name: str, urls: list[str], count: int, date: str | None, typed: list[str]
+) -> None:
     job, urls = open_job(name), [typed_url(url) for url in urls]
     examples = typed_examples(typed)
     check_job(job, None)

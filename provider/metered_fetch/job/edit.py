@@ -136,12 +136,15 @@ class _Editor:
     def splices(self, node: Any, old: Sequence[Any], keys: Mapping[str, Any]) -> Iterator[Splice]:
         """Put `keys` in the place of the `old` pairs of a mapping, or else at its end."""
         pairs = [
-            f"{flow(key, as_json=self._as_json)}: {flow(value, as_json=self._as_json)}" for key, value in keys.items()
+            f"{flow(key, as_json=self._as_json)}: {flow(value, as_json=self._as_json)}"
+            for key, value in keys.items()
         ]
         spans = [(key.start_mark.index, self._end(value)) for key, value in old]
         comments = [comment for span in spans for comment in self._comments(node, *span)]
         if node.flow_style:
-            kept = "".join(f"{comment}{self._newline}{' ' * (node.start_mark.column + 1)}" for comment in comments)
+            kept = "".join(
+                f"{comment}{self._newline}{' ' * (node.start_mark.column + 1)}" for comment in comments
+            )
             yield from self._in_flow(node, spans, kept + ", ".join(pairs))
             return
         indent = self._newline + " " * node.value[0][0].start_mark.column
@@ -164,7 +167,10 @@ class _Editor:
         yield *spans[0], pairs
         for start, end in spans[1:]:
             before = self._text[:start].rstrip()
-            if before.endswith(",") and "#" not in re.split("[\r\n]", before)[-1].rpartition("'")[2].rpartition('"')[2]:
+            if (
+                before.endswith(",")
+                and "#" not in re.split("[\r\n]", before)[-1].rpartition("'")[2].rpartition('"')[2]
+            ):
                 yield len(before) - 1, end, ""
             else:
                 yield start, end + len(re.findall(r"^\s*,|$", self._text[end:])[0]), ""

@@ -39,7 +39,12 @@ class Option:
 
 
 def options_for(
-    name: str, text: str, spec: FieldSpec | None, items: Items | None, pages: Sequence[Envelope], deadline: Deadline
+    name: str,
+    text: str,
+    spec: FieldSpec | None,
+    items: Items | None,
+    pages: Sequence[Envelope],
+    deadline: Deadline,
 ) -> list[Option]:
     """The best first. The value may be on any of the pages. Raises BadValue if it does not suit the field's type."""
     if spec is None:
@@ -50,7 +55,10 @@ def options_for(
         raise BadValue("is empty")
     settings = spec.model_dump(mode="json", by_alias=True, exclude_defaults=True)
     settings = {key: each for key, each in settings.items() if key not in SELECTOR_KEYS}
-    trial, whole = Trial(name, spec.model_copy(update={"all": False}), deadline), [Page(each) for each in pages]
+    trial, whole = (
+        Trial(name, spec.model_copy(update={"all": False}), deadline),
+        [Page(each) for each in pages],
+    )
     keys = items.model_dump(mode="json", by_alias=True, exclude_defaults=True) if items else None
     in_items = [item for page in whole for item in items_of(page, keys)] if keys else []
     return _options(trial, value, in_items[:_MOST_SCOPES], settings) or _options(

@@ -85,9 +85,13 @@ def _proven(trial: Trial, cases: Sequence[Case], unit: str) -> Candidate:
     if not candidates:
         if any(map(trial.places, choosing[:_ENOUGH])):
             raise _Unproven("Only a position or a generated class leads to its last values.")
-        raise _Unproven("Its last values are not on the new pages, unless as a former price or another product's.")
+        raise _Unproven(
+            "Its last values are not on the new pages, unless as a former price or another product's."
+        )
     chosen = _finalists(trial, [each for each in candidates if _holds(trial, each, choosing)], cases)
-    confirmed = [each for each in chosen if _holds(trial, each, held_out) and _is_convincing(trial, each, cases)]
+    confirmed = [
+        each for each in chosen if _holds(trial, each, held_out) and _is_convincing(trial, each, cases)
+    ]
     if not confirmed:
         near = max(chosen or candidates[:10], key=lambda each: _share(trial, each, had))
         same = sum(trial.agrees(near, case) for case in had)
@@ -162,7 +166,9 @@ def _among_amounts(trial: Trial, ranked: Sequence[Candidate], had: Sequence[Case
                 f"{flow(best.keys)} and {flow(rival.keys)} both give most of the last values, and disagree on "
                 f"{_disputed(trial, best, rival, had)[0].url}. See there which is meant."
             )
-    if _misses_the_value(trial, changed) or (_share(trial, best, had) < _SURE and _all_higher(trial, best, changed)):
+    if _misses_the_value(trial, changed) or (
+        _share(trial, best, had) < _SURE and _all_higher(trial, best, changed)
+    ):
         raise _Unproven(
             f"{flow(best.keys)} gives most of the last values, but may be a list price. See {changed[0].url}."
         )
@@ -171,7 +177,9 @@ def _among_amounts(trial: Trial, ranked: Sequence[Candidate], had: Sequence[Case
 
 def _is_current(trial: Trial, candidate: Candidate, had: Sequence[Case]) -> bool:
     elements = (trial.elements(candidate.keys, case)[:1] for case in had[:_ENOUGH])
-    is_marked = all(found and is_marked_current(found[0]) for found in elements) and "attr" not in candidate.keys
+    is_marked = (
+        all(found and is_marked_current(found[0]) for found in elements) and "attr" not in candidate.keys
+    )
     return is_marked or bool(CURRENT.intersection(words_in(candidate.spelling.partition(":not(")[0])))
 
 
@@ -213,8 +221,12 @@ def _with_the_old(
         ):
             return both, note
     if any(trial.value(best, case.scope) != trial.value(None, case.scope) for case in working):
-        raise _Unproven(f"{flow(best.keys)} reads the changed pages, but would misread those that have not changed.")
-    return Candidate.of(0, new), "The old selector goes, as keeping it would give wrong values. Do not reparse older runs."
+        raise _Unproven(
+            f"{flow(best.keys)} reads the changed pages, but would misread those that have not changed."
+        )
+    return Candidate.of(
+        0, new
+    ), "The old selector goes, as keeping it would give wrong values. Do not reparse older runs."
 
 
 def _with_values(trial: Trial, cases: Sequence[Case]) -> list[Case]:

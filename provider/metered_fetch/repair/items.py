@@ -58,7 +58,10 @@ class Pairing:
     @property
     def is_sound(self) -> bool:
         paired = len(self.cases)
-        return paired >= max(SAME * self.items, _FOUND * self.records, 1) and self.items <= _MOST_ITEMS * self.records
+        return (
+            paired >= max(SAME * self.items, _FOUND * self.records, 1)
+            and self.items <= _MOST_ITEMS * self.records
+        )
 
 
 def items_of(page: Page, keys: Keys) -> list[Item]:
@@ -82,10 +85,15 @@ class ItemSearch:
 
         # Prices change and repeat, so texts and links tell records apart better.
         telling = [trial for trial in trials if distinct(trial) >= SAME]
-        self._anchors = sorted(telling, key=lambda trial: (trial.spec.type not in ("text", "url"), -distinct(trial)))[:3]
+        self._anchors = sorted(
+            telling, key=lambda trial: (trial.spec.type not in ("text", "url"), -distinct(trial))
+        )[:3]
 
     def are_lost(self, query: Candidate) -> bool:
-        lost = sum(len(each.items(query)) < (len(each.records) / 2 if each.is_whole else 1) for each in self._listings)
+        lost = sum(
+            len(each.items(query)) < (len(each.records) / 2 if each.is_whole else 1)
+            for each in self._listings
+        )
         return lost >= max(min(3, len(self._listings)), len(self._listings) / 10)
 
     def pair(self, query: Candidate, listings: Sequence[Listing] | None = None) -> Pairing:
@@ -103,7 +111,9 @@ class ItemSearch:
 
     def repair(self, old: Candidate, earlier: Sequence[Page]) -> tuple[Proposal, Pairing | None]:
         if not self._anchors:
-            return Proposal(None, note="No field tells its records apart, so they cannot be found again."), None
+            return Proposal(
+                None, note="No field tells its records apart, so they cannot be found again."
+            ), None
         broken = [each for each in self._listings if len(each.items(old)) < len(each.records) / 2]
         choosing = ([each for each in broken if not each.is_held_out] or broken)[:3]
         held_out = [each for each in broken if each not in choosing]
@@ -121,10 +131,16 @@ class ItemSearch:
                 working = [each.page for each in self._listings if each not in broken]
                 settings, note = _with_the_old(chosen.query.keys, old.keys, broken, [*working, *earlier])
                 if working and settings == chosen.query.keys:
-                    return Proposal(None, note="Some pages have the old layout, and no selector reads both."), None
-                seen = Evidence("items", whole.records, len(whole.cases), whole.items, tested.records, len(tested.cases))
+                    return Proposal(
+                        None, note="Some pages have the old layout, and no selector reads both."
+                    ), None
+                seen = Evidence(
+                    "items", whole.records, len(whole.cases), whole.items, tested.records, len(tested.cases)
+                )
                 return Proposal(None, chosen.query.keys, settings, seen, note), whole
-        return Proposal(None, note="No selector finds most of the last records, one to an item, and little else."), None
+        return Proposal(
+            None, note="No selector finds most of the last records, one to an item, and little else."
+        ), None
 
     def _anchor_selectors(
         self, anchor: Trial, query: Candidate, listings: Sequence[Listing]
@@ -135,7 +151,9 @@ class ItemSearch:
             for item in listing.items(query)[1:4] or listing.items(query):
                 contents = Contents(item)
                 tried = (Case(contents, record) for record in listing.records[:40])
-                cases += islice((each for each in tried if anchor.known(each) is not None and anchor.places(each)), 1)
+                cases += islice(
+                    (each for each in tried if anchor.known(each) is not None and anchor.places(each)), 1
+                )
         yield from anchor.candidates(cases)[:6]
 
     def _paired(
@@ -162,7 +180,9 @@ class ItemSearch:
         found: dict[Candidate, None] = {}
         for listing in listings[:2]:
             for anchor in self._anchors[:2]:
-                for record in listing.records[:: max(len(listing.records) // 3, 1) if listing.is_whole else 1][:4]:
+                for record in listing.records[
+                    :: max(len(listing.records) // 3, 1) if listing.is_whole else 1
+                ][:4]:
                     case = Case(listing.contents, record)
                     for place in anchor.places(case) if anchor.known(case) is not None else ():
                         found |= dict.fromkeys(_around(place))
@@ -176,7 +196,9 @@ class ItemSearch:
             if least <= len(items) <= _MOST_ITEMS * records:
                 matches = tuple(getattr(item.element, "mem_id", None) or id(item.element) for item in items)
                 size = sum(len(item.text) for item in items[:5])
-                distinct.setdefault(matches, (abs(len(items) - records) > records / 10, -size, query.rank, query))
+                distinct.setdefault(
+                    matches, (abs(len(items) - records) > records / 10, -size, query.rank, query)
+                )
         return [each[-1] for each in sorted(distinct.values())[: 2 * _MOST_FINALISTS]]
 
     def _fields_held(self, pairing: Pairing) -> int:
@@ -193,18 +215,24 @@ def _around(place: Place) -> Iterator[Candidate]:
             if node is None or node.tag in ("body", "head", "html"):
                 break
             selectors = css.selectors_for(node, place.root, any_tag=node.tag in ("li", "tr"))
-            yield from (Candidate.of(cost, {"css": each}) for cost, each in selectors[:14] if " + " not in each)
+            yield from (
+                Candidate.of(cost, {"css": each}) for cost, each in selectors[:14] if " + " not in each
+            )
             node = node.parent
     elif isinstance(place, InData):
         for end, step in enumerate(place.steps):
             if isinstance(step, int):
                 path = paths_to(place.data.value, place.steps[:end], several=True)[0]
-                yield Candidate.of(3 if place.data.within else 0, place.data.keys(path + "[]" * ("[]" in path)))
+                yield Candidate.of(
+                    3 if place.data.within else 0, place.data.keys(path + "[]" * ("[]" in path))
+                )
     elif place.engine == "xpath":
         yield Candidate.of(0, {"xpath": "//" + place.path.lstrip("./").partition("/")[0]})
 
 
-def _with_the_old(new: Keys, old: Keys, broken: Sequence[Listing], earlier: Sequence[Page]) -> tuple[Keys, str]:
+def _with_the_old(
+    new: Keys, old: Keys, broken: Sequence[Listing], earlier: Sequence[Page]
+) -> tuple[Keys, str]:
     """`items` has no fallback, but CSS, XPath and JMESPath can each say "this or that"."""
     engine = next(iter(new))
     if new.keys() == old.keys() and (joint := {"css": ", ", "xpath": " | ", "json": " || "}.get(engine)):

@@ -69,8 +69,13 @@ def names_a_decoy(text: str) -> bool:
     return bool(_says_other_price(" ".join(words_in(text))))
 
 
-def is_decoy(element: LexborNode) -> bool:
-    """Whether an element is marked as a former price, a list price or another product's."""
+def is_decoy(element: LexborNode, *, or_holds_one: bool = False) -> bool:
+    """Whether an element is marked as a former price, a list price or another product's.
+
+    A regex sees all of an element's text, so for one it is as bad to hold such a price.
+    """
+    if or_holds_one and any(map(is_decoy, element.css("*")[:30])):
+        return True
     node: LexborNode | None = element
     for level in range(_LEVELS_MARKED):
         if node is None or node.tag in ("body", "main", "html"):
@@ -93,7 +98,9 @@ def _marks_of(node: LexborNode) -> str:
         each
         for name, value in node.attributes.items()
         if name in ("class", "id", "style", "itemprop") or name.startswith("data-")
-        for each in (value or name).split()[: 1 if name.startswith("data-") and " " in (value or "") else None]
+        for each in (value or name).split()[
+            : 1 if name.startswith("data-") and " " in (value or "") else None
+        ]
         # A flag on a box, such as `has-old-price`, does not describe all that is in it.
         if len(each) < 48 and not each.startswith(("has-", "with-", "no-"))
     ]

@@ -56,7 +56,8 @@ class InElement:
 
     @property
     def is_decoy(self) -> bool:
-        return is_decoy(self.element) or names_a_decoy(f"{self.attr} {self.regex}")
+        is_cut_out = bool(self.regex and not self.attr)
+        return is_decoy(self.element, or_holds_one=is_cut_out) or names_a_decoy(f"{self.attr} {self.regex}")
 
     def candidates(self) -> Iterator[Candidate]:
         how = {key: value for key, value in (("attr", self.attr), ("regex", self.regex)) if value}
@@ -163,7 +164,9 @@ class Contents:
             if wanted.is_given_by(value):
                 yield InData(data, steps, wanted.spec.all)
             elif isinstance(value, str):
-                yield from (InData(data, steps, wanted.spec.all, each) for each in wanted.regexes(value, new=False))
+                yield from (
+                    InData(data, steps, wanted.spec.all, each) for each in wanted.regexes(value, new=False)
+                )
 
     def _in_texts(self, wanted: Wanted) -> Iterator[Place]:
         spec, seen = wanted.spec, set()
@@ -177,7 +180,9 @@ class Contents:
                 if len(text := text_of(node)) > wanted.longest:
                     break
                 is_markup = spec.type in ("html", "markdown")
-                if wanted.is_given_by(node.html if is_markup else value_of(node, _TEXT, spec, self.scope.page)):
+                if wanted.is_given_by(
+                    node.html if is_markup else value_of(node, _TEXT, spec, self.scope.page)
+                ):
                     yield InElement(node, self._root)
                 for regex in wanted.regexes(text, new=level < 2):
                     yield InElement(node, self._root, regex=regex)
@@ -194,7 +199,9 @@ class Contents:
                 is_usual = name in ("href", "src", "content", "datetime")
                 yield InElement(node, self._root, None if is_implied and is_usual and not is_root else name)
             else:
-                yield from (InElement(node, self._root, name, each) for each in wanted.regexes(value, new=False))
+                yield from (
+                    InElement(node, self._root, name, each) for each in wanted.regexes(value, new=False)
+                )
 
     def _in_xml(self, wanted: Wanted) -> Iterator[Place]:
         start = "//" if isinstance(self.scope, Page) else ".//"

@@ -76,7 +76,9 @@ class Search:
             for trial in trials:
                 had = any(record.get(trial.name) is not None for each in listings for record in each.records)
                 if had and all(trial.value(None, item) is None for item in found):
-                    self._proposals.append(Proposal(trial.name, note="No item can be matched to a last record."))
+                    self._proposals.append(
+                        Proposal(trial.name, note="No item can be matched to a last record.")
+                    )
         earlier_items = [item for page in earlier for item in items_of(page, old.keys)[:20]]
         self._mend_fields(trials, cases[:_MOST_ITEMS], earlier_items, "items")
 
@@ -91,7 +93,9 @@ class Search:
             pending = lost + [
                 each
                 for each in trials
-                if each not in lost and (is_redesign or each.name in self.suspects) and has_other_values(each, cases)
+                if each not in lost
+                and (is_redesign or each.name in self.suspects)
+                and has_other_values(each, cases)
             ]
             while pending:
                 proposal = repair_field(pending[0], cases, earlier, unit)

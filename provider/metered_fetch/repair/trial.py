@@ -69,7 +69,9 @@ class Trial:
             if candidate and candidate not in self._readers:
                 settings = self.spec.model_dump(by_alias=True, exclude_defaults=True)
                 kept = {key: value for key, value in settings.items() if key not in SELECTOR_KEYS}
-                self._readers[candidate] = FieldReader(self.name, FieldSpec.model_validate(kept | candidate.keys))
+                self._readers[candidate] = FieldReader(
+                    self.name, FieldSpec.model_validate(kept | candidate.keys)
+                )
             try:
                 found = self._readers[candidate].read(scope).value
             except Unreadable:
@@ -82,7 +84,9 @@ class Trial:
 
     def is_amount(self, case: Case) -> bool:
         known = self.known(case)
-        is_text = isinstance(known, str) and ("price" in self._words or bool(re.search(r"\d[.,]\d\d\b", known)))
+        is_text = isinstance(known, str) and (
+            "price" in self._words or bool(re.search(r"\d[.,]\d\d\b", known))
+        )
         return self.spec.type in ("decimal", "integer") or (is_text and bool(_is_an_amount(str(known))))
 
     def places(self, case: Case) -> list[Place]:
@@ -110,9 +114,11 @@ class Trial:
     def meets_decoy(self, keys: Keys, cases: Sequence[Case]) -> bool:
         """Whether the selector's match is, in any of these, a struck price or the like."""
         self.deadline.check()
-        return any(
-            self._minds_decoys(case) and any(map(is_decoy, self.elements(keys, case)[:1])) for case in cases
+        is_cut_out = "regex" in keys and "attr" not in keys
+        matches = (
+            each for case in filter(self._minds_decoys, cases) for each in self.elements(keys, case)[:1]
         )
+        return any(is_decoy(each, or_holds_one=is_cut_out) for each in matches)
 
     def elements(self, keys: Keys, case: Case) -> list[LexborNode]:
         scope = case.scope

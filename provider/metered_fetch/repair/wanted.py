@@ -58,7 +58,9 @@ class Wanted:
         if kind == "boolean":
             return len(text) < _SHORT
         if self._is_number or kind in ("date", "datetime"):
-            return len(text) < _SHORT and (self._clue in _NOT_DIGITS.sub("", text) or self._is_timestamp(text))
+            return len(text) < _SHORT and (
+                self._clue in _NOT_DIGITS.sub("", text) or self._is_timestamp(text)
+            )
         return kind == "json" or self._clue in text or self._clue.startswith(text[:20]) or "&" in text[:20]
 
     def is_given_by(self, raw: object) -> bool:
@@ -77,7 +79,9 @@ class Wanted:
         if len(text) > self.longest + _SHORT:
             return
         for regex in dict.fromkeys([*self._old_regexes, *(self._framings(text) if new else ())]):
-            if (match := re.search(regex, text)) and self.is_given_by((match[match.lastindex or 0] or "").strip()):
+            if (match := re.search(regex, text)) and self.is_given_by(
+                (match[match.lastindex or 0] or "").strip()
+            ):
                 yield regex
 
     def _framings(self, text: str) -> Iterator[str]:
@@ -86,7 +90,9 @@ class Wanted:
                 before, after = _frame(text, *match.span())
                 if before or after:
                     yield before + _NUMBER + after
-        elif self.spec.type == "text" and (found := re.search(rf"(?<!\w){re.escape(self._clue)}(?!\w)", text)):
+        elif self.spec.type == "text" and (
+            found := re.search(rf"(?<!\w){re.escape(self._clue)}(?!\w)", text)
+        ):
             before, after = _frame(text, *found.span())
             if (before or not found.start()) and (before or after):
                 yield (before or "^") + (f"(.+?){after}" if after else "(.+)")
