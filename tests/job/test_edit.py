@@ -79,7 +79,7 @@ def test_a_host_gets_a_field_of_its_own(tmp_path):
 
 def test_a_field_that_shares_an_anchor_is_refused(tmp_path):
     text = f"{HEAD}fields:\n  net: &shared {{css: .old}}\n  price: *shared\n"
-    with pytest.raises(JobError, match="was not changed.*anchor"):
+    with pytest.raises(JobError, match=r"was not changed.*anchor"):
         edited(tmp_path, text)
     assert [path.read_text() for path in tmp_path.iterdir()] == [text]
 

@@ -115,7 +115,7 @@ def test_the_old_selector_is_kept_only_where_it_is_safe():
 
 
 def test_a_label_from_the_site_cannot_break_out_of_a_selector():
-    label = "Code\"), *, ('{{ 7 }}"
+    label = "Code\"), *, ('{{ x }}"
     proposal = propose(lambda n: f"<dl><dt>{label}<dd>K{n}X</dl>", {"css": ".sku"}, "K{}X".format, "sku")
     assert proposal.selector == {"css": 'dt:lexbor-contains("Code") + dd'}
 

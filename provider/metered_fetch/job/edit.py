@@ -20,7 +20,7 @@ from metered_fetch.job.loader import load_job
 from metered_fetch.job.model import Job
 from metered_fetch.job.web import normal_host
 
-SELECTOR_KEYS = (*ENGINES, "within", "attr", "regex", "page", "fallback")
+SELECTOR_KEYS = (*ENGINES, "within", "attr", "regex", "value", "page", "fallback")
 
 Splice = tuple[int, int, str]
 _is_plain = re.compile(r"(?!(?:null|true|false|yes|no|on|off)$)\.?[a-z_][\w.-]*", re.I | re.A).fullmatch

@@ -32,7 +32,7 @@ _LEVELS_UP = 6
 _is_tag = re.compile(r"[a-z][a-z0-9-]*").fullmatch
 _is_attribute = re.compile(r"[a-z]+(?:-[a-z]+)*").fullmatch
 _LABEL_TEXT = re.compile(r"[^\W\d_](?:[^\W\d_]|[ -](?=[^\W\d_])){1,30}")
-_NOT_STRUCK = ":not(s, del, s *, del *)"
+NOT_STRUCK = ":not(s, del, s *, del *)"
 
 
 def selectors_for(element: LexborNode, root: LexborNode, *, any_tag: bool = False) -> list[Priced]:
@@ -111,7 +111,7 @@ def _narrowed(element: LexborNode, root: LexborNode, cost: float, css: str) -> I
     if not others:
         return
     if any(each.tag in ("s", "del") for other in others for each in filter(None, (other, other.parent))):
-        yield cost + 2, css + _NOT_STRUCK
+        yield cost + 2, css + NOT_STRUCK
     own = {mark for _, mark in _marks(element)}
     foreign = dict.fromkeys(mark for other in others for _, mark in _marks(other) if mark not in own)
     for mark in list(foreign)[:3]:

@@ -8,6 +8,7 @@ from decimal import Decimal
 
 from metered_fetch.job.edit import flow
 from metered_fetch.parsing.page import Scope
+from metered_fetch.repair.css import NOT_STRUCK
 from metered_fetch.repair.names import CURRENT, is_marked_current, words_in
 from metered_fetch.repair.places import Candidate
 from metered_fetch.repair.proposal import Difference, Evidence, Proposal, shown
@@ -88,6 +89,7 @@ def _proven(trial: Trial, cases: Sequence[Case], unit: str) -> Candidate:
         raise _Unproven(
             "Its last values are not on the new pages, unless as a former price or another product's."
         )
+    candidates = sorted({*candidates, *_unstruck(trial, candidates, choosing)}, key=lambda each: each.rank)
     chosen = _finalists(trial, [each for each in candidates if _holds(trial, each, choosing)], cases)
     confirmed = [
         each for each in chosen if _holds(trial, each, held_out) and _is_convincing(trial, each, cases)
@@ -109,6 +111,15 @@ def _varied(trial: Trial, cases: Sequence[Case]) -> list[Case]:
     """A few cases, with as many different values as there are."""
     first = list({trial.known(case): case for case in reversed(cases)}.values())
     return list(dict.fromkeys([*first, *cases]))[:_SEARCHED]
+
+
+def _unstruck(trial: Trial, candidates: Sequence[Candidate], cases: Sequence[Case]) -> list[Candidate]:
+    """The pages that were searched may have had no struck price, where others do."""
+    return [
+        Candidate.of(each.cost + 2, each.keys | {"css": each.keys["css"] + NOT_STRUCK})
+        for each in candidates[:10]
+        if NOT_STRUCK not in each.spelling and trial.meets_decoy(each.keys, cases)
+    ]
 
 
 def _holds(trial: Trial, candidate: Candidate, cases: Sequence[Case]) -> bool:

@@ -146,7 +146,7 @@ class ItemSearch:
         self, anchor: Trial, query: Candidate, listings: Sequence[Listing]
     ) -> Iterator[Candidate | None]:
         yield None
-        cases = []
+        cases: list[Case] = []
         for listing in listings[:2]:
             for item in listing.items(query)[1:4] or listing.items(query):
                 contents = Contents(item)
@@ -188,7 +188,8 @@ class ItemSearch:
                         found |= dict.fromkeys(_around(place))
             kinds = dict(things_in(listing.page.element)) if listing.page.kind == "html" else {}
             found |= dict.fromkeys(Candidate.of(0, {"schema": kind}) for kind in kinds if kind != "ListItem")
-        records, distinct = sum(len(each.records) for each in listings), {}
+        records = sum(len(each.records) for each in listings)
+        distinct: dict[tuple[int, ...], tuple[bool, int, tuple[float, int, str], Candidate]] = {}
         least = _FOUND * records if listings[0].is_whole else 2
         for query in sorted(found, key=lambda each: each.rank)[:_MOST_CANDIDATES]:
             self._anchors[0].deadline.check()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -65,7 +66,8 @@ class InElement:
         extra = 2 * bool(self.regex) + (self.attr not in (None, "href", "src", "content"))
         if how and self.element.mem_id == self.root.mem_id:
             yield Candidate.of(1 + extra, how)
-        for cost, selector in css.selectors_for(self.element, self.root, any_tag=bool(self.regex)):
+        has_label = bool(re.search(r"[^\W\d]{3}", self.regex or ""))
+        for cost, selector in css.selectors_for(self.element, self.root, any_tag=has_label):
             yield Candidate.of(cost + extra, {"css": selector, **how})
 
 

@@ -41,7 +41,7 @@ class Search:
 
     def run(self, deadline: Deadline) -> list[Proposal]:
         self._proposals = []
-        trials = [Trial(name, spec, deadline) for name, spec in self.fields.items() if spec.selectors]
+        trials = [Trial(name, spec, deadline) for name, spec in self.fields.items() if _is_selected(spec)]
         listings = [
             Listing(Contents(Page(each.page)), each.records, number % 2 == 1, each.is_whole)
             for number, each in enumerate(self.samples)
@@ -104,6 +104,11 @@ class Search:
                 self._proposals.append(proposal)
         except OutOfTime:
             self._proposals += [Proposal(each.name, note=_OUT_OF_TIME) for each in pending]
+
+
+def _is_selected(spec: FieldSpec) -> bool:
+    """The last value of a computed field, or of one with a default, need not have stood on the page."""
+    return bool(spec.selectors) and all(each.value is None for each in spec.selectors)
 
 
 def _few(listings: Sequence[Listing]) -> list[Listing]:

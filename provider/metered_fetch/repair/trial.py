@@ -122,9 +122,11 @@ class Trial:
 
     def elements(self, keys: Keys, case: Case) -> list[LexborNode]:
         scope = case.scope
-        if "css" not in keys or "within" in keys or not isinstance(scope.element, LexborNode):
+        if scope.document.kind != "html":
             return []
-        found = scope.css(keys["css"])
+        if keys.keys() - {"css", "attr", "regex", "page"} or not isinstance(scope.element, LexborNode):
+            return []
+        found = scope.css(keys["css"]) if "css" in keys else [scope.element]
         return [each for each in found if "attr" in keys or re.search(keys.get("regex", r"\S"), each.text())]
 
     def _minds_decoys(self, case: Case) -> bool:
