@@ -118,7 +118,7 @@ def _unstruck(trial: Trial, candidates: Sequence[Candidate], cases: Sequence[Cas
     return [
         Candidate.of(each.cost + 2, each.keys | {"css": each.keys["css"] + NOT_STRUCK})
         for each in candidates[:10]
-        if NOT_STRUCK not in each.spelling and trial.meets_decoy(each.keys, cases)
+        if "css" in each.keys and NOT_STRUCK not in each.spelling and trial.meets_decoy(each.keys, cases)
     ]
 
 
