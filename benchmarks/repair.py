@@ -12,6 +12,7 @@ from __future__ import annotations
 import argparse
 import gzip
 import json
+import logging
 import random
 import re
 import tempfile
@@ -165,6 +166,7 @@ def main() -> None:
     parser.add_argument("--no-peer", action="store_true")
     parser.add_argument("-v", action="store_true", help="show each miss")
     given = parser.parse_args()
+    logging.disable(logging.WARNING)  # Scrapling warns of each page on which it finds nothing.
     counts = {tool: Counter() for tool in ("repair", "scrapling")[: 1 if given.no_peer else 2]}
     seconds = [
         measure(shop, rng, (20, 5) if given.pages else (60, 20), counts, verbose=label * given.v)

@@ -86,9 +86,7 @@ def _proven(trial: Trial, cases: Sequence[Case], unit: str) -> Candidate:
     if not candidates:
         if any(map(trial.places, choosing[:_ENOUGH])):
             raise _Unproven("Only a position or a generated class leads to its last values.")
-        raise _Unproven(
-            "Its last values are not on the new pages, unless as a former price or another product's."
-        )
+        raise _Unproven("Its last values are not on the new pages, decoys aside.")
     candidates = sorted({*candidates, *_unstruck(trial, candidates, choosing)}, key=lambda each: each.rank)
     chosen = _finalists(trial, [each for each in candidates if _holds(trial, each, choosing)], cases)
     confirmed = [
