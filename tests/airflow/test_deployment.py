@@ -105,10 +105,10 @@ def test_an_unknown_object_store_says_what_to_do(project):
 @pytest.mark.parametrize("executor", ["CeleryExecutor", "LocalExecutor, edge:my.module.EdgeExecutor"])
 def test_several_machines_need_shared_stores(project, monkeypatch, name, executor):
     monkeypatch.setenv("AIRFLOW__CORE__EXECUTOR", executor)
-    current_deployment().governed_files(project.job())
+    current_deployment().writable_files(project.job())
     monkeypatch.delenv(f"AIRFLOW__METERED_FETCH__{name.upper()}")
     with pytest.raises(SetupError, match=rf"several machines.*\[metered_fetch\] {name}"):
-        current_deployment().governed_files(project.job())
+        current_deployment().writable_files(project.job())
 
 
 @given(st.integers(0, 2**32), st.integers(-12 * 60, 14 * 60))

@@ -10,7 +10,7 @@ from metered_fetch import MeteredFetchOperator, build_dag
 from metered_fetch.airflow.sdk import DAG, AirflowFailException
 from metered_fetch.errors import ChecksFailed
 from metered_fetch.operators.stages import FetchOperator, ParseOperator
-from metered_fetch.store.files.documents import Opening
+from metered_fetch.store.files.documents import RunStart
 from metered_fetch.store.files.layout import stamp_of
 from tests.support.project import NOW
 
@@ -108,7 +108,7 @@ def test_a_run_stored_under_the_start_of_its_interval_is_not_bought_again(projec
     context = context_of(task, date=start, run_type="scheduled")
     task.execute(context)
     files = project.deployment.files(task.load_job(context)).run(stamp_of(start))
-    Opening.require(files).model_copy(update={"dated_by_fire_time": False}).save(files)
+    RunStart.require(files).model_copy(update={"dated_by_fire_time": False}).save(files)
 
     result = task.execute(context_of(task, date=start, interval_end=NOW, run_type="scheduled"))
 

@@ -414,7 +414,8 @@ def the_operator_hook_and_sensor_serve_a_hand_written_dag(w):
         w.backfill(*dates)
     ((row,),) = w.partitions("hourly_by_hand.page").values()
     assert (row["url"][-10:], row["late"]) == ("2025-06-02", True)
-    assert row["logical_date"] == datetime(2025, 6, 2, 5, tzinfo=timezone.utc)
+    # On Airflow 2 that run covers the hour from five, and fires at its end.
+    assert row["logical_date"] == datetime(2025, 6, 2, 5 if AIRFLOW_3 else 6, tzinfo=timezone.utc)
 
     w.collect("by_hand")
     assert w.returned("by_hand", "changed") == [{"listed": 10}]

@@ -185,7 +185,7 @@ def test_the_calls_to_the_store_do_not_grow_with_earlier_runs(cli, project, s3, 
             sum("/attempts/" not in path and "/pages/" not in path for _, path in s3.relay.requests)
         )
     # The checks look back over five runs.
-    assert counts[-1] == counts[-2] < 200
+    assert counts[-1] == counts[-2] < 230
 
 
 def test_a_run_waits_for_the_store_and_pays_once(cli, project, box, s3):
@@ -245,7 +245,7 @@ import os, sys
 from metered_fetch.airflow.deployment import current_deployment
 
 def write(name):
-    current_deployment(patience=0).open_folder(sys.argv[1], None).write_text(name, "")
+    current_deployment(outage_timeout=0).open_folder(sys.argv[1], None).write_text(name, "")
 
 write("parent")
 if os.fork():

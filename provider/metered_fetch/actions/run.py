@@ -167,7 +167,7 @@ def refuse_future(run: Run) -> None:
 
 def interrupted_run(job: Job, deployment: Deployment, *, full: bool = False) -> Summary | None:
     """Return the job's latest run if it was cut short, nobody is working on it, and it is still what is wanted."""
-    job_files = deployment.governed_files(job)
+    job_files = deployment.writable_files(job)
     stamp = next((stamp for stamp in reversed(job_files.run_stamps()) if moment_of(stamp) <= now()), None)
     if stamp is None or Schedule.of(job).is_past(moment_of(stamp), now()):
         return None

@@ -28,7 +28,7 @@ class Watch:
         everything = job.extract.model_copy(update={"select": "all", "tiers": [], "limit": None})
         self._job = job.model_copy(update={"extract": everything, "schedule": None})
         self._deployment = deployment
-        self._folder, self._name = deployment.governed_files(job).history, f"watch-{digest(watcher)}.json"
+        self._folder, self._name = deployment.writable_files(job).history, f"watch-{digest(watcher)}.json"
 
     def look(self, runner: Runner) -> Poll | None:
         """Poll once, paced and counted. Return what is listed, if that is not what was last remembered."""

@@ -63,9 +63,9 @@ class _AirflowDeployment(Deployment):
             job = job.model_copy(update={"output": _anchored(job.output, beside)})
         return super().files(job)
 
-    def governed_files(self, job: Job) -> JobFiles:
+    def writable_files(self, job: Job) -> JobFiles:
         _require_shared_stores(job)
-        return super().governed_files(job)
+        return super().writable_files(job)
 
 
 def _anchored(location: str, base: Path) -> str:

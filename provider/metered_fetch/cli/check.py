@@ -162,7 +162,7 @@ class _Checks:
         try:
             output.write_text(probe, "")
             output.remove(probe)
-            self._deployment.governed_files(self._job)
+            self._deployment.writable_files(self._job)
         except OSError as error:
             raise SetupError(
                 f"The output {output} cannot be written ({error.strerror or error}). Allow that, or set another `output`."

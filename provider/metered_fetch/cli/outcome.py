@@ -55,7 +55,7 @@ def opened(name: str, *, sends: bool = True) -> Iterator[tuple[Job, Deployment]]
     job = open_job(name)
     with deployed() as quick:
         check_job(job, quick.vendor(quick.account(job.connection)) if sends else None)
-        quick.governed_files(job)
+        quick.writable_files(job)
     with deployed(OUTAGE_TIMEOUT) as deployment:
         yield job, deployment
 

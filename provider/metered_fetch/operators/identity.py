@@ -30,14 +30,14 @@ def logical_date(context: Any) -> datetime:
 
 def run_date(context: Any, files: JobFiles) -> datetime:
     """Return the time that the DAG run fires. Under an interval timetable that is the end of its interval."""
-    from metered_fetch.store.files.documents import Opening
+    from metered_fetch.store.files.documents import RunStart
     from metered_fetch.store.files.layout import stamp_of
 
     start, end = logical_date(context), context["dag_run"].data_interval_end
     if run_kind(context) == "manual" or end is None or as_utc(end) <= start:
         return start
     # A stored run goes on where it is, or its pages would be bought again.
-    stored = Opening.load(files.run(stamp_of(start)))
+    stored = RunStart.load(files.run(stamp_of(start)))
     return start if stored and not stored.dated_by_fire_time else as_utc(end)
 
 

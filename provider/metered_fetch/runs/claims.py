@@ -8,7 +8,7 @@ from metered_fetch.errors import MeteredFetchError
 from metered_fetch.job.model import Job
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.run import Run, digest
-from metered_fetch.store.files.documents import Opening
+from metered_fetch.store.files.documents import RunStart
 from metered_fetch.store.files.layout import stamp_of
 from metered_fetch.store.state.leases import Lease
 from metered_fetch.traffic.runner import Runner
@@ -16,12 +16,12 @@ from metered_fetch.traffic.runner import Runner
 
 def claim_second(job: Job, deployment: Deployment, runner: Runner, moment: datetime, owner: str) -> datetime:
     """Return the first second from `moment` on that is free or `owner`'s already, and make it theirs."""
-    job_files = deployment.governed_files(job)
+    job_files = deployment.writable_files(job)
     with Lease(deployment.database, f"claim {job.id}").held(runner.wait_until, "another run is starting"):
         while True:
             files = job_files.run(stamp_of(moment))
             claim = files.read("claim")
-            if claim is None and Opening.load(files) is None:
+            if claim is None and RunStart.load(files) is None:
                 files.write("claim", claim := {"owner": owner})
             if claim and claim["owner"] == owner:
                 return moment

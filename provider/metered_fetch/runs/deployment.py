@@ -65,13 +65,13 @@ class Deployment:
 
     def run(self, job: Job, logical_date: datetime, **how: Any) -> Run:
         """Return a run to work on. `how` are its optional fields."""
-        return Run(job, logical_date, self.governed_files(job), self.macros, **how)
+        return Run(job, logical_date, self.writable_files(job), self.macros, **how)
 
     def files(self, job: Job) -> JobFiles:
         """Return a job's files, for reading."""
         return JobFiles(self.open_folder(job.output or self.default_output, job.output_connection), job.id)
 
-    def governed_files(self, job: Job) -> JobFiles:
+    def writable_files(self, job: Job) -> JobFiles:
         """Return a job's files, for work that sends requests or writes."""
         files = self.files(job)
         require_owner(files.output, self.database)

@@ -20,7 +20,7 @@ from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.index import index_job
 from metered_fetch.runs.run import Run, now
 from metered_fetch.runs.turns import SoleRight, skip_if_overtaken, taking_turn
-from metered_fetch.store.files.documents import Discovery, Opening, Plan, Summary
+from metered_fetch.store.files.documents import Discovery, Plan, RunStart, Summary
 from metered_fetch.store.files.spend import Tally
 from metered_fetch.store.state import run_index
 from metered_fetch.traffic.runner import Runner
@@ -48,17 +48,17 @@ class Lifecycle:
     @contextmanager
     def _stage(self, stage: Stage, lane: int) -> Iterator[None]:
         run = self.run
-        opening = self._open() if stage is Stage.DISCOVER else Opening.require(run.files)
+        start = self._open() if stage is Stage.DISCOVER else RunStart.require(run.files)
         # The command runs the stages in one process, where Arrow would keep what the last one used.
         pa.default_memory_pool().release_unused()
-        run.began_on_time = opening.live and run.kind == "manual"
+        run.began_on_time = start.live and run.kind == "manual"
         summary = run.summary()
         joins = summary.stage is stage and summary.lane != lane
         self.move(summary, Event.JOIN if joins else Event.START, stage, lane=lane)
         try:
             if stage in (Stage.DISCOVER, Stage.EXTRACT) and not run.is_frozen:
                 skip_if_overtaken(run)
-            with taking_turn(run, stage, opening, self.deployment.database, self.runner):
+            with taking_turn(run, stage, start, self.deployment.database, self.runner):
                 yield
         except Wait as wait:
             self.move(run.summary(), Event.WAIT, stage, str(wait), lane=lane)
@@ -110,17 +110,17 @@ class Lifecycle:
         except Exception:
             log.exception("Could not write the run's report. The run itself is not affected.")
 
-    def _open(self) -> Opening:
+    def _open(self) -> RunStart:
         run = self.run
-        opening = Opening.load(run.files)
-        if opening is None or not run.is_frozen:
-            on_time = not run.schedule.is_past(run.logical_date, now()) or _goes_on_live(run, opening)
+        start = RunStart.load(run.files)
+        if start is None or not run.is_frozen:
+            on_time = not run.schedule.is_past(run.logical_date, now()) or _goes_on_live(run, start)
             live = run.kind != "backfill" and (on_time or (run.kind == "scheduled" and not run.job.catchup))
-            started_at = opening.started_at if opening else time.time()
-            opening = Opening(started_at=started_at, live=live, dated_by_fire_time=True)
-            opening.save(run.files)
+            started_at = start.started_at if start else time.time()
+            start = RunStart(started_at=started_at, live=live, dated_by_fire_time=True)
+            start.save(run.files)
         index_job(run.job, self.deployment)
-        return opening
+        return start
 
     def _end_badly(self, stage: Stage, lane: int, error: BaseException) -> None:
         run, summary = self.run, self.run.summary()
@@ -151,9 +151,9 @@ class Lifecycle:
         incidents.run_failed(self.deployment.database, self.runner.observer, summary, error)
 
 
-def _goes_on_live(run: Run, opening: Opening | None) -> bool:
+def _goes_on_live(run: Run, start: RunStart | None) -> bool:
     """A run that began on time does not turn into a backfill by waiting its turn, or by being accepted."""
-    if opening is None or not opening.live:
+    if start is None or not start.live:
         return False
     summary = run.summary()
     return summary.state is RunState.WAITING and time.time() - summary.updated_at < HOUR

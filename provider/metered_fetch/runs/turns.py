@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from metered_fetch.errors import Skip, StoreUnavailable, Wait
 from metered_fetch.policy.run_states import RunState, Stage
 from metered_fetch.runs.run import Run, now
-from metered_fetch.store.files.documents import Opening, Summary
+from metered_fetch.store.files.documents import RunStart, Summary
 from metered_fetch.store.files.layout import moment_of
 from metered_fetch.store.state.database import Database
 from metered_fetch.store.state.leases import Lease
@@ -60,8 +60,8 @@ def skip_if_overtaken(run: Run) -> None:
     for stamp in run.job_files.run_stamps():
         if stamp > run.stamp and moment_of(stamp) <= now():
             newer = run.job_files.run(stamp)
-            opening, summary = Opening.load(newer), Summary.load(newer)
-            if opening and opening.live and not (summary and summary.state is RunState.SKIPPED):
+            start, summary = RunStart.load(newer), Summary.load(newer)
+            if start and start.live and not (summary and summary.state is RunState.SKIPPED):
                 raise Skip(
                     f"The newer run {stamp} has overtaken this one, which could only fetch the same pages."
                 )
@@ -69,15 +69,15 @@ def skip_if_overtaken(run: Run) -> None:
 
 @contextmanager
 def taking_turn(
-    run: Run, stage: Stage, opening: Opening, database: Database, runner: Runner
+    run: Run, stage: Stage, start: RunStart, database: Database, runner: Runner
 ) -> Iterator[None]:
     """Hold the job's turn through a stage. It is kept until publication, which the next run's selection needs."""
-    if not opening.live or (run.files.is_published and stage is not Stage.PUBLISH):
+    if not start.live or (run.files.is_published and stage is not Stage.PUBLISH):
         yield
         return
     turn = turn_of(database, run.job.id, run.stamp)
     if stage.sends:
-        _await_turn(run, turn, stage, opening, runner)
+        _await_turn(run, turn, stage, start, runner)
     elif turn.take() is not None:
         yield
         return
@@ -96,7 +96,7 @@ def taking_turn(
             turn.take(keep_for=keep_for)
 
 
-def _await_turn(run: Run, turn: Lease, stage: Stage, opening: Opening, runner: Runner) -> None:
+def _await_turn(run: Run, turn: Lease, stage: Stage, start: RunStart, runner: Runner) -> None:
     def reason_to_wait() -> str | None:
         if (holder := turn.take()) is None:
             return None
@@ -105,7 +105,7 @@ def _await_turn(run: Run, turn: Lease, stage: Stage, opening: Opening, runner: R
         reason = f"run {holder} is still going"
         if runner.longest_wait is not None:
             # Ask less often the longer it lasts, as an outage can queue up days of runs.
-            raise Wait(min((time.time() - opening.started_at) / 8, 900), reason)
+            raise Wait(min((time.time() - start.started_at) / 8, 900), reason)
         return reason
 
     runner.wait_until(reason_to_wait)

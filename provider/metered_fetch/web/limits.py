@@ -21,10 +21,10 @@ class Limit(NamedTuple):
     jobs: list[str]
 
 
-def limits_of(database: Database, cards: Mapping[str, JobEntry]) -> list[Limit]:
+def limits_of(database: Database, entries: Mapping[str, JobEntry]) -> list[Limit]:
     """Return the limits on these jobs' hosts and accounts, and on no others."""
     users: dict[str, list[str]] = {}
-    for job, entry in sorted(cards.items()):
+    for job, entry in sorted(entries.items()):
         hosts = (f"host {host}" for host in {*entry.source_hosts, *entry.planned_hosts})
         for name in (f"account {entry.account.name}", *hosts):
             users.setdefault(name, []).append(job)

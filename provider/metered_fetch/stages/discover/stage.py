@@ -31,7 +31,7 @@ from metered_fetch.stages.discover.named_urls import OpenFolder, listed_entries,
 from metered_fetch.stages.discover.sitemaps import Sitemaps, TooManyUrls
 from metered_fetch.stages.discover.steps import follow_replies, for_replay, prepare_steps, take_over_replies
 from metered_fetch.store.files.attempts import AttemptLog
-from metered_fetch.store.files.documents import Discovery, Opening
+from metered_fetch.store.files.documents import Discovery, RunStart
 from metered_fetch.store.files.folder import Folder, RowWriter
 from metered_fetch.store.files.tables import ENTRIES_FILE, FOUND, ROBOTS_FILE, Found, read_robots
 from metered_fetch.store.files.tables import ROBOTS as ROBOTS_SCHEMA
@@ -140,7 +140,7 @@ def _jitter(run: Run, runner: Runner) -> None:
         return
     # Drawn from the run's identity, so that a rescheduled task comes to the same answer.
     delay = run.job.fetch.jitter * fraction(fingerprint(f"{run.job.id} {run.stamp}".encode()))
-    left = Opening.require(run.files).started_at + delay - time.time()
+    left = RunStart.require(run.files).started_at + delay - time.time()
     if runner.longest_wait is not None and left > runner.longest_wait:
         raise Wait(left, "the start is jittered")
     runner.sleep(max(left, 0))

@@ -47,7 +47,7 @@ class Document(BaseModel):
         files.folder.remove(f"{cls.name}.json")
 
 
-class Opening(Document):
+class RunStart(Document):
     """Written when a run first starts."""
 
     name, made_by = "run", "discover"
