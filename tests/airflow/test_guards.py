@@ -56,6 +56,7 @@ def refused(project, box):
         (NOW.isoformat(), "has no run of"),
         (EARLIER.isoformat(), "nothing to accept"),
     ],
+    ids=["no date", "no such run", "published"],
 )
 def test_accept_applies_to_no_run_but_a_refused_one(project, box, refused, trigger, date, message):
     with pytest.raises(AirflowFailException, match=message):

@@ -87,6 +87,19 @@ def test_runs_that_fail_alike_are_one_incident_until_one_is_published(project, b
     assert len(inbox) == 2
 
 
+def test_the_alert_of_a_redesign_carries_the_selector_that_repairs_it(project, box, inbox):
+    box.set(pages=30)
+    job = project.job(fields={"price": {"css": ".price", "type": "decimal"}}, alerts={"notify": MAIL})
+    run(project, job)
+    box.set(price_moved=True)
+    with pytest.raises(ChecksFailed):
+        run(project, job, later(hours=1))
+
+    (message,) = inbox
+    assert "gives the last value on 30 of 30 pages" in body(message).text()
+    assert "metered-fetch repair" in body(message).text()
+
+
 def test_the_changes_that_match_a_rule_are_one_message_a_run(project, box, inbox):
     prices = {"a": 100, "b": 100, "c": 100}
     items = lambda hit: json.dumps([{"id": name, "price": price} for name, price in prices.items()])  # noqa: E731
