@@ -110,6 +110,16 @@ def test_json_ld_gives_every_column_and_each_says_where_it_came_from():
             "49",
             "59",
         ),
+        (
+            '<li><span class="price-old">59,00 €</span></li><li>Fără TVA: <b class="price">49,58 €</b></li>',
+            "59",
+            None,
+        ),
+        (
+            '<ul><li><span class="price-old">$59.00</span></li><li>Ex Tax: <b class="price">$49.58</b></li></ul>',
+            "59",
+            None,
+        ),
         ('<span class="regular-price">59,00 €</span><span class="current-price">49,00 €</span>', "49", "59"),
         ('<span class="regular-price"><span class="price">$59.00</span></span>', "59", None),
         ('<span class="sr-only">Regular price</span><span class="price">$59.00</span>', "59", None),

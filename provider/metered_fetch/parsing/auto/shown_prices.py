@@ -67,6 +67,8 @@ class Shown:
     is_named: bool
     """Its element or its label calls it a price."""
     is_former: bool
+    looks_former: bool
+    """A reader can see that it is: it is struck out or labelled so."""
     is_regular: bool
     """It is called the regular price, as themes also do where there is no other."""
     is_bare: bool
@@ -94,6 +96,7 @@ def shown_prices(layout: Layout, stated: list[Offer]) -> list[Shown]:
     repeats = Counter(each.amount for each in found if not each.is_former and not each.is_other)
     for each in found:
         each.score += 0.3 * min(repeats[each.amount] - 1, 2)
+    _unmark_taxed(found)
     _mark_former(found, {offer.price for offer in stated})
     return sorted(found, key=lambda each: -each.score)
 
@@ -186,9 +189,8 @@ def _judged(amount: Decimal, mark: str, piece: Piece, setting: _Setting, remoten
         or wordings.OTHER_AMOUNT_AFTER.match(rest.lstrip())
         or wordings.PER_UNIT.match(rest)
     )
-    is_former = (
-        piece.struck or bool(wordings.FORMER_PRICE.search(label)) or any(map(_names_a_former, names[:2]))
-    )
+    looks_former = piece.struck or bool(wordings.FORMER_PRICE.search(label))
+    is_former = looks_former or any(map(_names_a_former, names[:2]))
     is_untaxed = bool(wordings.WITHOUT_TAX.search(f"{label[-20:]} {rest[:20]}"))
     score = (
         5.5
@@ -213,6 +215,7 @@ def _judged(amount: Decimal, mark: str, piece: Piece, setting: _Setting, remoten
         score,
         is_named or is_labelled,
         is_former,
+        looks_former,
         is_regular,
         is_bare,
         is_untaxed,
@@ -229,6 +232,8 @@ def _beside(layout: Layout, piece: Piece, step: int) -> str:
     other = layout.beside(piece, step)
     if other is None or len(other.text) > 40 or other.hidden != piece.hidden:
         return ""
+    if step > 0 and other.text.endswith(":"):
+        return ""  # It labels the next amount.
     if _has_digit(other.text) and not (step > 0 and wordings.PER_UNIT.match(other.text.lower())):
         return ""
     near = {node.mem_id for node in islice(lineage(piece.element), 3)}
@@ -261,6 +266,21 @@ def _names_a_former(names: str) -> bool:
         and _FORMER_NAMES.search(names)
         and not _ASKED_NAMES.search(names.replace("non sale", ""))
     )
+
+
+def _unmark_taxed(found: list[Shown]) -> None:
+    """A price that only its class calls old is the one to pay, if all that follows it is the price without tax."""
+    for taxed, untaxed in pairwise(sorted(found, key=lambda each: each.piece.index)):
+        if (
+            untaxed.is_untaxed
+            and not (taxed.is_untaxed or taxed.looks_former)
+            and untaxed.amount < taxed.amount
+        ):
+            taxed.is_former &= any(
+                not (each.is_former or each.is_other or each.is_untaxed)
+                and abs(each.piece.index - taxed.piece.index) <= 3
+                for each in found
+            )
 
 
 def _mark_former(found: list[Shown], stated: set[Decimal | None]) -> None:

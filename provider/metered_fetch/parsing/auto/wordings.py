@@ -103,6 +103,7 @@ WITHOUT_TAX = _any_of(
     r"ex(cl?|cluding)?\.? ?(vat|tax|gst|btw|moms)|(exkl|zzgl|ohne)\.? ?(\d+ ?% ?)?(mwst|ust|moms)|netto\b"
     r"|ht\b|hors tax",
     r"(sin|sem|senza|\+) ?iva|iva (escl|no incl)|bez (dph|vat|pdv)|без (ндс|ддс|пдв)|税抜|税別|\+ ?(vat|kdv)",
+    r"brez ddv|bez pvn|be pvm|f[ăa]r[ăa] tva|(utan|uden|uten) (moms|mva)|ilman alv|áfa nélkül|χωρίς φπα|kdv hariç",
 )
 PRICE_LABEL = _any_of(
     r"(price|now|only|preis|jetzt|nur|prix|precio|ahora|preço|por|prezzo|prijs|pris|hinta?|hind|ci?j?ena"
