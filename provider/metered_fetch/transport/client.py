@@ -75,8 +75,10 @@ class Failure(Exception):
 
 
 @lru_cache(maxsize=4)
-def _tls_context(*settings: str | None) -> ssl.SSLContext:
+def _tls_context(cert_file: str | None, cert_folder: str | None) -> ssl.SSLContext:
     """Loading the certificates takes 20 ms, so clients share a context while the settings that httpx reads last."""
+    if cert_file:
+        os.stat(cert_file)  # httpx 0.27 would pass over a file that is missing, and trust other authorities.
     return httpx.create_ssl_context()
 
 
