@@ -5,10 +5,10 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterator
 from datetime import datetime
-from importlib.metadata import version
 from typing import Any
 
 from metered_fetch.actions.status import Gaps, find_gaps, state_of
+from metered_fetch.airflow.version_compat import AIRFLOW_V_3_0_PLUS
 from metered_fetch.cli.console import Console, counted, indented, iso, table
 from metered_fetch.cli.lookup import deployed, open_job
 from metered_fetch.job.model import Job
@@ -51,7 +51,7 @@ def status(console: Console, name: str, start: str | None, end: str | None, last
 
 def backfill_command(dag_id: str, first: datetime, last: datetime) -> str:
     """With whole times, as Airflow takes a bare day for its midnight and would leave out the last run."""
-    if version("apache-airflow").startswith("2."):
+    if not AIRFLOW_V_3_0_PLUS:
         return f"airflow dags backfill {dag_id} --start-date {iso(first)} --end-date {iso(last)} --reset-dagruns --yes"
     return (
         f"airflow backfill create --dag-id {dag_id} --from-date {iso(first)} --to-date {iso(last)} "
