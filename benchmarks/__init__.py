@@ -1,1 +1,1 @@
-"""Benchmarks, each beside a peer in the same run. See docs/benchmarks.md."""
+"""Benchmarks, each beside a peer in the same run. See docs/design/benchmarks.md."""

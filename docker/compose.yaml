@@ -1,4 +1,4 @@
-# A cluster for a trial on one machine. See docs/deployment.md.
+# A cluster for a trial on one machine. See docs/recipes/deployment.md.
 name: metered-fetch
 
 x-image: &image

@@ -1,4 +1,4 @@
-"""The snippets of docs/output.md, as they stand there, over a month of runs with a field added half way."""
+"""The snippets of docs/reference/output.md, as they stand there, over a month of runs with a field added half way."""
 
 import re
 import shutil
@@ -12,7 +12,7 @@ from metered_fetch.sandbox import Sandbox
 from metered_fetch.store.files.layout import stamp_of
 from tests.support.project import NOW, ROOT, Project, later
 
-DOCS = (ROOT / "docs" / "output.md").read_text(encoding="utf-8")
+DOCS = (ROOT / "docs/reference/output.md").read_text(encoding="utf-8")
 NAME = {"name": {"css": "h1"}}
 PRICE = {"price": {"css": ".price", "type": "decimal"}}
 

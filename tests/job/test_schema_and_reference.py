@@ -47,5 +47,5 @@ def test_the_schema_refuses_wrong_keys_and_values(text):
 
 
 def test_the_reference_page_is_current():
-    page = Path(__file__).parents[2] / "docs" / "job-reference.md"
+    page = Path(__file__).parents[2] / "docs/reference/job-reference.md"
     assert page.read_text(encoding="utf-8") == reference(), "run: python -m metered_fetch.job.reference"

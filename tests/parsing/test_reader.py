@@ -141,7 +141,7 @@ fields:
 
 
 def test_the_manuals_selectors_are_valid():
-    manual = (Path(__file__).parents[2] / "docs" / "fields.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/reference/fields.md").read_text(encoding="utf-8")
     blocks = [yaml.safe_load(block) for block in re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)]
     assert blocks
     for block in blocks:

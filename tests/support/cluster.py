@@ -18,7 +18,7 @@ DOCKER = ROOT / "docker"
 
 def program(name):
     found = shutil.which(name)
-    assert found, f"{name} is not on PATH; see docs/deployment.md."
+    assert found, f"{name} is not on PATH; see docs/recipes/deployment.md."
     return found
 
 

@@ -1,4 +1,4 @@
-"""Writes docs/job-reference.md from the models: `python -m metered_fetch.job.reference [PAGE]`."""
+"""Writes docs/reference/job-reference.md from the models: `python -m metered_fetch.job.reference [PAGE]`."""
 
 from __future__ import annotations
 
@@ -137,4 +137,6 @@ def _kind(schema: dict[str, Any], links: dict[str, str]) -> str:
 
 
 if __name__ == "__main__":
-    Path(sys.argv[1] if sys.argv[1:] else "docs/job-reference.md").write_text(reference(), encoding="utf-8")
+    Path(sys.argv[1] if sys.argv[1:] else "docs/reference/job-reference.md").write_text(
+        reference(), encoding="utf-8"
+    )

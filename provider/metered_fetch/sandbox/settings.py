@@ -25,7 +25,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class Settings(BaseModel):
-    """Times are in seconds, and a host is `address:port` or a URL. See docs/sandbox.md."""
+    """Times are in seconds, and a host is `address:port` or a URL. See docs/reference/sandbox.md."""
 
     model_config = ConfigDict(extra="forbid", validate_assignment=True)
 
