@@ -48,8 +48,8 @@ class Person:
 
 def visit(project, path="", person=None, method="GET", status=200, **fields):
     answer = respond(Visit(person or Person(), method, path, ROOT, fields), project.deployment, "secret")
-    assert answer.status == status, answer.html
-    page = LexborHTMLParser(answer.html)
+    assert answer.status == status, answer.body
+    page = LexborHTMLParser(answer.body)
     assert not page.css("script, [style], [src]")
     assert all(link.attrs["href"].startswith(("/airflow/", "?")) for link in page.css("a"))
     return page

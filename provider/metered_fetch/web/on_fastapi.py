@@ -12,7 +12,7 @@ from airflow.api_fastapi.core_api.security import get_user, requires_access_dag
 from airflow.utils.types import DagRunTriggeredByType
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.exception_handlers import http_exception_handler
-from fastapi.responses import RedirectResponse
+from fastapi.responses import RedirectResponse, StreamingResponse
 from jwt import InvalidTokenError
 from starlette.concurrency import run_in_threadpool
 
@@ -84,7 +84,8 @@ async def serve(path: str, request: Request, user: _User) -> Response:
         is_framed=request.headers.get("Sec-Fetch-Dest") == "iframe",
     )
     page = await run_in_threadpool(answer, visit)
-    return Response(page.html, page.status, page.headers)
+    kind = Response if isinstance(page.body, str) else StreamingResponse
+    return kind(page.body, page.status, page.headers)
 
 
 @app.exception_handler(HTTPException)
@@ -98,7 +99,7 @@ async def send_browsers_to_login(request: Request, error: HTTPException) -> Resp
         page = token_bridge.bridge_page(
             root, login_url, await _fields(request) if request.method == "POST" else None
         )
-        return Response(page.html, page.status, page.headers)
+        return Response(page.body, page.status, page.headers)
     if is_browser and request.method == "GET":
         return RedirectResponse(login_url)
     return await http_exception_handler(request, error)

@@ -12,7 +12,7 @@ blueprint = Blueprint("metered_fetch", __name__, url_prefix=PREFIX)
 
 
 def _leave_forms_to_the_pages(state: Any) -> None:
-    """They sign and check their one form themselves, the same way on both versions."""
+    """They sign and check their forms themselves, the same way on both versions."""
     # The app that `airflow users` builds has no such extension.
     if csrf := state.app.extensions.get("csrf"):
         csrf.exempt(blueprint)
@@ -32,7 +32,7 @@ def serve(path: str = "") -> Any:
     fields = request.form if request.method == "POST" else request.args
     root = request.script_root + PREFIX
     page = answer(Visit(FlaskViewer(manager.get_user()), request.method, path, root, fields))
-    return current_app.response_class(page.html, page.status, page.headers)
+    return current_app.response_class(page.body, page.status, page.headers)
 
 
 blueprint.record_once(_leave_forms_to_the_pages)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
+from urllib.parse import quote
 
 from metered_fetch.report.rendering import POLICY
 
@@ -41,7 +42,8 @@ class Visit:
 
 @dataclass(frozen=True)
 class Answer:
-    html: str
+    body: str | Iterator[bytes]
+    """A page, or a download that is sent as it is made."""
     status: int = 200
     more_headers: Mapping[str, str] = field(default_factory=dict)
 
@@ -55,3 +57,12 @@ class Answer:
             "Cache-Control": "no-store",
             **self.more_headers,
         }
+
+
+def redirect(url: str) -> Answer:
+    """Answer a form with a page that can be reloaded."""
+    return Answer("", 303, {"Location": url})
+
+
+def attachment(name: str) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="{quote(name, safe="")}"'}

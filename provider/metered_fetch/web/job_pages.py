@@ -1,0 +1,45 @@
+"""The overview, and a job's page."""
+
+from __future__ import annotations
+
+import re
+
+from metered_fetch.job.schedule import Schedule
+from metered_fetch.runs.run import now
+from metered_fetch.store.state import run_queries
+from metered_fetch.web.calendar import calendar, first_day
+from metered_fetch.web.context import Context, JobContext
+from metered_fetch.web.feeds import Overview
+from metered_fetch.web.visit import Answer
+
+RUNS_LISTED = 30
+RUNS_IN_A_DAY = 1440
+
+
+def overview(context: Context) -> Answer:
+    survey, refresh = _survey(context, *context.jobs)
+    return context.page("overview.html", refresh=refresh, overview=survey)
+
+
+def job(context: JobContext) -> Answer:
+    survey, refresh = _survey(context, context.job)
+    (feed,) = survey.feeds
+    day = context.visit.fields.get("day", "")
+    day = day if re.fullmatch(r"\d{4}-\d\d-\d\d", day, re.ASCII) else ""
+    year, first, runs = context.deployment.database.read(
+        lambda transaction: (
+            run_queries.states_since(transaction, context.job, f"{first_day(now().date()):%Y%m%d}"),
+            run_queries.first_stamp(transaction, context.job),
+            run_queries.newest_runs(
+                transaction, context.job, RUNS_IN_A_DAY if day else RUNS_LISTED, prefix=day.replace("-", "")
+            ),
+        )
+    )
+    days = calendar(Schedule.of(feed.entry.as_job(context.job)), year, first, now())
+    return context.page("job.html", refresh=refresh, feed=feed, days=days, day=day, runs=runs)
+
+
+def _survey(context: Context, *jobs: str) -> tuple[Overview, int]:
+    """Return how the jobs are doing, and in how many seconds to look again."""
+    survey = Overview.of(context.deployment, {job: context.jobs[job] for job in jobs})
+    return survey, 10 if any(feed.active for feed in survey.feeds) else 60

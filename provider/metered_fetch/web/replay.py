@@ -1,0 +1,36 @@
+"""The Replay button, which fetches a run's dead letters again."""
+
+from __future__ import annotations
+
+from metered_fetch.policy.run_states import RunState, Stage
+from metered_fetch.runs.run import digest
+from metered_fetch.web.context import RunContext
+from metered_fetch.web.visit import Answer
+
+
+def token(context: RunContext) -> str | None:
+    """Return what signs the form, or None if there is to be no button. It lapses as soon as the run changes."""
+    run = context.run
+    is_replayable = run.state in (RunState.PUBLISHED, RunState.FAILED) and (
+        run.dead_letters > 0 or run.stage is Stage.FETCH
+    )
+    return context.token("replay", run.updated) if is_replayable and context.may_trigger else None
+
+
+def request(context: RunContext) -> Answer:
+    run = context.run
+    if not context.may_trigger:
+        return context.message(
+            403, "Not replayed", "A replay needs the permission to trigger this job's DAG."
+        )
+    if not context.is_signed("replay", run.updated):
+        return context.message(
+            403, "Not replayed", "The run has changed since that form was shown. Open the run again."
+        )
+    # The id stands for the run as it now is, so that a double click pays once.
+    run_id = f"replay__{run.run}__{digest(run.updated)[:8]}"
+    is_new = context.visit.viewer.trigger(run.job, run_id, {"date": run.date.isoformat(), "replay": True})
+    text = f"DAG run `{run_id}` fetches the dead letters again, and then publishes if the checks pass."
+    if context.jobs[run.job] == "paused":
+        text += " The DAG is paused, so it waits until you unpause it."
+    return context.message(200, "Replay requested" if is_new else "Replay already requested", text)
