@@ -12,15 +12,26 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 
 
 @contextmanager
-def browser_tab():
-    chromium = os.environ.get("CHROMIUM") or shutil.which("chromium")
-    assert chromium, "Install Chromium, or name its program in the variable CHROMIUM."
+def chromium():
+    program = os.environ.get("CHROMIUM") or shutil.which("chromium")
+    assert program, "Install Chromium, or name its program in the variable CHROMIUM."
     expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
-        tab = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page()
-        tab.set_default_timeout(60_000)
-        tab.route(lambda url: not url.startswith("http://127.0.0.1:"), lambda route: route.abort())
-        yield tab
+        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+
+
+def new_tab(browser, **options):
+    """Open a tab with cookies and storage of its own. `options` are those of Playwright's `new_context`."""
+    tab = browser.new_page(**options)
+    tab.set_default_timeout(60_000)
+    tab.route(lambda url: not url.startswith("http://127.0.0.1:"), lambda route: route.abort())
+    return tab
+
+
+@contextmanager
+def browser_tab():
+    with chromium() as browser:
+        yield new_tab(browser)
 
 
 def log_in(tab, user="admin"):
