@@ -10,6 +10,7 @@ import typer
 
 from metered_fetch import __version__
 from metered_fetch.cli.session import session
+from metered_fetch.cli.startup import importing
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -163,7 +164,8 @@ def run(
     """
     _check_dates(date, start, end, full=full)
     with session(as_json) as console:
-        from metered_fetch.cli import run
+        with importing():
+            from metered_fetch.cli import run
 
         if start is None:
             run.run(console, job, date, full=full)

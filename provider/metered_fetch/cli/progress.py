@@ -7,14 +7,15 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-from rich.console import Console as Terminal
-from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeRemainingColumn
+from typing import TYPE_CHECKING
 
 from metered_fetch.cli.console import note
 from metered_fetch.job.values import format_duration
 from metered_fetch.store.files.attempts import Attempt
 from metered_fetch.traffic.runner import Observer
+
+if TYPE_CHECKING:
+    from rich.progress import Progress, TaskID
 
 LINE_EVERY = 10.0
 
@@ -76,6 +77,9 @@ def watching() -> Iterator[Watcher]:
     if not sys.stderr.isatty():
         yield Watcher()
         return
+    from rich.console import Console as Terminal
+    from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
     terminal = Terminal(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
     columns = TextColumn("{task.description:8}"), BarColumn(), TextColumn("{task.fields[figures]}")
     with Progress(*columns, TimeRemainingColumn(), console=terminal, transient=True) as bars:

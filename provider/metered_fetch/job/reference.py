@@ -11,6 +11,7 @@ from metered_fetch.job.document import MAX_ALIASED_VALUES, MAX_BYTES, MAX_DEPTH
 from metered_fetch.job.fields import FieldSpec
 from metered_fetch.job.model import TAKEN_NAMES, Job
 from metered_fetch.job.outline import ANY_NAME, keys_of, sections
+from metered_fetch.job.schema import meanings
 from metered_fetch.job.steps import StepField
 from metered_fetch.job.values import Section
 
@@ -100,15 +101,13 @@ def _block(section: type[Section], schema: dict[str, Any], links: dict[str, str]
     yield f"## {links[section.__name__]}\n\n{schema['description']}\n"
     yield "| Key | Value | Default | Meaning |\n|---|---|---|---|"
     defaults = section.model_construct().model_dump(mode="json", by_alias=True)
-    meanings = dict(
-        zip(keys_of(section), (i.description for i in section.model_fields.values()), strict=True)
-    )
+    meaning = meanings(section)
     inherited = keys_of(FieldSpec) if section is StepField else []
     for key, setting in schema["properties"].items():
         if key in inherited:
             continue
         default = "required" if key in schema.get("required", ()) else _default(defaults[key])
-        yield f"| `{key}` | {_kind(setting, links)} | {default} | {meanings[key]} |"
+        yield f"| `{key}` | {_kind(setting, links)} | {default} | {meaning[key]} |"
     yield ""
 
 

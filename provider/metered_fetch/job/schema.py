@@ -2,18 +2,40 @@
 
 from __future__ import annotations
 
+import ast
+import inspect
+from itertools import pairwise
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from metered_fetch.job.model import Job
+from metered_fetch.job.outline import keys_of
+from metered_fetch.job.values import Section
 
 _BOOLEAN_WORDS = ("true", "false", "yes", "no", "on", "off", "y", "n", "t", "f", "1", "0")
 
 
+def meanings(section: type[Section]) -> dict[str, str]:
+    """Return the text under each key in the source. Pydantic could read it, but would at every import."""
+    texts = {}
+    for owner in reversed(section.__mro__[: section.__mro__.index(Section)]):
+        for pair in pairwise(ast.iter_child_nodes(ast.parse(inspect.getsource(owner)).body[0])):
+            match pair:
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    texts[name] = inspect.cleandoc(text)
+    return dict(zip(keys_of(section), map(texts.__getitem__, section.model_fields), strict=True))
+
+
 class _AsTyped(GenerateJsonSchema):
     """An editor gives each scalar a type by its look, where the loader goes by its key."""
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        made = super().model_schema(schema)
+        for key, meaning in meanings(schema["cls"]).items():
+            made["properties"][key]["description"] = meaning
+        return made
 
     def str_schema(self, schema: core_schema.StringSchema) -> JsonSchemaValue:
         return super().str_schema(schema) | {"type": ["string", "number", "boolean"]}

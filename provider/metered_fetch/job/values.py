@@ -40,11 +40,9 @@ _DATETIME = TypeAdapter(datetime)
 
 
 class Section(BaseModel):
-    """A block of settings that refuses unknown keys."""
+    """A block of settings that refuses unknown keys. The text under each is its meaning: see `schema.meanings`."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, use_attribute_docstrings=True, coerce_numbers_to_str=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
     @model_validator(mode="before")
     @classmethod
