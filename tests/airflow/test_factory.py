@@ -6,7 +6,7 @@ import pytest
 from airflow.serialization import serialized_objects
 
 from metered_fetch import add_stages, build_dag, load_dags, records_asset, report_broken_jobs
-from metered_fetch.airflow.factory import LOADER_FILES
+from metered_fetch.airflow.loader_files import LOADER_FILES
 from metered_fetch.airflow.sdk import DAG, AirflowFailException, TaskGroup
 from metered_fetch.airflow.version_compat import cadence
 from metered_fetch.errors import JobError

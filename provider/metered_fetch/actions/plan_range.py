@@ -50,20 +50,16 @@ def forecast(run: Run, deployment: Deployment, runner: Runner, dates: list[datet
     whole = _spanning(past[0].window_start, past[-1]) if past else (fresh or runs)[-1]
     with discovering(whole, deployment, runner) as (folder, found):
         seen = judged(whole, deployment, runner, folder, found)
-        drafted = partial(
-            draft_plan,
-            folder=folder,
-            found=found,
-            vendor=deployment.vendor(seen.draft.account),
-            runner=runner,
-        )
+        vendor = deployment.vendor(seen.draft.account)
+        drafted = partial(draft_plan, folder=folder, found=found, vendor=vendor, runner=runner)
         priced = _past_runs(past, seen.draft, drafted) if past else {}
         for each in fresh:
             if each.logical_date not in priced:
                 own = drafted(each)
                 priced[each.logical_date] = _share(each, own, own.plan.planned)
-    sources = [*run.job.discover.sitemaps, *(listing.url for listing in run.job.discover.listing)]
-    shares_one = not (any(map(carries_date, sources)) or run.job.discover.steps or run.job.discover.crawl)
+    discover = run.job.discover
+    sources = [*discover.sitemaps, *(listing.url for listing in discover.listing)]
+    shares_one = not (any(map(carries_date, sources)) or discover.follows_replies)
     result = Forecast(
         seen,
         [priced.get(moment, Dated(moment, 0, 0, 0.0, started=True)) for moment in dates],
@@ -75,8 +71,7 @@ def forecast(run: Run, deployment: Deployment, runner: Runner, dates: list[datet
 
 def _spanning(start: datetime, last: Run) -> Run:
     """Return a run whose window reaches back to `start`, with no limit on its pages."""
-    job = last.job.model_copy(update={"extract": last.job.extract.model_copy(update={"limit": None})})
-    run = replace(last, job=job)
+    run = replace(last, job=last.job.extracting(limit=None))
     run.window_start = start
     return run
 

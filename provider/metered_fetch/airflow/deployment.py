@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-import time
-import uuid
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
@@ -146,28 +144,18 @@ def _macros() -> dict[str, object]:
         "timedelta": timedelta,
         "random": random,
         # Never the modules themselves: `uuid.os` leads to the environment.
-        "time": _some_of(time, "time", "gmtime", "localtime", "mktime", "strftime", "strptime"),
-        "uuid": _some_of(uuid, "UUID", "uuid3", "uuid4", "uuid5", "NAMESPACE_DNS", "NAMESPACE_URL"),
+        "time": _some_of("time", "time gmtime localtime mktime strftime strptime"),
+        "uuid": _some_of("uuid", "UUID uuid3 uuid4 uuid5 NAMESPACE_DNS NAMESPACE_URL"),
         "dateutil": SimpleNamespace(
-            parser=_some_of(import_module("dateutil.parser"), "parse", "isoparse"),
-            relativedelta=_some_of(
-                import_module("dateutil.relativedelta"),
-                "relativedelta",
-                "MO",
-                "TU",
-                "WE",
-                "TH",
-                "FR",
-                "SA",
-                "SU",
-            ),
-            tz=_some_of(import_module("dateutil.tz"), "gettz", "tzoffset", "tzutc", "UTC"),
+            parser=_some_of("dateutil.parser", "parse isoparse"),
+            relativedelta=_some_of("dateutil.relativedelta", "relativedelta MO TU WE TH FR SA SU"),
+            tz=_some_of("dateutil.tz", "gettz tzoffset tzutc UTC"),
         ),
     }
 
 
-def _some_of(module: object, *names: str) -> SimpleNamespace:
-    return SimpleNamespace(**{name: getattr(module, name) for name in names})
+def _some_of(module: str, names: str) -> SimpleNamespace:
+    return SimpleNamespace(**{name: getattr(import_module(module), name) for name in names.split()})
 
 
 def _airflow_macro(name: str) -> Callable[..., object]:

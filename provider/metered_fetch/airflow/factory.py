@@ -14,7 +14,6 @@ from typing import Any
 import pendulum
 
 from metered_fetch.airflow.dag_docs import code_block, job_docs
-from metered_fetch.airflow.loader_files import LOADER_FILES
 from metered_fetch.airflow.pools import default_pool_problem
 from metered_fetch.airflow.sdk import (
     DAG,
@@ -32,13 +31,9 @@ from metered_fetch.errors import JobError
 from metered_fetch.job.loader import error_at, load_folder
 from metered_fetch.job.model import Job
 from metered_fetch.job.schedule import Schedule
-from metered_fetch.job.sections import DATED_GIVE_UP_AFTER
-from metered_fetch.job.templates import carries_date
 from metered_fetch.operators import stages
 from metered_fetch.operators.parameters import dag_params
 from metered_fetch.operators.source import JobLike, JobSource
-
-__all__ = ["LOADER_FILES", "add_stages", "build_dag", "load_dags", "records_asset", "report_broken_jobs"]
 
 TAG = "metered-fetch"
 BROKEN_TAG = "broken"
@@ -178,23 +173,10 @@ def _max_active_runs(job: Job, schedule: Schedule) -> int:
         # Airflow 2's backfill fills the limit that it sees, and its runs count against the scheduler's.
         return BACKFILL_RUNS
     waiting = 0
-    if schedule.is_timed and _carries_date(job):
-        outage_timeout = max(
-            rules.retry.give_up_after
-            if "give_up_after" in rules.retry.model_fields_set
-            else DATED_GIVE_UP_AFTER
-            for rules in job.all_rules().values()
-        )
+    if schedule.is_timed and job.carries_date:
+        outage_timeout = max(rules.retry.longest_outage(dated=True) for rules in job.all_rules().values())
         waiting = math.ceil(outage_timeout / schedule.interval(_LONG_AGO))
     return min(waiting, 100_000) + BACKFILL_RUNS + SPARE_RUNS
-
-
-def _carries_date(job: Job) -> bool:
-    params = (value for rules in job.all_rules().values() for value in rules.fetch.params.values())
-    listings = (listing.url for listing in job.discover.listing)
-    start = job.discover.crawl.start if job.discover.crawl else ()
-    templates = (*job.discover.urls, *job.discover.sitemaps, *listings, *start, *params)
-    return bool(job.discover.dated_steps) or any(map(carries_date, templates))
 
 
 def _add_stages(job: Job, source: JobSource, dag: Any, *, is_broken: bool = False) -> dict[str, Any]:
@@ -232,11 +214,10 @@ def _broken_dag(path: Path, error: JobError, taken: Collection[str]) -> Any:
         dag_id = f"broken.{re.sub(r'[^A-Za-z0-9_-]+', '_', path.name)}"[:200]
     while dag_id in taken:
         dag_id += "_"
+    description = f"Broken, and not scheduled until {path.name} is mended: {str(error).splitlines()[0]}"
     dag = DAG(
         dag_id=dag_id,
-        description=f"Broken, and not scheduled until {path.name} is mended: {str(error).splitlines()[0]}"[
-            :1000
-        ],
+        description=description[:1000],
         doc_md=code_block(str(error)),
         schedule=None,
         start_date=_LONG_AGO,

@@ -46,11 +46,11 @@ def review_pools(jobs: Iterable[Job], apply: bool = False) -> list[PoolStatus]:
     for job in jobs:
         by_pool[job.fetch.pool].append(job)
     statuses = []
-    with _pool_table() as pools:
+    with _pool_model() as model:
         for name, users in sorted(by_pool.items()):
             size = pool_size() if name == DEFAULT_POOL else max(job.fetch.concurrency for job in users)
-            created = apply and pools.create(name, size)
-            slots = pools.slots(name)
+            created = apply and _create(model, name, size)
+            slots = int(pool.slots) if (pool := model.get_pool(name)) else None
             needed = max(job.fetch.lane_concurrency for job in users)
             ids = sorted(job.id for job in users)
             statuses.append(PoolStatus(name, slots, needed, ids, created, _problem(name, slots, users)))
@@ -58,8 +58,8 @@ def review_pools(jobs: Iterable[Job], apply: bool = False) -> list[PoolStatus]:
 
 
 def create_default_pool() -> bool:
-    with _pool_table() as pools:
-        return pools.create(DEFAULT_POOL, pool_size())
+    with _pool_model() as model:
+        return _create(model, DEFAULT_POOL, pool_size())
 
 
 def _problem(name: str, slots: int | None, jobs: list[Job]) -> str | None:
@@ -76,39 +76,29 @@ def _problem(name: str, slots: int | None, jobs: list[Job]) -> str | None:
     )
 
 
-class _PoolTable:
-    def __init__(self, model: Any) -> None:
-        self._model = model
+def _create(model: Any, name: str, slots: int) -> bool:
+    from airflow.utils.session import create_session
+    from sqlalchemy.exc import IntegrityError
 
-    def slots(self, name: str) -> int | None:
-        pool = self._model.get_pool(name)
-        return None if pool is None else int(pool.slots)
-
-    def create(self, name: str, slots: int) -> bool:
-        from airflow.utils.session import create_session
-        from sqlalchemy.exc import IntegrityError
-
-        if self.slots(name) is not None:
-            return False
-        description = "One slot for each request that metered-fetch keeps in flight."
-        try:
-            with create_session() as session:
-                session.add(
-                    self._model(pool=name, slots=slots, description=description, include_deferred=False)
-                )
-        except IntegrityError:
-            return False  # Another scheduler was quicker.
-        return True
+    if model.get_pool(name) is not None:
+        return False
+    description = "One slot for each request that metered-fetch keeps in flight."
+    try:
+        with create_session() as session:
+            session.add(model(pool=name, slots=slots, description=description, include_deferred=False))
+    except IntegrityError:
+        return False  # Another scheduler was quicker.
+    return True
 
 
 @contextmanager
-def _pool_table() -> Iterator[_PoolTable]:
+def _pool_model() -> Iterator[Any]:
     with using_airflow():
         from airflow.models.pool import Pool
         from sqlalchemy.exc import DBAPIError
 
         try:
-            yield _PoolTable(Pool)
+            yield Pool
         except DBAPIError as error:
             cause = str(error.orig).strip().partition("\n")[0]
             raise SetupError(

@@ -28,8 +28,7 @@ if TYPE_CHECKING:
     from metered_fetch.runs.deployment import Deployment
     from metered_fetch.traffic.reply_handler import FetchResult
     from metered_fetch.traffic.robots_cache import RobotsCache
-    from metered_fetch.vendors.base import AccountCall, Vendor
-    from metered_fetch.vendors.http import Response
+    from metered_fetch.vendors.base import Vendor
 
 
 class PageFailed(MeteredFetchError):
@@ -39,13 +38,8 @@ class PageFailed(MeteredFetchError):
         self, url: str, check: str, expected: str, actual: str, envelope: Envelope | None = None
     ) -> None:
         super().__init__(url, check, expected, actual)
-        self.url, self.check, self.expected, self.actual, self.envelope = (
-            url,
-            check,
-            expected,
-            actual,
-            envelope,
-        )
+        self.url, self.check, self.expected, self.actual = self.args
+        self.envelope = envelope
 
     def __str__(self) -> str:
         return mask(
@@ -165,26 +159,26 @@ class MeteredFetchHook(HttpHook):
 
     def test_connection(self) -> tuple[bool, str]:
         """Check the connection's settings and, where the vendor has a free call for it, its key."""
+        from metered_fetch.vendors.account_calls import ask
+
         try:
             vendor = self._vendor()
             if (call := vendor.test_call()) is None:
-                detail = (
-                    ""
-                    if vendor.name == DIRECT
-                    else f" {vendor.name} has no free call, so the key was not tried."
-                )
-                return True, f"The settings are valid.{detail}"
-            self._ask(vendor, call)
+                untried = f" {vendor.name} has no free call, so the key was not tried."
+                return True, "The settings are valid." + untried * (vendor.name != DIRECT)
+            ask(vendor, call)
         except MeteredFetchError as error:
             return False, str(error)
         return True, f"{vendor.name} accepts the key."
 
     def vendor_usage(self) -> str | None:
         """Return the vendor's own count of the account's spend, if it offers one."""
+        from metered_fetch.vendors.account_calls import ask
+
         vendor = self._vendor()
         if (call := vendor.usage_call()) is None:
             return None
-        response = self._ask(vendor, call)
+        response = ask(vendor, call)
         try:
             return vendor.redact(vendor.read_usage(jsonlib.loads(response.body)))
         except (ValueError, LookupError, TypeError, AttributeError):
@@ -200,11 +194,6 @@ class MeteredFetchHook(HttpHook):
         session = requests.Session()
         session.headers.update({"User-Agent": self._deployment.user_agent, **(headers or {})})
         return session
-
-    def _ask(self, vendor: Vendor, call: AccountCall) -> Response:
-        from metered_fetch.vendors.account_calls import ask
-
-        return ask(vendor, call)
 
     def _vendor(self) -> Vendor:
         return self._deployment.vendor(self._deployment.account(self.conn_id))

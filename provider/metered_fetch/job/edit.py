@@ -15,7 +15,7 @@ import yaml
 
 from metered_fetch.errors import JobError
 from metered_fetch.job.document import LOADER, without_blank_tabs
-from metered_fetch.job.fields import ENGINES, FieldSpec, Items
+from metered_fetch.job.fields import ENGINES, FieldSpec, Items, Query
 from metered_fetch.job.loader import load_job
 from metered_fetch.job.model import Job
 from metered_fetch.job.web import normal_host
@@ -23,7 +23,7 @@ from metered_fetch.job.web import normal_host
 SELECTOR_KEYS = (*ENGINES, "within", "attr", "regex", "value", "page", "fallback")
 
 Splice = tuple[int, int, str]
-_is_plain = re.compile(r"(?!(?:null|true|false|yes|no|on|off)$)\.?[a-z_][\w.-]*", re.I | re.A).fullmatch
+_is_plain = re.compile(r"(?!(?:null|true|false|yes|no|y|n|on|off)$)\.?[a-z_][\w.-]*", re.I | re.A).fullmatch
 _MARKS = ((codecs.BOM_UTF8, "utf-8"), (codecs.BOM_UTF16_LE, "utf-16-le"), (codecs.BOM_UTF16_BE, "utf-16-be"))
 
 
@@ -40,6 +40,16 @@ def flow(value: object, *, as_json: bool = False) -> str:
     return "'" + value.replace("'", "''") + "'" if value.isprintable() else json.dumps(value)
 
 
+def stated(selector: Query) -> dict[str, Any]:
+    """Return a field, a selector or `items` as a job file has it."""
+    return selector.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+
+
+def other_settings(spec: Query) -> dict[str, Any]:
+    """Return what it states besides where to look."""
+    return {key: value for key, value in stated(spec).items() if key not in SELECTOR_KEYS}
+
+
 def replace_selectors(job: Job, changes: Mapping[tuple[str, ...], Mapping[str, Any]]) -> None:
     """Make all the changes or none. Each is the key path of a field or of `items`, and its new selector keys.
 
@@ -51,8 +61,8 @@ def replace_selectors(job: Job, changes: Mapping[tuple[str, ...], Mapping[str, A
     mark, encoding = next((each for each in _MARKS if content.startswith(each[0])), (b"", "utf-8"))
     text, expected = content[len(mark) :].decode(encoding), job.model_dump(by_alias=True)
     for key_path, keys in changes.items():
-        was, is_inherited = _settings_at(job, key_path)
-        settings = {key: value for key, value in was.items() if key not in SELECTOR_KEYS}
+        spec, is_inherited = _spec_at(job, key_path)
+        was, settings = stated(spec), other_settings(spec)
         text = _edited(text, key_path, {**keys, **(settings if is_inherited else {})}, was, is_inherited)
         section = expected
         for key in key_path[:-1]:
@@ -62,16 +72,13 @@ def replace_selectors(job: Job, changes: Mapping[tuple[str, ...], Mapping[str, A
     _replace_if_as_meant(job.path, mark + text.encode(encoding), expected)
 
 
-def _settings_at(job: Job, key_path: Sequence[str]) -> tuple[dict[str, Any], bool]:
+def _spec_at(job: Job, key_path: Sequence[str]) -> tuple[Any, bool]:
     """Return what is in force there, and whether a host only inherits it."""
     host = key_path[1] if key_path[0] == "hosts" else None
     rules, own = job.rules(host), job.hosts[host] if host else job
     if key_path[-2:-1] == ("fields",):
-        spec: Any = rules.fields[key_path[-1]]
-        is_inherited = key_path[-1] not in own.fields
-    else:
-        spec, is_inherited = rules.items, own.items is None
-    return spec.model_dump(mode="json", by_alias=True, exclude_defaults=True), is_inherited
+        return rules.fields[key_path[-1]], key_path[-1] not in own.fields
+    return rules.items, own.items is None
 
 
 def _replace_if_as_meant(path: Path, content: bytes, expected: dict[str, Any]) -> None:

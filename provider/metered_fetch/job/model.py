@@ -31,6 +31,7 @@ from metered_fetch.job.sections import (
     PageExpect,
     Retry,
 )
+from metered_fetch.job.templates import carries_date
 from metered_fetch.job.values import Duration, ImportPath, Moment, OneOrMany, Section, Zone
 from metered_fetch.job.web import Host
 
@@ -211,6 +212,33 @@ class Job(Section):
 
     def all_rules(self) -> dict[str | None, HostRules]:
         return {key: self.rules(key) for key in (None, *self.hosts)}
+
+    def extracting(self, **settings: object) -> Job:
+        """Return the job with other settings under `extract`."""
+        return self.model_copy(update={"extract": self.extract.model_copy(update=settings)})
+
+    def params_carry_date(self, host_key: str | None) -> bool:
+        return any(map(carries_date, self.rules(host_key).fetch.params.values()))
+
+    @property
+    def has_dated_params(self) -> bool:
+        return any(map(self.params_carry_date, (None, *self.hosts)))
+
+    @property
+    def carries_date(self) -> bool:
+        """Some request depends on the run's date."""
+        sources = self.discover
+        return self.has_dated_params or bool(sources.dated_steps) or any(map(carries_date, sources.templates))
+
+    @property
+    def is_wholly_dated(self) -> bool:
+        """Every request does, so a run is as good late as on time."""
+        sources = self.discover
+        if self.params_carry_date(None) or sources.dated_steps:
+            return True
+        return not (sources.steps or sources.site or sources.file) and all(
+            map(carries_date, sources.templates)
+        )
 
 
 def _overlay(base: S, override: BaseModel) -> S:

@@ -74,6 +74,17 @@ class Discover(Section):
     """Discovery fails beyond this many entries."""
 
     @property
+    def templates(self) -> list[str]:
+        """The URLs that may be templates, other than those of steps."""
+        start = self.crawl.start if self.crawl else ()
+        return [*self.urls, *self.sitemaps, *(listing.url for listing in self.listing), *start]
+
+    @property
+    def follows_replies(self) -> bool:
+        """The run's pages come by steps or a crawl."""
+        return bool(self.steps or self.crawl)
+
+    @property
     def dated_steps(self) -> list[int]:
         """The indexes of the steps that ask for the run's date. A login that is signed with the time does not."""
         last = len(self.steps) - 1
@@ -210,6 +221,10 @@ class Retry(Section):
     """Retries that even a small run may make."""
     backoff: Literal["equal_jitter", "full_jitter", "constant"] | ImportPath = "equal_jitter"
     """The strategy, or the import path of a function `(retry_number, base, cap, draw) -> seconds`."""
+
+    def longest_outage(self, *, dated: bool) -> float:
+        is_stated = "give_up_after" in self.model_fields_set
+        return DATED_GIVE_UP_AFTER if dated and not is_stated else self.give_up_after
 
 
 class PageExpect(Section):

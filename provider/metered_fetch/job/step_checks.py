@@ -101,10 +101,8 @@ def host_in(url: str) -> str:
 def _paging_mistakes(step: Step, path: KeyPath, *, has_items: bool) -> Iterator[Mistake]:
     used = {name: where for where, text in step.templates() for name in names_in(text)}
     paginate = step.paginate
-    has_cursor, counts = (
-        bool(paginate and paginate.cursor),
-        bool(paginate and paginate.first_page is not None),
-    )
+    has_cursor = bool(paginate and paginate.cursor)
+    counts = bool(paginate and paginate.first_page is not None)
     for name, key, is_given in (("cursor", "cursor", has_cursor), ("page", "first_page", counts)):
         if name in used and not is_given:
             yield Mistake((*path, *used[name]), f"`{name}` needs paginate.{key}")

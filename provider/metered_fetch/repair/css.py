@@ -15,17 +15,8 @@ from metered_fetch.repair.names import is_stable, stable_prefix
 
 Priced = tuple[float, str]
 
-_ITEMPROP, _ID, _DATA, _LABEL, _TELLING_TAG, _CLASS, _CLASS_PREFIX, _TAG, _NEIGHBOUR = (
-    1,
-    2,
-    2,
-    3,
-    3.5,
-    4,
-    5,
-    6,
-    9,
-)
+_ITEMPROP, _ID, _DATA, _LABEL, _TELLING_TAG = 1, 2, 2, 3, 3.5
+_CLASS, _CLASS_PREFIX, _TAG, _NEIGHBOUR = 4, 5, 6, 9
 _TELLING_TAGS = frozenset(("h1", "main", "article", "time", "address", "ins", "title"))
 _NAMING_ATTRIBUTES = ("property", "name", "rel", "role", "aria-label")
 _LEVELS_UP = 6
@@ -43,11 +34,8 @@ def selectors_for(element: LexborNode, root: LexborNode, *, any_tag: bool = Fals
     ends = [*sorted(own)[:3], (_TAG - 1, tag)]
     node, steps = element, ""
     for level in range(_LEVELS_UP):
-        if (
-            node.mem_id == root.mem_id
-            or (parent := node.parent) is None
-            or parent.tag in ("html", "-document")
-        ):
+        parent = node.parent
+        if node.mem_id == root.mem_id or parent is None or parent.tag in ("html", "-document"):
             break
         steps = f" > {_tag_of(node)}{steps}"
         if parent.mem_id != root.mem_id:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from metered_fetch.job.edit import SELECTOR_KEYS
+from metered_fetch.job.edit import other_settings, stated
 from metered_fetch.job.fields import FieldSpec, Items
 from metered_fetch.parsing.convert import convert
 from metered_fetch.parsing.page import Page, Scope
@@ -53,14 +53,9 @@ def options_for(
     value = convert(text, spec, lambda: pages[0].url)
     if value is None:
         raise BadValue("is empty")
-    settings = spec.model_dump(mode="json", by_alias=True, exclude_defaults=True)
-    settings = {key: each for key, each in settings.items() if key not in SELECTOR_KEYS}
-    trial, whole = (
-        Trial(name, spec.model_copy(update={"all": False}), deadline),
-        [Page(each) for each in pages],
-    )
-    keys = items.model_dump(mode="json", by_alias=True, exclude_defaults=True) if items else None
-    in_items = [item for page in whole for item in items_of(page, keys)] if keys else []
+    settings, whole = other_settings(spec), [Page(each) for each in pages]
+    trial = Trial(name, spec.model_copy(update={"all": False}), deadline)
+    in_items = [item for page in whole for item in items_of(page, stated(items))] if items else []
     return _options(trial, value, in_items[:_MOST_SCOPES], settings) or _options(
         trial, value, whole, settings | ({"page": True} if items else {})
     )

@@ -12,7 +12,7 @@ from metered_fetch.repair.css import NOT_STRUCK
 from metered_fetch.repair.names import CURRENT, is_marked_current, words_in
 from metered_fetch.repair.places import Candidate
 from metered_fetch.repair.proposal import Difference, Evidence, Proposal, shown
-from metered_fetch.repair.trial import Case, Trial, stated
+from metered_fetch.repair.trial import Case, Trial, selector_keys
 
 SAME = 0.7
 """The share of last values that a selector must give. The rest may really have changed."""
@@ -74,7 +74,7 @@ def _still_working(trial: Trial, cases: Sequence[Case]) -> list[Case]:
     """A redesign may have reached only some pages."""
     filled = [case for case in cases if trial.value(None, case.scope) is not None]
     is_right = _share(trial, None, filled) >= _SAME_IN_A_HALF
-    return filled if is_right and not trial.meets_decoy(stated(trial.spec), filled) else []
+    return filled if is_right and not trial.meets_decoy(selector_keys(trial.spec), filled) else []
 
 
 def _proven(trial: Trial, cases: Sequence[Case], unit: str) -> Candidate:
@@ -216,7 +216,7 @@ def _with_the_old(
 ) -> tuple[Candidate, str]:
     """Keep the old selectors, in whichever order reads both layouts rightly."""
     page = {"page": True} if trial.spec.page else {}
-    new, old = best.keys | page, [stated(each) for each in trial.spec.selectors]
+    new, old = best.keys | page, [selector_keys(each) for each in trial.spec.selectors]
     others = [each for each in old if each != new]
     as_they_were = [*(case.scope for case in working), *earlier]
     orders = [
@@ -233,9 +233,8 @@ def _with_the_old(
         raise _Unproven(
             f"{flow(best.keys)} reads the changed pages, but would misread those that have not changed."
         )
-    return Candidate.of(
-        0, new
-    ), "The old selector goes, as keeping it would give wrong values. Do not reparse older runs."
+    note = "The old selector goes, as keeping it would give wrong values. Do not reparse older runs."
+    return Candidate.of(0, new), note
 
 
 def _with_values(trial: Trial, cases: Sequence[Case]) -> list[Case]:

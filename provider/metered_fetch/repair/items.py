@@ -111,9 +111,7 @@ class ItemSearch:
 
     def repair(self, old: Candidate, earlier: Sequence[Page]) -> tuple[Proposal, Pairing | None]:
         if not self._anchors:
-            return Proposal(
-                None, note="No field tells its records apart, so they cannot be found again."
-            ), None
+            return _no_proposal("No field tells its records apart, so they cannot be found again.")
         broken = [each for each in self._listings if len(each.items(old)) < len(each.records) / 2]
         choosing = ([each for each in broken if not each.is_held_out] or broken)[:3]
         held_out = [each for each in broken if each not in choosing]
@@ -131,16 +129,12 @@ class ItemSearch:
                 working = [each.page for each in self._listings if each not in broken]
                 settings, note = _with_the_old(chosen.query.keys, old.keys, broken, [*working, *earlier])
                 if working and settings == chosen.query.keys:
-                    return Proposal(
-                        None, note="Some pages have the old layout, and no selector reads both."
-                    ), None
+                    return _no_proposal("Some pages have the old layout, and no selector reads both.")
                 seen = Evidence(
                     "items", whole.records, len(whole.cases), whole.items, tested.records, len(tested.cases)
                 )
                 return Proposal(None, chosen.query.keys, settings, seen, note), whole
-        return Proposal(
-            None, note="No selector finds most of the last records, one to an item, and little else."
-        ), None
+        return _no_proposal("No selector finds most of the last records, one to an item, and little else.")
 
     def _anchor_selectors(
         self, anchor: Trial, query: Candidate, listings: Sequence[Listing]
@@ -207,6 +201,10 @@ class ItemSearch:
             any(trial.known(case) is not None and trial.places(case) for case in pairing.cases[:4])
             for trial in self._trials
         )
+
+
+def _no_proposal(why: str) -> tuple[Proposal, None]:
+    return Proposal(None, note=why), None
 
 
 def _around(place: Place) -> Iterator[Candidate]:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from metered_fetch.job.edit import stated
 from metered_fetch.job.fields import FieldSpec, Items
 from metered_fetch.parsing.page import Page, Scope
 from metered_fetch.policy.envelope import Envelope
@@ -40,7 +41,6 @@ class Search:
     _proposals: list[Proposal] = field(default_factory=list, init=False)
 
     def run(self, deadline: Deadline) -> list[Proposal]:
-        self._proposals = []
         trials = [Trial(name, spec, deadline) for name, spec in self.fields.items() if _is_selected(spec)]
         listings = [
             Listing(Contents(Page(each.page)), each.records, number % 2 == 1, each.is_whole)
@@ -62,7 +62,7 @@ class Search:
         self, items: Items, trials: Sequence[Trial], listings: Sequence[Listing], earlier: Sequence[Page]
     ) -> None:
         search = ItemSearch(trials, listings)
-        old = Candidate.of(0, items.model_dump(mode="json", by_alias=True, exclude_defaults=True))
+        old = Candidate.of(0, stated(items))
         if search.are_lost(old):
             proposal, pairing = search.repair(old, earlier)
             self._proposals.append(proposal)

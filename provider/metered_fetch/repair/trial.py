@@ -10,7 +10,7 @@ from typing import Any
 
 from selectolax.lexbor import LexborNode
 
-from metered_fetch.job.edit import SELECTOR_KEYS
+from metered_fetch.job.edit import SELECTOR_KEYS, other_settings, stated
 from metered_fetch.job.fields import FieldSpec, Selector
 from metered_fetch.parsing.field import FieldReader
 from metered_fetch.parsing.page import Scope
@@ -42,9 +42,10 @@ class Case:
         return self.scope.page.envelope.url
 
 
-def stated(selector: Selector) -> Keys:
-    keys = selector.model_dump(mode="json", by_alias=True, exclude_defaults=True)
-    return {key: value for key, value in keys.items() if key in SELECTOR_KEYS and key != "fallback"}
+def selector_keys(selector: Selector) -> Keys:
+    return {
+        key: value for key, value in stated(selector).items() if key in SELECTOR_KEYS and key != "fallback"
+    }
 
 
 class Trial:
@@ -67,11 +68,8 @@ class Trial:
         if (candidate, scope) not in self._values:
             self.deadline.check()
             if candidate and candidate not in self._readers:
-                settings = self.spec.model_dump(by_alias=True, exclude_defaults=True)
-                kept = {key: value for key, value in settings.items() if key not in SELECTOR_KEYS}
-                self._readers[candidate] = FieldReader(
-                    self.name, FieldSpec.model_validate(kept | candidate.keys)
-                )
+                spec = FieldSpec.model_validate(other_settings(self.spec) | candidate.keys)
+                self._readers[candidate] = FieldReader(self.name, spec)
             try:
                 found = self._readers[candidate].read(scope).value
             except Unreadable:

@@ -18,7 +18,7 @@ from metered_fetch.errors import MeteredFetchError
 from metered_fetch.job.model import Job
 from metered_fetch.job.schedule import Schedule
 from metered_fetch.job.sections import Discover, Extract
-from metered_fetch.job.templates import carries_date, date_variables
+from metered_fetch.job.templates import date_variables
 from metered_fetch.runs.dates import spelled
 from metered_fetch.store.files.documents import Acceptance, Fetching, Summary
 from metered_fetch.store.files.layout import JobFiles, RunFiles, stamp_of
@@ -105,29 +105,28 @@ class Run:
         return Fetching.load(self.files) is not None
 
     def params_carry_date(self, host_key: str | None) -> bool:
-        return any(map(carries_date, self.job.rules(host_key).fetch.params.values()))
+        return self.job.params_carry_date(host_key)
 
     @property
     def has_dated_params(self) -> bool:
-        return any(map(self.params_carry_date, (None, *self.job.hosts)))
+        return self.job.has_dated_params
 
     @property
     def carries_date(self) -> bool:
-        return self.has_dated_params or any(self._sources_dated())
-
-    @property
-    def is_wholly_dated(self) -> bool:
-        """Every request carries the date, so the run is as good late as on time."""
-        return self.params_carry_date(None) or all(self._sources_dated())
+        return self.job.carries_date
 
     @property
     def is_only_delayed(self) -> bool:
         """A scheduled run that is late is still meant to be a snapshot, not a backfill."""
-        return self.kind == "scheduled" and not self.job.catchup and not self.is_wholly_dated
+        return self.kind == "scheduled" and not self.job.catchup and not self.job.is_wholly_dated
 
     @property
     def is_past(self) -> bool:
-        if self.urls is not None or self.is_only_delayed or (self.began_on_time and not self.is_wholly_dated):
+        if (
+            self.urls is not None
+            or self.is_only_delayed
+            or (self.began_on_time and not self.job.is_wholly_dated)
+        ):
             return False
         return self.schedule.is_past(self.logical_date, now())
 
@@ -148,14 +147,3 @@ class Run:
                 f"To list its runs: metered-fetch status {self.job_option}"
             )
         return summary
-
-    def _sources_dated(self) -> list[bool]:
-        discover = self.job.discover
-        if discover.steps:
-            return [bool(discover.dated_steps)]
-        templates = [*discover.urls, *discover.sitemaps, *(listing.url for listing in discover.listing)]
-        templates += discover.crawl.start if discover.crawl else ()
-        return [
-            *map(carries_date, templates),
-            *[False] * bool(discover.site or discover.file or not templates),
-        ]

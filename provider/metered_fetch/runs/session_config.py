@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from metered_fetch.errors import JobError
 from metered_fetch.job.account import Account
 from metered_fetch.job.fields import Query
 from metered_fetch.job.model import HostRules, Job
-from metered_fetch.job.sections import DATED_GIVE_UP_AFTER, DIRECT
+from metered_fetch.job.sections import DIRECT
+from metered_fetch.job.step_templates import Variables
 from metered_fetch.job.templates import is_template, render, uses_conn
 from metered_fetch.parsing import check_selectors
 from metered_fetch.policy import retry
@@ -53,7 +54,7 @@ def _header_problems(selector: Query, vendor: Vendor | None) -> list[str]:
     return vendor.request_problems(reads_headers=True) if vendor else []
 
 
-def request_options(job: Job, variables: Mapping[str, object]) -> dict[str, RequestOptions]:
+def request_options(job: Job, variables: Variables) -> dict[str, RequestOptions]:
     """Return what the plan freezes, by entry of `hosts`."""
     return {
         key or "": RequestOptions(
@@ -70,7 +71,7 @@ def request_options(job: Job, variables: Mapping[str, object]) -> dict[str, Requ
     }
 
 
-def _frozen(name: str, template: str, variables: Mapping[str, object]) -> str:
+def _frozen(name: str, template: str, variables: Variables) -> str:
     if uses_conn(template):
         return MASK
     value = render(template, variables)
@@ -78,10 +79,7 @@ def _frozen(name: str, template: str, variables: Mapping[str, object]) -> str:
 
 
 def url_secrets(run: Run) -> UrlSecrets:
-    discover = run.job.discover
-    templates = [*discover.urls, *discover.sitemaps, *(listing.url for listing in discover.listing)]
-    templates += discover.crawl.start if discover.crawl else ()
-    named = [render(template, run.variables) for template in templates if "?" in template]
+    named = [render(template, run.variables) for template in run.job.discover.templates if "?" in template]
     named += (url for url in run.urls or () if run.urls_are_trusted and "?" in url)
     return UrlSecrets(filter(None, map(normalise, named)))
 
@@ -104,19 +102,20 @@ def session_config(
     # Discovery may go through another connection than the pages, and then takes only the options it can.
     borrowed = account.conn_id != (job.connection or DIRECT) and document_key_seed is None
     billed = not (borrowed and vendor.name == DIRECT and deployment.account(job.connection).vendor != DIRECT)
-    profiles = {}
+    profiles, variables = {}, {**run.variables, "conn": deployment.connections}
     for key, rules in job.all_rules().items():
         own = options.get(key or "", options[""])
         if borrowed:
             region = own.region if own.region in vendor.regions() else None
             own = own.model_copy(update={"region": region, "render": own.render and vendor.renders})
-        rules = _with_outage_timeout(run, rules, waits_out_outages)
+        outage_timeout = rules.retry.longest_outage(dated=job.carries_date) if waits_out_outages else 0.0
+        rules = replace(rules, retry=rules.retry.model_copy(update={"give_up_after": outage_timeout}))
         profiles[key] = Profile(
             rules=rules,
             region=own.region,
             render=own.render,
-            params=_params(own.params, rules, run.variables, deployment),
-            headers=_headers(rules, run.variables, deployment) | own.headers
+            params=_params(own.params, rules, run.variables, variables),
+            headers=_headers(rules, variables, deployment.hide) | own.headers
             if vendor.forwards_headers
             else {},
             units=billed * vendor.max_units(region=own.region, render=own.render),
@@ -142,46 +141,34 @@ def session_config(
         url_secrets=in_urls,
         billed=billed,
         https_only=https_only,
-        dated=run.carries_date,
+        dated=job.carries_date,
     )
 
 
-def _with_outage_timeout(run: Run, rules: HostRules, waits_out_outages: bool) -> HostRules:
-    if not waits_out_outages:
-        outage_timeout = 0.0
-    elif run.carries_date and "give_up_after" not in rules.retry.model_fields_set:
-        outage_timeout = DATED_GIVE_UP_AFTER
-    else:
-        return rules
-    return replace(rules, retry=rules.retry.model_copy(update={"give_up_after": outage_timeout}))
-
-
 def _params(
-    frozen: Mapping[str, str], rules: HostRules, variables: Mapping[str, object], deployment: Deployment
+    frozen: Mapping[str, str], rules: HostRules, dates: Variables, variables: Variables
 ) -> dict[str, str]:
     """Return the plan's parameters with the secret ones, which no plan holds, as the job now states them."""
     stated = rules.fetch.params
-    secret = [name for name in stated if _frozen(name, stated[name], variables) == MASK]
+    secret = [name for name in stated if _frozen(name, stated[name], dates) == MASK]
     params = {}
     for name, value in {**frozen, **{name: MASK for name in secret if name not in frozen}}.items():
         if value != MASK:
             params[name] = value
         elif name in stated:
-            params[name] = render(stated[name], {**variables, "conn": deployment.connections}).strip()
+            params[name] = render(stated[name], variables).strip()
     return params
 
 
-def _headers(rules: HostRules, variables: Mapping[str, object], deployment: Deployment) -> dict[str, str]:
+def _headers(rules: HostRules, variables: Variables, hide: Callable[[str], None]) -> dict[str, str]:
     headers = {}
     for name, template in rules.fetch.headers.items():
-        value = template
-        if is_template(template):
-            value = render(template, {**variables, "conn": deployment.connections}).strip()
+        value = render(template, variables).strip()
         if re.search(r"[\x00-\x08\x0a-\x1f]", value):
             raise JobError(
                 f"fetch.headers: the value of {name} holds a line break or control character. Remove it."
             )
         if not is_harmless(name) and len(value) >= 8:
-            deployment.hide(value)
+            hide(value)
         headers[name] = value
     return headers

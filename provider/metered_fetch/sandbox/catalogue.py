@@ -60,7 +60,7 @@ class Catalogue:
         if settings.consent_wall:
             return Page(status=302, headers={"location": "/consent"})
         if settings.challenge:
-            return Page(markup.document("Checking your browser", "<p>One moment, please.</p>"))
+            return Page(markup.CHALLENGE)
         html = markup.product(number, self.editions[number], "amount" if settings.price_moved else "price")
         size = settings.page_bytes // (2 if settings.halved else 1)
         return Page(html, padding=markup.padding(number, size - len(html)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import urlencode
 
 from metered_fetch.sandbox import markup
@@ -70,7 +70,7 @@ class Lists:
     def _api(self, hit: Hit) -> Page:
         if refusal := self._logins.refusal(hit):
             return refusal
-        asked: dict[str, Any] = arguments(hit)
+        asked = arguments(hit)
         try:
             by_page = (int(asked.get("page", 1)) - 1) * self._settings.listing_size
             offset = _offset(asked.get("after")) or int(asked.get("offset", by_page))
@@ -88,7 +88,7 @@ class Lists:
     def _graphql(self, hit: Hit) -> Page:
         if refusal := self._logins.refusal(hit):
             return refusal
-        asked: dict[str, Any] = arguments(hit)
+        asked = arguments(hit)
         if "products" not in str(asked.get("query")):
             return json_page({"data": None, "errors": [{"message": "ask for products"}]})
         offset = _offset(asked.get("variables", {}).get("after"))
@@ -103,7 +103,7 @@ class Lists:
 
     def _stores(self, hit: Hit) -> Page:
         """Store n is on the diagonal, a quarter of a degree after the one before."""
-        asked: dict[str, Any] = arguments(hit)
+        asked = arguments(hit)
         try:
             here = float(asked["lat"]), float(asked["lon"])
         except (KeyError, ValueError, TypeError):
@@ -144,7 +144,7 @@ class Lists:
 
 
 _WALLS: dict[str | None, Page] = {
-    "challenge": Page(markup.document("Checking your browser", "<p>One moment, please.</p>")),
+    "challenge": Page(markup.CHALLENGE),
     "login": Page(markup.document("Sign in", '<form><input name="user"><input type="password"></form>')),
     "error": json_page({"error": "Try again later"}),
 }

@@ -6,13 +6,14 @@ import json
 import secrets
 from contextlib import suppress
 from http.cookies import SimpleCookie
+from typing import Any
 from urllib.parse import parse_qsl
 
 from metered_fetch.sandbox.messages import Hit, Page, json_page
 from metered_fetch.sandbox.settings import Settings
 
 
-def arguments(hit: Hit) -> dict[str, object]:
+def arguments(hit: Hit) -> dict[str, Any]:
     """Return the query's parameters, and those of a JSON or form body."""
     with suppress(ValueError, TypeError):
         return {**hit.query, **json.loads(hit.body)}

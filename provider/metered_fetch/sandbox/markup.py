@@ -38,6 +38,9 @@ def document(title: str, body: str, head: str = "") -> str:
     )
 
 
+CHALLENGE = document("Checking your browser", "<p>One moment, please.</p>")
+
+
 def product_name(number: int) -> str:
     return f"{_QUALITIES[number % len(_QUALITIES)]} {_THINGS[number % len(_THINGS)]} {number}"
 

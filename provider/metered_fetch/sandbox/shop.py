@@ -48,16 +48,8 @@ class Shop:
         return Hit(parts.netloc, target, headers, via, parts.scheme, body, method)
 
     async def answer(self, hit: Hit) -> Page:
-        visit = Visit(
-            time.time(),
-            hit.host,
-            hit.target,
-            None,
-            hit.headers,
-            hit.via,
-            hit.method,
-            hit.body.decode(errors="replace"),
-        )
+        body = hit.body.decode(errors="replace")
+        visit = Visit(time.time(), hit.host, hit.target, None, hit.headers, hit.via, hit.method, body)
         if self._settings.keep_log:
             self._accounting.visits.append(visit)
         page = self._turned_away(hit)

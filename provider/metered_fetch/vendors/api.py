@@ -180,14 +180,12 @@ class ApiVendor(Vendor):
             FailureKind.PROXY_AUTH: Outcome.ACCOUNT,
             FailureKind.PROXY_DENIED: Outcome.ACCOUNT,
         }.get(failure.kind, Outcome.UNCLEAR)
-        return Reply(outcome, detail=f"{self.name}: {self._explain(failure)}")
-
-    def _explain(self, failure: Failure) -> str:
-        if not self._egress:
-            return str(failure)
-        return (
-            f"{failure} (by way of {self._egress.exit}, from {self.base_url.partition(':')[0].upper()}_PROXY)"
-        )
+        detail = f"{self.name}: {failure}"
+        if self._egress:
+            detail += (
+                f" (by way of {self._egress.exit}, from {self.base_url.partition(':')[0].upper()}_PROXY)"
+            )
+        return Reply(outcome, detail=detail)
 
     def _most(self, request: PageRequest) -> int:
         return self.max_units(region=request.region, render=request.render)

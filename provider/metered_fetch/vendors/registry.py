@@ -12,16 +12,8 @@ from metered_fetch.vendors.base import Vendor, near_miss
 GROUP = "metered_fetch.vendors"
 
 _BUILT_IN = {
-    name: EntryPoint(name, f"{GROUP}.{name}:{class_name}", GROUP)
-    for name, class_name in [
-        ("direct", "Direct"),
-        ("roamingproxy", "RoamingProxy"),
-        ("scraperapi", "ScraperApi"),
-        ("scrapfly", "Scrapfly"),
-        ("scrapingbee", "ScrapingBee"),
-        ("zenrows", "ZenRows"),
-        ("zyte", "Zyte"),
-    ]
+    name.lower(): EntryPoint(name.lower(), f"{GROUP}.{name.lower()}:{name}", GROUP)
+    for name in ("Direct", "RoamingProxy", "ScraperApi", "Scrapfly", "ScrapingBee", "ZenRows", "Zyte")
 }
 
 

@@ -79,11 +79,10 @@ class ScraperApi(ApiVendor):
         is_sites_block = response.status == 403 and not _ABOUT_THE_ACCOUNT.search(response.body)
         return Outcome.BLOCKED if is_sites_block or response.status == 500 else None
 
-    def test_call(self) -> AccountCall:
-        return self.usage_call()
-
     def usage_call(self) -> AccountCall:
         return AccountCall("GET", f"{self.base_url}/account?{urlencode({'api_key': self.key})}")
+
+    test_call = usage_call
 
     def units_used(self, payload: Any) -> int:
         return int(payload["requestCount"])

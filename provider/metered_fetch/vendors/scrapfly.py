@@ -137,11 +137,10 @@ class Scrapfly(ApiVendor):
             Outcome.BLOCKED, units=reply.units, detail=f"scrapfly did not hand over the body: {cause}"
         )
 
-    def test_call(self) -> AccountCall:
-        return self.usage_call()
-
     def usage_call(self) -> AccountCall:
         return AccountCall("GET", f"{self.base_url}/account?{urlencode({'key': self.key})}")
+
+    test_call = usage_call
 
     def units_used(self, payload: Any) -> int:
         return int(payload["subscription"]["usage"]["scrape"]["current"])

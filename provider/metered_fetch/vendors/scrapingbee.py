@@ -107,11 +107,10 @@ class ScrapingBee(ApiVendor):
         )
         return Reply(Outcome.ANSWERED, envelope, units=units, retry_after=sites.get("retry-after"))
 
-    def test_call(self) -> AccountCall:
-        return self.usage_call()
-
     def usage_call(self) -> AccountCall:
         return AccountCall("GET", f"{self.endpoint}usage", self._authorization())
+
+    test_call = usage_call
 
     def units_used(self, payload: Any) -> int:
         return int(payload["used_api_credit"])

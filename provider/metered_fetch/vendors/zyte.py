@@ -47,10 +47,8 @@ class Zyte(ApiVendor):
 
     def request_problems(self, **needs: Any) -> list[str]:
         found = super().request_problems(**needs)
-        if needs.get("render") and {name.lower() for name in needs.get("headers") or ()} - {
-            "cookie",
-            "referer",
-        }:
+        headers = {name.lower() for name in needs.get("headers") or ()}
+        if needs.get("render") and headers - {"cookie", "referer"}:
             found.append(
                 "headers: zyte passes on only Referer and Cookie with fetch.render. Remove one of the two."
             )

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from metered_fetch.job.edit import flow
+
 FIRST_LIMIT = 500
-_YAML_WORDS = "true", "false", "yes", "no", "y", "n", "on", "off", "null"
 _JOB = """\
 id: {id}
 schedule: "@daily"
@@ -52,7 +51,7 @@ def job_text(job_id: str, settings: dict[str, Any]) -> str:
     extract = [_LIMIT] if {"crawl", "steps"}.isdisjoint(settings["discover"]) else []
     extract += _block(settings.get("extract", {}), "  ", 0)
     return _JOB.format(
-        id=_scalar(job_id),
+        id=flow(job_id),
         discover="\n".join(_block(with_literal_urls(settings["discover"]), "  ", 2)),
         extract="".join(f"{line}\n" for line in ("extract:", *extract, "")) if extract else "",
         columns="\n".join(columns) or _PLAIN_FIELDS,
@@ -76,23 +75,10 @@ def _block(settings: dict[str, Any], indent: str, depth: int) -> Iterator[str]:
     """Yield YAML with a line for each key, down to `depth` levels. What is deeper is written inline."""
     for key, value in settings.items():
         if depth and isinstance(value, dict):
-            yield f"{indent}{_scalar(key)}:"
+            yield f"{indent}{flow(key)}:"
             yield from _block(value, f"{indent}  ", depth - 1)
         elif depth and isinstance(value, list) and isinstance(value[0], dict):
             first, *rest = _block(value[0], f"{indent}    ", 0)
             yield from (f"{indent}{key}:", f"{indent}  - {first.lstrip()}", *rest)
         else:
-            yield f"{indent}{_scalar(key)}: {_scalar(value)}"
-
-
-def _scalar(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_scalar(key)}: {_scalar(member)}" for key, member in value.items()) + "}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_scalar, value))}]"
-    if not isinstance(value, str):
-        return json.dumps(value)
-    if re.fullmatch(r"[A-Za-z_][\w.]*", value, re.ASCII) and value.lower() not in _YAML_WORDS:
-        return value
-    # Single quotes leave a pattern's backslashes as they are.
-    return "'" + value.replace("'", "''") + "'" if value.isprintable() else json.dumps(value)
+            yield f"{indent}{flow(key)}: {flow(value)}"

@@ -9,6 +9,7 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, ClassVar
 from urllib.parse import urljoin, urlsplit
 
@@ -72,6 +73,7 @@ class Dialect(ABC):
     name: ClassVar[str]
     max_bytes: ClassVar[int]
     suspended_status: ClassVar[int] = 403
+    error_key: ClassVar[str] = "error"
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
@@ -86,8 +88,21 @@ class Dialect(ABC):
     @abstractmethod
     def key_of(self, request: web.BaseRequest) -> str: ...
 
-    @abstractmethod
-    def error_body(self, refusal: Refusal) -> dict[str, Any]: ...
+    def error_body(self, refusal: Refusal) -> dict[str, Any]:
+        return {self.error_key: str(refusal)}
+
+    async def scrape(self, request: web.BaseRequest) -> Page:
+        """Take a fetch call that has its URL in the query."""
+        if not (url := request.query.get("url")):
+            raise Refusal(400, "url is required")
+        self.check(request)
+        return await self.with_faults(url, partial(self.carry_out, request, url))
+
+    def check(self, request: web.BaseRequest) -> None:  # noqa: B027
+        """Refuse options that are wrong."""
+
+    async def carry_out(self, request: web.BaseRequest, url: str) -> Page:
+        raise NotImplementedError
 
     async def answer(self, handler: Handler, request: web.BaseRequest) -> Page:
         try:
@@ -104,16 +119,23 @@ class Dialect(ABC):
         headers = {} if refusal.retry_after is None else {"retry-after": str(refusal.retry_after)}
         return json_page(self.error_body(refusal), refusal.status, headers)
 
-    async def with_faults(self, url: str, work: Callable[[Refusal | None], Awaitable[Page]]) -> Page:
-        """Run a fetch call. `work` gets the error to answer with, if one is due."""
+    async def with_faults(
+        self,
+        url: str,
+        work: Callable[[], Awaitable[Page]],
+        refuse: Callable[[Refusal], Awaitable[Page]] | None = None,
+    ) -> Page:
+        """Run a fetch call. An error that is due is raised, unless there is a `refuse` to answer with it."""
         self.accounting.calls += 1
         step = self._next_fault(url)
-        refusal = None
         if step and isinstance(step.fault, int):
             refusal = Refusal(step.fault, f"The API answers {step.fault}", step.retry_after)
+            if refuse is None:
+                raise refusal
+            work = partial(refuse, refusal)
         self._in_flight += 1
         try:
-            page = await work(refusal)
+            page = await work()
         finally:
             self._in_flight -= 1
         return LOST_ANSWERS[step.fault] if step and isinstance(step.fault, str) else page
@@ -210,12 +232,6 @@ def end_to_end(headers: Mapping[str, str]) -> dict[str, str]:
 
 def flag(request: web.BaseRequest, name: str, default: bool = False) -> bool:
     return request.query.get(name, str(default)).lower() == "true"
-
-
-def url_in(request: web.BaseRequest) -> str:
-    if not (url := request.query.get("url")):
-        raise Refusal(400, "url is required")
-    return url
 
 
 def own_headers(request: web.BaseRequest) -> dict[str, str]:

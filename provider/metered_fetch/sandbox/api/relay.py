@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from aiohttp import web
 
 from metered_fetch.policy.request import Request
-from metered_fetch.sandbox.api.dialect import Dialect, Handler, Refusal, end_to_end
+from metered_fetch.sandbox.api.dialect import Dialect, Handler, end_to_end
 from metered_fetch.sandbox.messages import Page, json_page
 
 _PRICE = 2
@@ -18,24 +16,15 @@ class Relay(Dialect):
     max_bytes = 16 * 2**20
 
     def routes(self) -> dict[tuple[str, str], Handler]:
-        return {("GET", "/relay/page"): self._page, ("GET", "/relay/account"): self._account}
+        return {("GET", "/relay/page"): self.scrape, ("GET", "/relay/account"): self._account}
 
     def key_of(self, request: web.BaseRequest) -> str:
         return request.query.get("token", "")
 
-    def error_body(self, refusal: Refusal) -> dict[str, Any]:
-        return {"error": str(refusal)}
-
     async def _account(self, request: web.BaseRequest) -> Page:
         return json_page({"active": True})
 
-    async def _page(self, request: web.BaseRequest) -> Page:
-        url = request.query.get("url", "")
-        return await self.with_faults(url, lambda refusal: self._carry_out(url, refusal))
-
-    async def _carry_out(self, url: str, refusal: Refusal | None) -> Page:
-        if refusal:
-            raise refusal
+    async def carry_out(self, request: web.BaseRequest, url: str) -> Page:
         download = await self.whole_download(Request(url))
         self.accounting.charges[url] += _PRICE
         about = {

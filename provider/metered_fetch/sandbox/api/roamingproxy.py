@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
 
 from aiohttp import web
 
@@ -39,6 +39,7 @@ class _Entry:
 class RoamingProxy(Dialect):
     name = "roamingproxy"
     max_bytes = 64 * 2**20
+    error_key = "detail"
 
     def __init__(self, backend: Backend) -> None:
         super().__init__(backend)
@@ -50,9 +51,6 @@ class RoamingProxy(Dialect):
     def key_of(self, request: web.BaseRequest) -> str:
         return request.headers.get("x-api-key", "")
 
-    def error_body(self, refusal: Refusal) -> dict[str, Any]:
-        return {"detail": str(refusal)}
-
     async def _regions(self, request: web.BaseRequest) -> Page:
         return json_page({"regions": _REGIONS})
 
@@ -63,11 +61,10 @@ class RoamingProxy(Dialect):
         if region not in _REGIONS:
             raise Refusal(400, f"Invalid region. Available regions: {', '.join(_REGIONS)}")
         entry = _Entry(url, region, self.settings.failover_region or region)
-        return await self.with_faults(url, lambda refusal: self._once(request, entry, refusal))
+        once = partial(self._once, request, entry)
+        return await self.with_faults(url, once, once if self.settings.store_api_errors else None)
 
-    async def _once(self, request: web.BaseRequest, entry: _Entry, refusal: Refusal | None) -> Page:
-        if refusal and not self.settings.store_api_errors:
-            raise refusal
+    async def _once(self, request: web.BaseRequest, entry: _Entry, refusal: Refusal | None = None) -> Page:
         if key := request.headers.get("Idempotency-Key"):
             if known := self.keys.get(key):
                 return self._replay(known, entry)

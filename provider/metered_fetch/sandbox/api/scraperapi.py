@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from aiohttp import web
 
 from metered_fetch.policy.request import Request
-from metered_fetch.sandbox.api.dialect import Dialect, Handler, Refusal, as_text, flag, own_headers, url_in
+from metered_fetch.sandbox.api.dialect import Dialect, Handler, Refusal, as_text, flag, own_headers
 from metered_fetch.sandbox.messages import Page, json_page
 
 _CREDITS = {(False, False): 1, (False, True): 10, (True, False): 10, (True, True): 25}
@@ -22,14 +20,11 @@ class ScraperApi(Dialect):
 
     def routes(self) -> dict[tuple[str, str], Handler]:
         return {("GET", "/account"): self._account} | {
-            (method, "/"): self._scrape for method in ("GET", "POST", "PUT")
+            (method, "/"): self.scrape for method in ("GET", "POST", "PUT")
         }
 
     def key_of(self, request: web.BaseRequest) -> str:
         return request.query.get("api_key") or request.headers.get("x-sapi-api_key", "")
-
-    def error_body(self, refusal: Refusal) -> dict[str, Any]:
-        return {"error": str(refusal)}
 
     def error(self, refusal: Refusal) -> Page:
         page = super().error(refusal)
@@ -41,13 +36,7 @@ class ScraperApi(Dialect):
             {"requestCount": used, "failedRequestCount": 0, "concurrentRequests": self._in_flight}
         )
 
-    async def _scrape(self, request: web.BaseRequest) -> Page:
-        url = url_in(request)
-        return await self.with_faults(url, lambda refusal: self._carry_out(request, url, refusal))
-
-    async def _carry_out(self, request: web.BaseRequest, url: str, refusal: Refusal | None) -> Page:
-        if refusal:
-            raise refusal
+    async def carry_out(self, request: web.BaseRequest, url: str) -> Page:
         price = _CREDITS[flag(request, "premium"), flag(request, "render")] + self.settings.api_site_fee
         if (cap := request.query.get("max_cost", "")).isdecimal() and price > int(cap):
             raise Refusal(403, "This request would cost more than your max_cost.")

@@ -18,7 +18,6 @@ from metered_fetch.sandbox.api.dialect import (
     Refusal,
     as_text,
     flag,
-    url_in,
 )
 from metered_fetch.sandbox.messages import Page, json_page
 from metered_fetch.sandbox.settings import netloc
@@ -51,7 +50,7 @@ class Scrapfly(Dialect):
 
     def routes(self) -> dict[tuple[str, str], Handler]:
         return {("GET", "/account"): self._account, ("GET", _LARGE_OBJECT): self._large_object} | {
-            (method, "/scrape"): self._scrape for method in ("GET", "POST", "PUT", "PATCH")
+            (method, "/scrape"): self.scrape for method in ("GET", "POST", "PUT", "PATCH")
         }
 
     def key_of(self, request: web.BaseRequest) -> str:
@@ -77,13 +76,7 @@ class Scrapfly(Dialect):
             raise Refusal(404, "No such object")
         return Page(body, headers={"content-type": "application/octet-stream"})
 
-    async def _scrape(self, request: web.BaseRequest) -> Page:
-        url = url_in(request)
-        return await self.with_faults(url, lambda refusal: self._carry_out(request, url, refusal))
-
-    async def _carry_out(self, request: web.BaseRequest, url: str, refusal: Refusal | None) -> Page:
-        if refusal:
-            raise refusal
+    async def carry_out(self, request: web.BaseRequest, url: str) -> Page:
         if netloc(url) in self.settings.api_busy_hosts:
             raise Refusal(429, "Throttled", 30, code="ERR::THROTTLE::MAX_REQUEST_RATE_EXCEEDED")
         query = request.query

@@ -17,7 +17,6 @@ from metered_fetch.sandbox.api.dialect import (
     as_text,
     end_to_end,
     flag,
-    url_in,
 )
 from metered_fetch.sandbox.messages import Page, error_page, json_page
 
@@ -33,17 +32,15 @@ class ScrapingBee(Dialect):
     name = "scrapingbee"
     max_bytes = 2 * 2**20
     suspended_status = 401
+    error_key = "message"
 
     def routes(self) -> dict[tuple[str, str], Handler]:
         return {("GET", "/api/v1/usage"): self._usage} | {
-            (method, "/api/v1/"): self._scrape for method in ("GET", "POST", "PUT")
+            (method, "/api/v1/"): self.scrape for method in ("GET", "POST", "PUT")
         }
 
     def key_of(self, request: web.BaseRequest) -> str:
         return request.headers.get("Authorization", "").removeprefix("Bearer ")
-
-    def error_body(self, refusal: Refusal) -> dict[str, Any]:
-        return {"message": str(refusal)}
 
     async def _usage(self, request: web.BaseRequest) -> Page:
         return json_page(
@@ -56,16 +53,12 @@ class ScrapingBee(Dialect):
             }
         )
 
-    async def _scrape(self, request: web.BaseRequest) -> Page:
-        url = url_in(request)
+    def check(self, request: web.BaseRequest) -> None:
         timeout = request.query.get("timeout", "140000")
         if not timeout.isdecimal() or not 1000 <= int(timeout) <= 140_000:
             raise Refusal(400, "timeout must be from 1000 to 140000")
-        return await self.with_faults(url, lambda refusal: self._carry_out(request, url, refusal))
 
-    async def _carry_out(self, request: web.BaseRequest, url: str, refusal: Refusal | None) -> Page:
-        if refusal:
-            raise refusal
+    async def carry_out(self, request: web.BaseRequest, url: str) -> Page:
         forwarded = {
             name[4:]: value
             for name, value in request.headers.items()

@@ -7,7 +7,7 @@ from typing import Any
 from aiohttp import web
 
 from metered_fetch.policy.request import Request
-from metered_fetch.sandbox.api.dialect import Dialect, Handler, Refusal, end_to_end, flag, own_headers, url_in
+from metered_fetch.sandbox.api.dialect import Dialect, Handler, Refusal, end_to_end, flag, own_headers
 from metered_fetch.sandbox.messages import Page, json_page
 
 _CREDITS = {(False, False): 1, (False, True): 5, (True, False): 10, (True, True): 25}
@@ -22,7 +22,7 @@ class ZenRows(Dialect):
 
     def routes(self) -> dict[tuple[str, str], Handler]:
         return {("GET", "/v1/subscriptions/self/details"): self._details} | {
-            (method, "/v1/"): self._scrape for method in ("GET", "POST", "PUT")
+            (method, "/v1/"): self.scrape for method in ("GET", "POST", "PUT")
         }
 
     def key_of(self, request: web.BaseRequest) -> str:
@@ -35,15 +35,11 @@ class ZenRows(Dialect):
     async def _details(self, request: web.BaseRequest) -> Page:
         return json_page({"status": "ACTIVE"})
 
-    async def _scrape(self, request: web.BaseRequest) -> Page:
-        url = url_in(request)
+    def check(self, request: web.BaseRequest) -> None:
         if "proxy_country" in request.query and not flag(request, "premium_proxy"):
             raise Refusal(400, "proxy_country needs premium_proxy")
-        return await self.with_faults(url, lambda refusal: self._carry_out(request, url, refusal))
 
-    async def _carry_out(self, request: web.BaseRequest, url: str, refusal: Refusal | None) -> Page:
-        if refusal:
-            raise refusal
+    async def carry_out(self, request: web.BaseRequest, url: str) -> Page:
         headers = own_headers(request) if flag(request, "custom_headers") else {}
         asked = Request(url, method=request.method, headers=headers, body=await request.read())
         if not (download := await self.download(asked)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+from functools import partial
 from typing import Any
 
 from aiohttp import web
@@ -62,16 +63,13 @@ class Zyte(Dialect):
             raise Refusal(400, f"Unknown fields: {', '.join(sorted(unknown))}")
         if query.get("browserHtml") and query.keys() & _HTTP_FIELDS:
             raise Refusal(422, "browserHtml cannot be combined with the fields of a plain HTTP request")
-        return await self.with_faults(query["url"], lambda refusal: self._carry_out(query, refusal))
+        return await self.with_faults(query["url"], partial(self._carry_out, query))
 
-    async def _carry_out(self, query: dict[str, Any], refusal: Refusal | None) -> Page:
-        if refusal:
-            raise refusal
+    async def _carry_out(self, query: dict[str, Any]) -> Page:
         if netloc(query["url"]) in self.settings.api_busy_hosts:
             raise Refusal(429, "Too many requests to this site", 30, code="/limits/over-domain-limit")
-        if not (
-            download := await self.download(_request_in(query), follow=query.get("followRedirect", True))
-        ):
+        download = await self.download(_request_in(query), follow=query.get("followRedirect", True))
+        if download is None:
             raise Refusal(421, "The domain could not be reached")
         self.accounting.charges[query["url"]] += 1
         page, content = download.page, download.page.content[: self.max_bytes]
