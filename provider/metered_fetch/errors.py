@@ -32,6 +32,10 @@ class Refusal(MeteredFetchError):
     def __init__(self, message: str, findings: Sequence[Any] = ()) -> None:
         super().__init__(message)
         self.findings = list(findings)
+        # The parts of the message, where `policy.findings.refusal_of` has worded it.
+        self.cause = ""
+        self.remedies: list[Any] = []
+        self.proposals: list[str] = []
 
 
 class PlanRefused(Refusal):

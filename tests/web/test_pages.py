@@ -20,7 +20,7 @@ from metered_fetch.store.state import run_index
 from metered_fetch.traffic.runner import Runner
 from metered_fetch.web.calendar import calendar
 from metered_fetch.web.pages import respond
-from metered_fetch.web.visit import Visit
+from metered_fetch.web.visit import Request, Visit
 from tests.support.project import NOW, later, wait_for
 
 ROOT = "/airflow/metered-fetch"
@@ -34,10 +34,19 @@ class Person:
     hidden: tuple = ()
     dags: dict = field(default_factory=dict)
     may_trigger: bool = True
+    request_state: str = "queued"
     triggered: dict = field(default_factory=dict)
 
     def jobs(self, indexed):
         return {job: "on" for job in indexed if job not in self.hidden} | self.dags
+
+    @property
+    def factory_dags(self):
+        return {"shop": "", "d_failed": ""} | {job: "" for job, dag in self.dags.items() if dag != "absent"}
+
+    def last_request(self, job, stamp):
+        asked = [run_id for each, run_id in self.triggered if each == job and stamp in run_id]
+        return Request(asked[-1], self.request_state, time.time()) if asked else None
 
     def may_replay(self, job):
         return self.may_trigger
@@ -50,7 +59,7 @@ def visit(project, path="", person=None, method="GET", status=200, **fields):
     answer = respond(Visit(person or Person(), method, path, ROOT, fields), project.deployment, "secret")
     assert answer.status == status, answer.body
     page = LexborHTMLParser(answer.body)
-    assert not page.css("script, [style], [src]")
+    assert not page.css("body script, script + script, [style], [src]")
     assert all(link.attrs["href"].startswith(("/airflow/", "?")) for link in page.css("a"))
     return page
 
@@ -77,7 +86,7 @@ def test_the_unwell_come_first_with_why_what_it_cost_and_what_to_do(project, box
     assert words(page, "#jobs .badge") == ["broken", "failed", "stale", "budget", "healthy", "no run yet"]
     _, failed, stale, budget = words(page, ".verdict")
     assert "at a cost of 6.00 USD" in failed and "expected the text 'Sold out'" in failed
-    assert "metered-fetch replay d_failed --date" in failed
+    assert "Replay all 10 dead letters" in failed and "metered-fetch" not in failed
     assert "from 2d ago" in stale and "Unpause it" in stale
     assert "12 of the 13 units" in budget
     assert f"Spent today {box.bill().total / 2:.2f} USD" in words(page, ".tile")[2]
@@ -124,7 +133,7 @@ def test_a_running_job_shows_its_progress_and_then_its_outage(project, box, monk
     finally:
         runner.stop.set()
         thread.join()
-    assert "The run resumes" in words(visit(project), ".verdict.interrupted")[0]
+    assert "Run it again" in words(visit(project), ".verdict.interrupted")[0]
 
 
 def test_a_run_whose_worker_died_is_not_shown_as_running(project):
@@ -187,8 +196,9 @@ def test_a_replay_needs_permission_and_this_viewers_form_and_starts_once(project
     visit(project, f"{RUN}/replay", replace(person, may_trigger=False), "POST", 403, token=token)
     assert not person.triggered
 
-    headings = [words(visit(project, f"{RUN}/replay", person, "POST", token=token), "h1") for _ in range(2)]
-    assert headings == [["Replay requested"], ["Replay already requested"]]
+    for _ in range(2):
+        visit(project, f"{RUN}/replay", person, "POST", 303, token=token)
+    assert "Replay requested" in words(visit(project, RUN, person), "#request")[0]
     assert list(person.triggered.values()) == [{"date": NOW.isoformat(), "replay": True}]
 
 

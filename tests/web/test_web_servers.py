@@ -122,13 +122,13 @@ def test_in_chromium_the_menu_leads_to_a_failed_runs_cause_and_to_its_replay(wor
     page.get_by_role("link", name=re.compile("odd.*script")).click()
     expect(page.locator("#page-title")).to_have_text(SCRIPT)
     expect(page.locator("pre")).to_contain_text(SCRIPT)
-    assert page.locator("script").count() == 0
+    assert page.locator("body script").count() == 0
 
     world.box.route("/odd", "Add to basket")
     world.box.reset_books()
     page.get_by_role("link", name="All dead letters").click()
     page.get_by_role("button", name="Replay the dead letter").click()
-    expect(page.locator("h1")).to_have_text("Replay requested")
+    expect(page.locator("#request")).to_contain_text("Replay requested")
 
     (replay,) = replays(world)
     assert airflow.wait_for_run("secret", replay["run_id"]) == "success"

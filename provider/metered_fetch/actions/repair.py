@@ -106,7 +106,7 @@ def proposing_repair(run: Run) -> Iterator[None]:
             checks = {str(finding.check) for finding in refusal.findings}
             fields = (name for rules in run.job.all_rules().values() for name in rules.fields)
             if not checks.isdisjoint([*_SIGNS_OF_REDESIGN, *map(field_check, fields)]):
-                refusal.args = (_with_proposals(str(refusal), run, propose(run, checks, SECONDS_IN_A_RUN)),)
+                _add_proposals(refusal, run, propose(run, checks, SECONDS_IN_A_RUN))
         except Exception:
             log.exception("Could not look for a repair. The run itself is not affected.")
         raise
@@ -143,11 +143,11 @@ def _apart(search: Callable[[Deadline], T], deadline: Deadline) -> T:
     return Worker[T]().call(lambda _: search(deadline), Envelope("", 0))
 
 
-def _with_proposals(text: str, run: Run, repair: Repair) -> str:
-    if not repair.proven:
-        return text
-    lines = [f"Proposed for {each}." for each in repair.proven]
-    return "\n".join([text, *lines, Remedy.REPAIR.advice(run.date_option)])
+def _add_proposals(refusal: Refusal, run: Run, repair: Repair) -> None:
+    if repair.proven:
+        refusal.proposals = [f"Proposed for {each}." for each in repair.proven]
+        refusal.remedies.append(Remedy.REPAIR)
+        refusal.args = ("\n".join([str(refusal), *refusal.proposals, Remedy.REPAIR.advice(run.date_option)]),)
 
 
 def _obstacles(pages: HostPages, proposals: Sequence[Proposal], fields: int, of_host: str) -> Iterator[str]:

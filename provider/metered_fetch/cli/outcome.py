@@ -42,7 +42,7 @@ class _Ending:
     def data(self) -> dict[str, Any]:
         files = self.run.job_files.records(self.run.stamp)
         return {
-            **self.summary.model_dump(exclude={"verified", "profile", "lane"}),
+            **self.summary.model_dump(exclude={"verified", "profile", "lane", "explanation", "task"}),
             "requests_now": self.sent,
             "records_file": f"{files}/{RECORDS}" if self.summary.state is RunState.PUBLISHED else None,
             "folder": str(self.run.files.folder),

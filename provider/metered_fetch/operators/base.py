@@ -21,7 +21,7 @@ from metered_fetch.airflow.version_compat import AIRFLOW_VERSION
 from metered_fetch.errors import Interrupted, MeteredFetchError, Skip, StoreUnavailable, Wait
 from metered_fetch.job.model import Job
 from metered_fetch.job.values import format_duration
-from metered_fetch.operators.identity import is_last_try, task_name
+from metered_fetch.operators.identity import is_last_try, map_index, task_name
 
 if TYPE_CHECKING:
     from metered_fetch.actions.run import Pipeline
@@ -107,6 +107,7 @@ class RunOperator(_Reschedulable):
         from metered_fetch.actions.run import Pipeline, refuse_future
         from metered_fetch.airflow.deployment import current_deployment
         from metered_fetch.operators.observer import TaskObserver
+        from metered_fetch.store.files.documents import AirflowTask
         from metered_fetch.traffic.runner import Runner
 
         with as_task_outcome(self.log):
@@ -118,6 +119,12 @@ class RunOperator(_Reschedulable):
                     longest_wait=seconds("longest_wait"),
                     slice=seconds("fetch_slice"),
                     last_try=is_last_try(context),
+                    airflow_task=AirflowTask(
+                        dag_id=context["ti"].dag_id,
+                        run_id=context["dag_run"].run_id,
+                        task_id=context["ti"].task_id,
+                        map_index=map_index(context),
+                    ),
                 )
                 deployment = current_deployment()
                 run = observer.follow(self.make_run(job, deployment, self._runner, context))

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
+from metered_fetch.errors import Refusal
 from metered_fetch.policy.checks import Miss
 from metered_fetch.policy.reasons import Remedy
+from metered_fetch.policy.secrets import mask
+
+R = TypeVar("R", bound=Refusal)
 
 EXAMPLES = 3
 MOST_FINDINGS = 50
@@ -53,6 +58,37 @@ class Findings:
     def sorted(self) -> list[Finding]:
         """Return the commonest first."""
         return sorted(self._findings.values(), key=lambda finding: -finding.count)[:MOST_FINDINGS]
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Why a run or a job needs attention, and what to do, in parts that a page can lay out."""
+
+    cause: str = ""
+    findings: list[str] = field(default_factory=list)
+    ways_out: list[str] = field(default_factory=list)
+    """Advice that has no button or command."""
+    remedies: list[Remedy] = field(default_factory=list)
+    run_option: str = ""
+    """Names the run in a remedy's command."""
+
+
+def refusal_of(
+    kind: type[R], cause: str, findings: Sequence[Finding], remedies: Sequence[Remedy], run_option: str
+) -> R:
+    """Return an error that has both the text of a refusal and its parts."""
+    error = kind(refusal_text(cause, findings, remedies, run_option), findings)
+    error.cause, error.remedies = f"{cause}.", list(remedies)
+    return error
+
+
+def explain(reason: str, error: BaseException, otherwise: Remedy, run_option: str) -> Explanation:
+    """`otherwise` is the remedy for an error that names none. Only a finding's examples are left out."""
+    if not (isinstance(error, Refusal) and error.cause):
+        return Explanation(reason, remedies=[otherwise], run_option=run_option)
+    findings = [mask(str(replace(finding, examples=[]))) for finding in error.findings]
+    remedies = [otherwise if each is Remedy.RESUME else each for each in error.remedies]
+    return Explanation(mask(error.cause), findings, list(map(mask, error.proposals)), remedies, run_option)
 
 
 def refusal_text(cause: str, findings: Iterable[Finding], remedies: Iterable[Remedy], run_option: str) -> str:

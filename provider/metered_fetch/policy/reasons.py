@@ -83,21 +83,47 @@ def field_check(field: str) -> str:
     return f"fields.{field}" if field in _TAKEN else field
 
 
-class Remedy(enum.Enum):
-    """A way out of a refusal: when it applies, and the command that takes it."""
+class Remedy(Name):
+    """A way out of a failed run."""
 
-    REPLAY = "To fetch the failed pages again", "replay"
-    CORRECT_JOB = (
-        "If the job's `expect` or `fields` are wrong, correct them; then no page is bought twice",
-        "run",
-    )
-    REPAIR = "To see the evidence, and with --apply to edit the job", "repair"
-    ACCEPT = "If the change is real", "accept"
-    ACCEPT_UNCHANGED = "If these pages really have not changed", "accept"
-    DROP_DATE = "If the site has no past, take the date out of the job; then", "run"
-    RESUME = "To go on with it", "run"
+    REPLAY = "replay"
+    CORRECT_JOB = "correct_job"
+    REPAIR = "repair"
+    ACCEPT = "accept"
+    ACCEPT_UNCHANGED = "accept_unchanged"
+    DROP_DATE = "drop_date"
+    RESUME = "resume"
+    FIX_CAUSE = "fix_cause"
+    CLEAR_TASK = "clear_task"
+
+    @property
+    def when(self) -> str:
+        return _REMEDIES[self][0]
+
+    def command(self, run_option: str) -> str | None:
+        """`run_option` names the run on the command line."""
+        name = _REMEDIES[self][1]
+        return name and f"metered-fetch {name} {run_option}"
 
     def advice(self, run_option: str) -> str:
-        """`run_option` names the run on the command line."""
-        when, command = self.value
-        return f"{when}: metered-fetch {command} {run_option}"
+        return ": ".join(filter(None, [self.when, self.command(run_option)]))
+
+
+# When each applies, and the command that takes it.
+_REMEDIES: dict[Remedy, tuple[str, str | None]] = {
+    Remedy.REPLAY: ("To fetch the failed pages again", "replay"),
+    Remedy.CORRECT_JOB: (
+        "If the job's `expect` or `fields` are wrong, correct them; then no page is bought twice",
+        "run",
+    ),
+    Remedy.REPAIR: ("To see the evidence, and with --apply to edit the job", "repair"),
+    Remedy.ACCEPT: ("If the change is real", "accept"),
+    Remedy.ACCEPT_UNCHANGED: ("If these pages really have not changed", "accept"),
+    Remedy.DROP_DATE: ("If the site has no past, take the date out of the job; then", "run"),
+    Remedy.RESUME: ("To go on with it", "run"),
+    Remedy.FIX_CAUSE: ("Fix the cause; then no page is bought twice", "run"),
+    Remedy.CLEAR_TASK: (
+        "Fix the cause, then clear the task in Airflow, which still has the run's URLs",
+        None,
+    ),
+}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import hashlib
-import re
 import time
 from datetime import datetime, timezone
 from functools import cache
@@ -15,11 +14,14 @@ from markupsafe import Markup
 
 from metered_fetch.job.values import format_duration, format_rate
 
-_STYLE = (files(__package__) / "templates" / "style.css").read_text(encoding="utf-8")
-_STYLE_HASH = base64.b64encode(hashlib.sha256(_STYLE.encode()).digest()).decode()
-POLICY = f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; base-uri 'none'; form-action 'self'"
 
-_CODE = re.compile(r"`([^`]+)`|(?<=: )(metered-fetch .+)$")
+def allowing(source: str) -> str:
+    """Return what lets this one inline style or script through a Content-Security-Policy."""
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+_STYLE = (files(__package__) / "templates" / "style.css").read_text(encoding="utf-8")
+POLICY = f"default-src 'none'; style-src {allowing(_STYLE)}; base-uri 'none'; form-action 'self'"
 
 
 @cache
@@ -63,8 +65,6 @@ def _share(part: int, whole: int) -> str:
 
 
 def _with_code(text: str) -> Markup:
-    """Set the commands and settings in one of our messages as code."""
-    parts = enumerate(_CODE.split(text))
-    return Markup().join(
-        Markup("<code>{}</code>").format(part) if n % 3 else part for n, part in parts if part
-    )
+    """Set what one of our messages has between backticks as code."""
+    parts = enumerate(text.split("`") if text.count("`") % 2 == 0 else [text])
+    return Markup().join(Markup("<code>{}</code>").format(part) if n % 2 else part for n, part in parts)

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from metered_fetch.policy.findings import Finding
+from metered_fetch.policy.findings import Explanation, Finding
 from metered_fetch.policy.run_states import RunState
 from metered_fetch.report.charts import Timeline
 from metered_fetch.report.rendering import environment
 from metered_fetch.report.traffic import Traffic
-from metered_fetch.report.verdict import Explanation, explain
 from metered_fetch.store.files.documents import Plan, Summary
 from metered_fetch.store.files.layout import RunFiles
 from metered_fetch.store.files.tables import Result, read_dead_letters
@@ -53,7 +52,7 @@ class RunReport:
 
     @property
     def explanation(self) -> Explanation:
-        return explain(self.summary.reason)
+        return self.summary.explanation or Explanation(self.summary.reason or "")
 
     @property
     def is_judged(self) -> bool:

@@ -13,6 +13,8 @@ import pyarrow as pa
 from metered_fetch.errors import MeteredFetchError, Refusal, Skip, StoreUnavailable, Wait
 from metered_fetch.job.account import Account
 from metered_fetch.job.values import HOUR
+from metered_fetch.policy.findings import explain
+from metered_fetch.policy.reasons import Remedy
 from metered_fetch.policy.run_states import MOVES, Event, RunState, Stage
 from metered_fetch.policy.secrets import mask
 from metered_fetch.runs import incidents
@@ -82,7 +84,9 @@ class Lifecycle:
             lane,
             reason and mask(reason),
         )
-        summary.updated_at = time.time()
+        if state is not RunState.FAILED:
+            summary.explanation = None
+        summary.task, summary.updated_at = self.runner.airflow_task, time.time()
         summary.save(self.run.files)
         run_index.post_run(self.deployment.database, summary)
         if state.has_ended:
@@ -147,6 +151,9 @@ class Lifecycle:
             return
         summary.failed_checks = error.findings if isinstance(error, Refusal) else []
         reason = str(error) if lasting else f"An unexpected {type(error).__name__}; see the task's log."
+        # URLs that came with the DAG run are stored only once the plan is frozen.
+        remedy = Remedy.CLEAR_TASK if is_unplanned and run.urls is not None else Remedy.FIX_CAUSE
+        summary.explanation = explain(reason, error, remedy, run.date_option)
         self.move(summary, Event.FAIL, stage, reason, lane=lane)
         incidents.run_failed(self.deployment.database, self.runner.observer, summary, error)
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from metered_fetch.errors import Interrupted, Wait
 from metered_fetch.store.files.attempts import Attempt
-from metered_fetch.store.files.documents import Summary
+from metered_fetch.store.files.documents import AirflowTask, Summary
 
 T = TypeVar("T")
 
@@ -65,6 +65,7 @@ class Runner:
     stop: threading.Event = field(default_factory=threading.Event)
     handed_on: dict[str, object] = field(default_factory=dict, repr=False)
     """Tokens and cookies, by run, for later stages in this process. They are never stored."""
+    airflow_task: AirflowTask | None = None
 
     def check_stop(self) -> None:
         if self.stop.is_set():

@@ -10,6 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 from airflow.exceptions import DagNotFound, DagRunAlreadyExists
 from airflow.models.dag import DagModel, DagTag
+from airflow.models.dagrun import DagRun
 from airflow.utils.session import create_session
 
 from metered_fetch.airflow.deployment import current_deployment
@@ -19,7 +20,7 @@ from metered_fetch.airflow.version_compat import AIRFLOW_V_3_0_PLUS
 from metered_fetch.errors import MeteredFetchError, SetupError
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.web.pages import respond
-from metered_fetch.web.visit import Answer, DagState, Visit
+from metered_fetch.web.visit import Answer, DagState, Request, Visit
 
 OUTAGE_TIMEOUT = 3.0
 
@@ -29,7 +30,7 @@ class AirflowViewer(ABC):
 
     def __init__(self, user: Any) -> None:
         self.user, self.id = user, str(user.get_id())
-        self._built: set[str] = set()
+        self.factory_dags: dict[str, str] = {}
 
     @abstractmethod
     def readable_dags(self) -> set[str]: ...
@@ -47,7 +48,7 @@ class AirflowViewer(ABC):
         model: Any = DagModel
         is_current = sa.not_(model.is_stale) if AIRFLOW_V_3_0_PLUS else model.is_active
         ours = (
-            sa.select(DagTag.dag_id, DagTag.name)
+            sa.select(DagTag.dag_id, DagTag.name, model.description)
             .join(model)
             .where(DagTag.name.in_([TAG, BROKEN_TAG]), is_current)
         )
@@ -55,8 +56,8 @@ class AirflowViewer(ABC):
             paused = {
                 dag: bool(flag) for dag, flag in session.execute(sa.select(model.dag_id, model.is_paused))
             }
-            tags = {tuple(row) for row in session.execute(ours)}
-        self._built = {dag for dag, tag in tags if tag == TAG}
+            tags = {(dag, tag): description or "" for dag, tag, description in session.execute(ours)}
+        self.factory_dags = {dag: description for (dag, tag), description in tags.items() if tag == TAG}
         readable = self.readable_dags()
 
         def state(job: str) -> DagState:
@@ -66,13 +67,21 @@ class AirflowViewer(ABC):
 
         return {
             job: state(job)
-            for job in {*indexed, *self._built}
+            for job in {*indexed, *self.factory_dags}
             if (job in readable if job in paused else self.may_read(job))
         }
 
     def may_replay(self, job: str) -> bool:
         # Only the factory's DAGs take the parameters. Any other would make a whole new run.
-        return job in self._built and self.may_trigger(job)
+        return job in self.factory_dags and self.may_trigger(job)
+
+    def last_request(self, job: str, stamp: str) -> Request | None:
+        runs: Any = DagRun
+        named = runs.run_id.contains(f"__{stamp}__", autoescape=True)
+        query = sa.select(runs.run_id, runs.state, runs.queued_at).where(runs.dag_id == job, named)
+        with create_session() as session:
+            row = session.execute(query.order_by(runs.id.desc()).limit(1)).first()
+        return Request(row[0], row[1], row[2].timestamp() if row[2] else 0) if row else None
 
     def trigger(self, job: str, run_id: str, conf: dict[str, object]) -> bool:
         try:
@@ -80,7 +89,7 @@ class AirflowViewer(ABC):
         except (DagRunAlreadyExists, sa.exc.IntegrityError):
             return False
         except (DagNotFound, ValueError) as error:
-            raise MeteredFetchError(f"Airflow did not start the replay: {error}") from None
+            raise MeteredFetchError(f"Airflow did not start the DAG: {error}") from None
         return True
 
 

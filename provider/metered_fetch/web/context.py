@@ -9,15 +9,15 @@ from functools import cached_property
 from typing import Any
 
 from metered_fetch.report.rendering import environment
-from metered_fetch.report.verdict import explain
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.store.files.layout import JobFiles, RunFiles
 from metered_fetch.store.state import run_queries
 from metered_fetch.store.state.job_entries import JobEntry
 from metered_fetch.store.state.run_queries import RunRow
 from metered_fetch.web import PREFIX, TITLE
+from metered_fetch.web.airflow_links import AirflowLinks
 from metered_fetch.web.feeds import SEVERE
-from metered_fetch.web.visit import Answer, DagState, Visit
+from metered_fetch.web.visit import PAGE_POLICY, SCRIPT, Answer, DagState, Request, Visit
 
 
 @dataclass
@@ -29,10 +29,9 @@ class Context:
     """Those that the viewer may read."""
 
     def page(self, name: str, /, *, status: int = 200, refresh: int | None = None, **values: Any) -> Answer:
-        root = self.visit.root
-        around = {"root": root, "title": TITLE, "severe": SEVERE, "explain": explain, **self._place}
-        airflow = None if self.visit.is_framed else f"{root.removesuffix(PREFIX)}/"
-        html = environment(__package__).get_template(name).render(**around, airflow=airflow, **values)
+        around = {"root": self.visit.root, "title": TITLE, "severe": SEVERE, "context": self, **self._place}
+        around |= {"airflow": self.airflow, "script": SCRIPT, "policy": PAGE_POLICY}
+        html = environment(__package__).get_template(name).render(**around, **values)
         return Answer(html, status, {"Refresh": str(refresh)} if refresh else {})
 
     def message(self, status: int, heading: str, text: str) -> Answer:
@@ -40,6 +39,13 @@ class Context:
 
     def missing(self) -> Answer:
         return self.message(404, "Not found", "There is no such page, or you may not read its DAG.")
+
+    @property
+    def airflow(self) -> AirflowLinks:
+        return AirflowLinks(self.visit.root.removesuffix(PREFIX), self.visit.airflow_major)
+
+    def of_run(self, run: RunRow) -> RunContext:
+        return RunContext(self.visit, self.deployment, self.secret, self.jobs, run.job, run)
 
     def count(self, field: str) -> int:
         """Return a whole number from the query, or 0."""
@@ -95,6 +101,18 @@ class RunContext(JobContext):
     @cached_property
     def files(self) -> RunFiles:
         return self.job_files.run(self.run.run)
+
+    @cached_property
+    def request(self) -> Request | None:
+        """Return what a button has asked for, until the run has answered it."""
+        request, run = self.visit.viewer.last_request(self.job, self.run.run), self.run
+        if request is None or request.state == "success":
+            return None
+        is_taken_up = run.task is not None and run.task.run_id == request.run_id
+        if request.state == "failed":
+            # Such as over a broken job file, of which the run itself knows nothing.
+            return request if not is_taken_up and request.at > run.updated else None
+        return None if is_taken_up and run.state.has_ended else request
 
     @property
     def _place(self) -> dict[str, Any]:

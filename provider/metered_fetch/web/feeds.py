@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -13,9 +12,10 @@ from typing import NamedTuple
 
 from metered_fetch.actions.status import STALLED, state_of
 from metered_fetch.policy.budget import month_projection
+from metered_fetch.policy.findings import Explanation
+from metered_fetch.policy.reasons import Remedy
 from metered_fetch.policy.run_states import RunState, Stage
 from metered_fetch.report.rendering import ago
-from metered_fetch.report.verdict import Explanation, explain
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.incidents import stale_from
 from metered_fetch.runs.run import now
@@ -103,16 +103,9 @@ class Feed:
 
     def _failure(self) -> Iterator[Trouble]:
         if self.dag == "broken":
-            way_out = "Mend it. Airflow's import errors and `metered-fetch check` show the line."
-            yield Trouble(
-                "broken", Explanation("Its job file is wrong, so no run starts.", ways_out=[way_out])
-            )
+            yield Trouble("broken", Explanation())  # The card quotes the DAG, which has the file and line.
         if self.failed:
-            reason = self.failed.reason or ""
-            if self.dag != "absent":
-                # The command finds a DAG's job by its id, and a worker's path may mean nothing elsewhere.
-                reason = reason.replace(f" {shlex.quote(self.entry.path)} --date ", f" {self.id} --date ")
-            yield Trouble("failed", explain(reason), self.failed)
+            yield Trouble("failed", self.failed.explanation, self.failed)
 
     def _staleness(self) -> Iterator[Trouble]:
         since = self.published.run if self.published else self.first
@@ -133,7 +126,7 @@ class Feed:
     def _outages(self) -> Iterator[Trouble]:
         down = [f"{limit.name} {limit.detail}" for limit in self.limits if limit.state == "down"]
         if down and self.active:
-            way_out = "Nothing, unless it is yours to mend. The run probes, and goes on by itself."
+            way_out = "Nothing, unless it is yours to fix. The run probes, and goes on by itself."
             yield Trouble(
                 "down", Explanation("It is waiting out an outage.", down, [way_out]), self.active[0].run
             )
@@ -163,7 +156,7 @@ class AccountRow:
 @dataclass
 class Overview:
     feeds: list[Feed]
-    """The unwell first."""
+    """Those that need attention first."""
     accounts: list[AccountRow]
 
     @classmethod
@@ -234,8 +227,7 @@ def _see_through_dead_runs(feed: Feed, deployment: Deployment) -> None:
     newest = next(iter(feed.recent), None)
     if newest and not feed.active and (kind := state(newest)) in (STALLED, RunState.INTERRUPTED):
         cause = f"Its newest run stopped in {newest.stage}, and nothing is working on it."
-        way_out = "Clear that task in Airflow. The run resumes, and pays for no page twice."
-        feed.halted = Trouble(kind, Explanation(cause, ways_out=[way_out]), newest)
+        feed.halted = Trouble(kind, Explanation(cause, remedies=[Remedy.RESUME]), newest)
 
 
 def _add_spend(feeds: dict[str, Feed], deployment: Deployment) -> list[AccountRow]:

@@ -10,6 +10,7 @@ from metered_fetch.store.state import run_queries
 from metered_fetch.web.calendar import calendar, first_day
 from metered_fetch.web.context import Context, JobContext
 from metered_fetch.web.feeds import Overview
+from metered_fetch.web.remedies import offers
 from metered_fetch.web.visit import Answer
 
 RUNS_LISTED = 30
@@ -18,7 +19,7 @@ RUNS_IN_A_DAY = 1440
 
 def overview(context: Context) -> Answer:
     survey, refresh = _survey(context, *context.jobs)
-    return context.page("overview.html", refresh=refresh, overview=survey)
+    return context.page("overview.html", refresh=refresh, overview=survey, offers=offers)
 
 
 def job(context: JobContext) -> Answer:
@@ -36,7 +37,7 @@ def job(context: JobContext) -> Answer:
         )
     )
     days = calendar(Schedule.of(feed.entry.as_job(context.job)), year, first, now())
-    return context.page("job.html", refresh=refresh, feed=feed, days=days, day=day, runs=runs)
+    return context.page("job.html", refresh=refresh, feed=feed, days=days, day=day, runs=runs, offers=offers)
 
 
 def _survey(context: Context, *jobs: str) -> tuple[Overview, int]:

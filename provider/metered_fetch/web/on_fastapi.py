@@ -81,7 +81,6 @@ async def serve(path: str, request: Request, user: _User) -> Response:
         path,
         root=base_path() + PREFIX,
         fields=await _fields(request),
-        is_framed=request.headers.get("Sec-Fetch-Dest") == "iframe",
     )
     page = await run_in_threadpool(answer, visit)
     kind = Response if isinstance(page.body, str) else StreamingResponse

@@ -31,7 +31,7 @@ def serve(path: str = "") -> Any:
         return redirect(manager.get_url_login(next_url=request.url))
     fields = request.form if request.method == "POST" else request.args
     root = request.script_root + PREFIX
-    page = answer(Visit(FlaskViewer(manager.get_user()), request.method, path, root, fields))
+    page = answer(Visit(FlaskViewer(manager.get_user()), request.method, path, root, fields, airflow_major=2))
     return current_app.response_class(page.body, page.status, page.headers)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from metered_fetch.errors import MeteredFetchError
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.store.state import run_queries
-from metered_fetch.web import job_pages, replay, run_pages
+from metered_fetch.web import job_pages, remedies, replay, run_pages
 from metered_fetch.web.context import Context, JobContext, RunContext
 from metered_fetch.web.visit import Answer, Visit
 
@@ -26,6 +26,7 @@ _RUN_ROUTES: _Routes = {
     "GET dead-letters": run_pages.letters,
     r"GET dead-letters/(\d{1,12})": run_pages.letter,
     "POST replay": replay.request,
+    "POST resume": remedies.resume,
 }
 _PATH = re.compile(r"jobs/(?P<job>[^/]+)(?:/runs/(?P<stamp>\d{8}T\d{6}Z))?(?:/(?P<rest>.*))?", re.ASCII)
 

@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
+from metered_fetch.policy.reasons import Remedy
 from metered_fetch.policy.run_states import RunState, Stage
 from metered_fetch.runs.run import digest
+from metered_fetch.store.state.run_queries import RunRow
 from metered_fetch.web.context import RunContext
-from metered_fetch.web.visit import Answer
+from metered_fetch.web.visit import Answer, redirect
 
 
 def token(context: RunContext) -> str | None:
     """Return what signs the form, or None if there is to be no button. It lapses as soon as the run changes."""
     run = context.run
     is_replayable = run.state in (RunState.PUBLISHED, RunState.FAILED) and (
-        run.dead_letters > 0 or run.stage is Stage.FETCH
+        run.dead_letters > 0 or run.stage is Stage.FETCH or Remedy.REPLAY in run.explanation.remedies
     )
     return context.token("replay", run.updated) if is_replayable and context.may_trigger else None
+
+
+def label(run: RunRow) -> str:
+    if run.dead_letters > 1:
+        return f"Replay all {run.dead_letters:,} dead letters"
+    return "Replay the dead letter" if run.dead_letters else "Replay the failed pages"
 
 
 def request(context: RunContext) -> Answer:
@@ -29,8 +37,5 @@ def request(context: RunContext) -> Answer:
         )
     # The id stands for the run as it now is, so that a double click pays once.
     run_id = f"replay__{run.run}__{digest(run.updated)[:8]}"
-    is_new = context.visit.viewer.trigger(run.job, run_id, {"date": run.date.isoformat(), "replay": True})
-    text = f"DAG run `{run_id}` fetches the dead letters again, and then publishes if the checks pass."
-    if context.jobs[run.job] == "paused":
-        text += " The DAG is paused, so it waits until you unpause it."
-    return context.message(200, "Replay requested" if is_new else "Replay already requested", text)
+    context.visit.viewer.trigger(run.job, run_id, {"date": run.date.isoformat(), "replay": True})
+    return redirect(context.url)

@@ -2,20 +2,64 @@
 
 from __future__ import annotations
 
+import time
+from typing import Any
+
+from metered_fetch.actions.status import STALLED, state_of
+from metered_fetch.policy.findings import Explanation
+from metered_fetch.policy.reasons import Remedy
+from metered_fetch.policy.run_states import RunState, Stage
 from metered_fetch.report.run_report import RunReport
 from metered_fetch.store.files.documents import Summary
-from metered_fetch.web import dead_letters, replay
+from metered_fetch.store.state import run_queries
+from metered_fetch.web import dead_letters, remedies, replay
 from metered_fetch.web.context import RunContext
+from metered_fetch.web.feeds import PROGRESS_LIFE
 from metered_fetch.web.visit import Answer, attachment
+
+REFRESH = 3
 
 
 def run(context: RunContext) -> Answer:
-    return context.page("run.html", token=replay.token(context), report=_report(context))
+    began = time.monotonic()
+    report = _report(context)
+    # Its charts read every attempt, which must not keep the web server busy.
+    return _page(context, "run.html", max(REFRESH, round(10 * (time.monotonic() - began))), report=report)
 
 
 def unread(context: RunContext) -> Answer:
     """What the state database knows of a run whose files cannot be read."""
-    return context.page("run_unread.html", token=replay.token(context))
+    return _page(context, "run_unread.html", REFRESH)
+
+
+def _page(context: RunContext, name: str, refresh: int, **values: Any) -> Answer:
+    run, request = context.run, context.request
+    progress = context.deployment.database.read(run_queries.progress_by_job).get(run.job, [])
+    fetching = next((each for each in progress if each.run == run.run and run.stage is Stage.FETCH), None)
+    summary = Summary(job=run.job, logical_date=run.date, state=run.state, updated_at=run.updated)
+    state = state_of(context.entry.as_job(run.job), context.deployment, summary)
+    if fetching and state == STALLED and time.time() - fetching.updated < PROGRESS_LIFE:
+        state = run.state
+    explanation = run.explanation
+    if state in (STALLED, RunState.INTERRUPTED):
+        explanation = Explanation("Nothing is working on it.", remedies=[Remedy.RESUME])
+    is_live = (run.state.is_active and state != STALLED) or (request and request.state != "failed")
+    return context.page(
+        name,
+        refresh=refresh if is_live else None,
+        is_live=is_live,
+        state=state,
+        explanation=explanation,
+        progress=fetching,
+        offers=remedies.offers,
+        replay=None if Remedy.REPLAY in explanation.remedies else _replay(context),
+        **values,
+    )
+
+
+def _replay(context: RunContext) -> remedies.Offer | None:
+    token = replay.token(context)
+    return remedies.Offer("", replay.label(context.run), f"{context.url}/replay", token) if token else None
 
 
 def report(context: RunContext) -> Answer:
@@ -27,7 +71,7 @@ def letters(context: RunContext) -> Answer:
     text, skip = context.visit.fields.get("q", "").strip()[:500], context.count("skip")
     return context.page(
         "dead_letters.html",
-        token=replay.token(context),
+        replay=_replay(context),
         q=text,
         skip=skip,
         size=dead_letters.PAGE_SIZE,

@@ -6,12 +6,11 @@ token gets a small page that copies it into a short-lived cookie for our paths, 
 
 from __future__ import annotations
 
-import base64
-import hashlib
 from collections.abc import Mapping
 
 from markupsafe import Markup
 
+from metered_fetch.report.rendering import allowing
 from metered_fetch.web.visit import Answer
 
 COOKIE = "metered_fetch_token"
@@ -25,8 +24,7 @@ if (token) {{
   form.method == "post" ? HTMLFormElement.prototype.submit.call(form) : location.reload();
 }} else location.replace(form.dataset.login);
 """
-_HASH = base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()
-_POLICY = f"default-src 'none'; script-src 'sha256-{_HASH}'; form-action 'self'; frame-ancestors 'self'"
+_POLICY = f"default-src 'none'; script-src {allowing(_SCRIPT)}; form-action 'self'; frame-ancestors 'self'"
 
 
 def bridge_page(root: str, login_url: str, posted: Mapping[str, str] | None) -> Answer:

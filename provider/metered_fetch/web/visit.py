@@ -4,12 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from importlib.resources import files
+from typing import Literal, NamedTuple, Protocol
 from urllib.parse import quote
 
-from metered_fetch.report.rendering import POLICY
+from metered_fetch.report.rendering import POLICY, allowing
 
 DagState = Literal["on", "paused", "broken", "absent"]
+
+SCRIPT = (files(__package__) / "templates" / "page.js").read_text(encoding="utf-8")
+PAGE_POLICY = f"{POLICY}; script-src {allowing(SCRIPT)}"
+
+
+class Request(NamedTuple):
+    """A DAG run that a button has started for a run. Its id is `<action>__<the run's stamp>__...`."""
+
+    run_id: str
+    state: str
+    at: float
+
+    @property
+    def action(self) -> str:
+        return self.run_id.partition("__")[0]
 
 
 class Viewer(Protocol):
@@ -18,10 +34,16 @@ class Viewer(Protocol):
     @property
     def id(self) -> str: ...
 
+    @property
+    def factory_dags(self) -> Mapping[str, str]:
+        """The description of each DAG that was made from a job's file, and so takes the buttons' parameters."""
+
     def jobs(self, indexed: Collection[str]) -> Mapping[str, DagState]:
         """Return the jobs that they may read, with or without a run yet, and the state of each one's DAG."""
 
     def may_replay(self, job: str) -> bool: ...
+
+    def last_request(self, job: str, stamp: str) -> Request | None: ...
 
     def trigger(self, job: str, run_id: str, conf: dict[str, object]) -> bool:
         """Start a DAG run. Return False if it exists already."""
@@ -37,7 +59,7 @@ class Visit:
     """The path of the overview, with Airflow's own prefix, and no slash at the end."""
     fields: Mapping[str, str] = field(default_factory=dict)
     """The query of a GET, or the form of a POST."""
-    is_framed: bool = False
+    airflow_major: int = 3
 
 
 @dataclass(frozen=True)
@@ -51,7 +73,7 @@ class Answer:
     def headers(self) -> dict[str, str]:
         return {
             "Content-Type": "text/html; charset=utf-8",
-            "Content-Security-Policy": f"{POLICY}; frame-ancestors 'self'",
+            "Content-Security-Policy": f"{PAGE_POLICY}; frame-ancestors 'self'",
             "X-Content-Type-Options": "nosniff",
             "Referrer-Policy": "same-origin",
             "Cache-Control": "no-store",

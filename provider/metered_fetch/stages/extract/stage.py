@@ -20,7 +20,7 @@ from metered_fetch.job.values import format_duration
 from metered_fetch.policy.budget import has_jumped
 from metered_fetch.policy.drift import url_count_drift
 from metered_fetch.policy.estimate import HostLoad, Pacing, pacing
-from metered_fetch.policy.findings import Finding, refusal_text
+from metered_fetch.policy.findings import Finding, refusal_of
 from metered_fetch.policy.levels import Listed, share_left_by_edit
 from metered_fetch.policy.reasons import Check, LeftOut, Remedy
 from metered_fetch.policy.sources import BELIEVED_AFTER
@@ -209,7 +209,7 @@ def judge_plan(run: Run, draft: Draft) -> None:
         plan.share_left = plan.eligible / draft.selection.history.overview.levels.reached[Check.URL_COUNT]
     if refused := [finding for finding in findings if finding not in plan.accepted]:
         cause = "The plan was refused before any page was paid for"
-        raise PlanRefused(refusal_text(cause, refused, [Remedy.ACCEPT], run.date_option), refused)
+        raise refusal_of(PlanRefused, cause, refused, [Remedy.ACCEPT], run.date_option)
 
 
 def nothing_left(draft: Draft) -> DiscoveryError:

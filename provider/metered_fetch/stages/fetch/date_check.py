@@ -12,7 +12,7 @@ from metered_fetch.parsing.page import visible_text
 from metered_fetch.parsing.reader import PageReader
 from metered_fetch.parsing.worker import GaveUp, Worker
 from metered_fetch.policy.envelope import Envelope
-from metered_fetch.policy.findings import Finding, refusal_text
+from metered_fetch.policy.findings import Finding, refusal_of
 from metered_fetch.policy.reasons import Check, Remedy
 from metered_fetch.policy.urls import host_of, with_params
 from metered_fetch.runs.run import Run, digest, now
@@ -66,7 +66,7 @@ class DateCheck:
             )
             cause = "The site seems to ignore the date in fetch.params"
             remedies = Remedy.DROP_DATE, Remedy.ACCEPT_UNCHANGED
-            raise FetchStopped(refusal_text(cause, [finding], remedies, run.date_option), [finding])
+            raise refusal_of(FetchStopped, cause, [finding], remedies, run.date_option)
 
     def _differs(self, past: Envelope, today: Envelope, key: str) -> bool:
         """Compare what the pages say. Their markup differs anyway, by tokens and the like."""

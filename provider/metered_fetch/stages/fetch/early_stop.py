@@ -13,7 +13,7 @@ from metered_fetch.policy.checks import Miss, crowded_body, crowded_landing, lan
 from metered_fetch.policy.drift import USUAL
 from metered_fetch.policy.early_stop import ALL_HOSTS, STOP_SCORE, WORTH_STOPPING_FOR, FailureScores, Repeats
 from metered_fetch.policy.envelope import Envelope
-from metered_fetch.policy.findings import Findings, refusal_text
+from metered_fetch.policy.findings import Findings, refusal_of
 from metered_fetch.policy.keys import fingerprint
 from metered_fetch.policy.reasons import Check, Remedy
 from metered_fetch.policy.urls import host_of
@@ -186,8 +186,9 @@ class EarlyStop:
         findings = Findings(each for each in recent if host in (ALL_HOSTS, host_of(each[0]))).sorted()
         cause = f"Fetching stopped, as nearly all of the latest pages{f' of {host}' if host else ''} failed"
         remedies = (Remedy.RESUME,) if self._is_discovery else (Remedy.CORRECT_JOB, Remedy.REPLAY)
-        text = refusal_text(cause, findings, remedies, self._run.date_option)
-        self._session.dispatcher.halt(FetchStopped(text, findings))
+        self._session.dispatcher.halt(
+            refusal_of(FetchStopped, cause, findings, remedies, self._run.date_option)
+        )
 
     def _resume(self, shared: SharedScores) -> None:
         if self._lane_log.lane in shared.stopped_lanes:

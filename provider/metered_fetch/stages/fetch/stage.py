@@ -196,5 +196,5 @@ class _Lane:
             rate = (self.done - self.done_before) / (moment - self._started)
             self._report = self._reporter.submit(
                 run_index.post_progress, self._lane_log.ledger.database, run.job.id, run.stamp, self._lane_log.lane,
-                done=self.done, total=self.total, rate=rate,
+                done=self.done, total=self.total, rate=rate, pages=pages,
             )  # fmt: skip

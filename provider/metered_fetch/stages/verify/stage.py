@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from metered_fetch.errors import ChecksFailed, MeteredFetchError
 from metered_fetch.policy.checks import Miss
-from metered_fetch.policy.findings import Finding, Findings, refusal_text
+from metered_fetch.policy.findings import Finding, Findings, refusal_of
 from metered_fetch.policy.pages import FAILED, GONE, GONE_AFTER, GOOD, Known
 from metered_fetch.policy.reasons import Check, Remedy
 from metered_fetch.runs.columns import holds, project
@@ -72,7 +72,7 @@ def verify(run: Run) -> Summary:
 
 def refusal(run: Run, findings: list[Finding], remedies: list[Remedy]) -> ChecksFailed:
     cause = f"Run {run.stamp} of {run.job.id} was not published"
-    return ChecksFailed(refusal_text(cause, findings, remedies, run.date_option), findings)
+    return refusal_of(ChecksFailed, cause, findings, remedies, run.date_option)
 
 
 def _shown(run: Run, plan: Plan, pages: pa.Table) -> pa.Table:

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from metered_fetch.errors import MeteredFetchError
 from metered_fetch.policy.drift import Profile
-from metered_fetch.policy.findings import Finding
+from metered_fetch.policy.findings import Explanation, Finding
 from metered_fetch.policy.levels import Listed
 from metered_fetch.policy.run_states import RunState, Stage
 from metered_fetch.policy.sources import Source
@@ -214,6 +214,13 @@ class Parsed(Document):
     last_step: StepCount | None = None
 
 
+class AirflowTask(BaseModel):
+    dag_id: str
+    run_id: str
+    task_id: str
+    map_index: int | None = None
+
+
 class Summary(Document):
     """The account of a run, kept up to date for failed runs too."""
 
@@ -226,6 +233,10 @@ class Summary(Document):
     lane: int = 0
     reason: str | None = None
     """Why it failed, waits or was skipped, with the way out."""
+    explanation: Explanation | None = None
+    """The parts of a failed run's `reason`. Older releases stored none."""
+    task: AirflowTask | None = None
+    """The task that last changed its state, unless the command did."""
     started_at: float = 0.0
     updated_at: float = 0.0
     coverage: Coverage | None = None

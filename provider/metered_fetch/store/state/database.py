@@ -46,8 +46,10 @@ DEBITS = _table(
 RESERVATIONS = _table("reservations", _LANE, account=sa.Text, units=sa.BigInteger, expires=_TIME)
 RUNS = _table("runs", _RUN, state=sa.Text, stage=sa.Text, reason=sa.Text, planned=sa.BigInteger,
               good=sa.BigInteger, dead_letters=sa.BigInteger, units=sa.BigInteger, updated=_TIME,
-              has_records=sa.Boolean)  # fmt: skip
-PROGRESS = _table("progress", _LANE, done=sa.BigInteger, total=sa.BigInteger, rate=_TIME, updated=_TIME)
+              has_records=sa.Boolean, explanation=sa.JSON, task=sa.JSON, steps=sa.JSON)  # fmt: skip
+PROGRESS = _table(
+    "progress", _LANE, done=sa.BigInteger, total=sa.BigInteger, rate=_TIME, updated=_TIME, pages=sa.BigInteger
+)
 JOBS = _table("jobs", {"job": sa.Text}, entry=sa.Text)
 INCIDENTS = _table("incidents", {"job": sa.Text, "name": sa.Text}, opened=_TIME)
 sa.Index("metered_fetch_debits_by_day", DEBITS.c.day, DEBITS.c.account)

@@ -38,14 +38,36 @@ def post_run(database: Database, summary: Summary) -> None:
 
 
 def post_progress(
-    database: Database, job: str, run: str, lane: int, *, done: int, total: int, rate: float
+    database: Database,
+    job: str,
+    run: str,
+    lane: int,
+    *,
+    done: int,
+    total: int,
+    rate: float,
+    pages: int | None = None,
 ) -> None:
     database.write(
         [f"index {job}"],
         lambda each: each.put(
-            PROGRESS, job=job, run=run, lane=lane, done=done, total=total, rate=rate, updated=each.now
+            PROGRESS,
+            job=job,
+            run=run,
+            lane=lane,
+            done=done,
+            total=total,
+            rate=rate,
+            pages=pages,
+            updated=each.now,
         ),
     )
+
+
+def post_steps(database: Database, job: str, run: str, counts: list[dict[str, Any]]) -> None:
+    """Set how far a run's steps have come, each as a `StepCount`."""
+    update = RUNS.update().where(RUNS.c.job == job, RUNS.c.run == run).values(steps=counts)
+    database.write([f"index {job}"], lambda transaction: transaction.connection.execute(update))
 
 
 def watched_since(database: Database, job: str) -> float:

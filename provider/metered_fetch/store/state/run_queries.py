@@ -6,8 +6,11 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
+from pydantic import TypeAdapter
 
+from metered_fetch.policy.findings import Explanation
 from metered_fetch.policy.run_states import RunState, Stage
+from metered_fetch.store.files.documents import AirflowTask, StepCount
 from metered_fetch.store.files.layout import moment_of
 from metered_fetch.store.state.database import JOBS, PROGRESS, RUNS, Transaction
 from metered_fetch.store.state.job_entries import JobEntry
@@ -27,10 +30,16 @@ class RunRow(NamedTuple):
     dead_letters: int
     units: int
     updated: float
+    explanation: Explanation
+    task: AirflowTask | None
+    steps: list[StepCount]
 
     @property
     def date(self) -> datetime:
         return moment_of(self.run)
+
+
+_RUN_ROW = TypeAdapter(RunRow)
 
 
 class Progress(NamedTuple):
@@ -41,6 +50,8 @@ class Progress(NamedTuple):
     rate: float
     seconds_left: float | None
     updated: float
+    pages: int
+    """Those of its lists, if its last step paginates."""
 
 
 def job_ids(transaction: Transaction) -> set[str]:
@@ -61,8 +72,17 @@ def newest_runs(
         query = query.where(where)
     if prefix:
         query = query.where(RUNS.c.run >= prefix, RUNS.c.run.startswith(prefix, autoescape=True))
-    rows = map(RunRow._make, transaction.rows(query.order_by(RUNS.c.run.desc()).limit(limit)))
-    return [row._replace(state=RunState(row.state), stage=Stage(row.stage)) for row in rows]
+    return [
+        # Older releases stored a reason's text alone.
+        _RUN_ROW.validate_python(
+            {
+                **row._mapping,
+                "explanation": row.explanation or {"cause": row.reason or ""},
+                "steps": row.steps or [],
+            }
+        )
+        for row in transaction.rows(query.order_by(RUNS.c.run.desc()).limit(limit))
+    ]
 
 
 def states_since(transaction: Transaction, job: str, stamp: str) -> list[tuple[str, RunState]]:
@@ -92,6 +112,7 @@ def progress_by_job(transaction: Transaction) -> dict[str, list[Progress]]:
                 rate=sum(row.rate for row in busy),
                 seconds_left=max(left) if left and len(left) == len(busy) else None,
                 updated=max(row.updated for row in rows),
+                pages=sum(row.pages or 0 for row in rows),
             )
         )
     return found

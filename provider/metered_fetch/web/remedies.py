@@ -1,0 +1,69 @@
+"""What to do about a run: a button for each remedy that has one, and the command for the rest."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from metered_fetch.policy.findings import Explanation
+from metered_fetch.policy.reasons import Remedy
+from metered_fetch.runs.dates import spelled
+from metered_fetch.runs.run import digest
+from metered_fetch.store.state.run_queries import RunRow
+from metered_fetch.web import replay
+from metered_fetch.web.context import Context, RunContext
+from metered_fetch.web.visit import Answer, redirect
+
+
+class Offer(NamedTuple):
+    when: str
+    label: str = ""
+    url: str | None = None
+    """None where the viewer may not use the button."""
+    token: str | None = None
+    """Signs a form. Without one, `url` is a link."""
+    command: str | None = None
+
+
+def offers(page: Context, run: RunRow, explanation: Explanation) -> list[Offer]:
+    context = page.of_run(run)
+    return [_offer(context, remedy, explanation) for remedy in explanation.remedies]
+
+
+def _offer(context: RunContext, remedy: Remedy, explanation: Explanation) -> Offer:
+    run, url, may = context.run, context.url, context.may_trigger
+    if remedy is Remedy.CLEAR_TASK:
+        return (
+            Offer(remedy.when, "Open the task", context.airflow.log(run.task))
+            if run.task
+            else Offer(remedy.when)
+        )
+    by_id = f"{run.job} --date {spelled(run.date)}"
+    if run.job not in context.visit.viewer.factory_dags:
+        return Offer(remedy.when, command=remedy.command(explanation.run_option or by_id))
+    if remedy is Remedy.REPAIR:
+        # The job's file is not the web server's to edit, and a worker's path to it may mean nothing elsewhere.
+        return Offer(
+            remedy.when, "See the proposal", f"{url}/accept", command=f"{remedy.command(by_id)} --apply"
+        )
+    if remedy in (Remedy.ACCEPT, Remedy.ACCEPT_UNCHANGED):
+        return Offer(remedy.when, "Review and accept", f"{url}/accept")
+    if remedy is Remedy.REPLAY:
+        token = replay.token(context)
+        return Offer(remedy.when, replay.label(run), token and f"{url}/replay", token)
+    return Offer(
+        remedy.when, "Run it again", f"{url}/resume" if may else None, context.token("resume", run.updated)
+    )
+
+
+def resume(context: RunContext) -> Answer:
+    """Start the run's DAG for its date. The run keeps the pages that it has."""
+    run = context.run
+    if not context.may_trigger:
+        return context.message(403, "Not started", "This needs the permission to trigger the job's DAG.")
+    if not context.is_signed("resume", run.updated):
+        return context.message(
+            403, "Not started", "The run has changed since that form was shown. Open it again."
+        )
+    run_id = f"resume__{run.run}__{digest(run.updated)[:8]}"
+    context.visit.viewer.trigger(run.job, run_id, {"date": run.date.isoformat()})
+    return redirect(context.url)
