@@ -52,14 +52,14 @@ def fetch_urls(
         map(hostname_of, distinct) if named_hosts is None else named_hosts, run.job.extract.allow_hosts
     )
     name, account = side_log_name(purpose), deployment.account(run.job.connection)
-    key_seed = key_seed or name
+    seed = key_seed or name
     config = session_config(
         run,
         deployment,
         account,
         scope,
-        key_seed=key_seed,
-        document_key_seed=key_seed,
+        key_seed=seed,
+        document_key_seed=seed,
         waits_out_outages=waits_out_outages,
     )
     check_job(run.job, config.vendor)

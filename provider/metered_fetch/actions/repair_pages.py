@@ -56,7 +56,7 @@ class PageSampler:
             for key, rules in self._rules.items()
         }
         self._worker: Worker[Reading] = Worker()
-        self._patience = deadline.left / 2
+        self._time_for_pages = deadline.left / 2
 
     def sample(self) -> dict[str | None, HostPages]:
         """Raises FileNotFoundError if the run's pages have been deleted."""
@@ -155,7 +155,7 @@ class PageSampler:
                         if len(own := records[row["url"]]) < _MOST_RECORDS:
                             own.append(row)
                 # Half of the time is left for reading the pages.
-                if records and self._deadline.left < self._patience:
+                if records and self._deadline.left < self._time_for_pages:
                     break
         return records
 

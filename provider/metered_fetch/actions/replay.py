@@ -28,7 +28,7 @@ def replay(pipeline: Pipeline, token: str | None = None) -> int:
     """
     run = pipeline.run
     summary, current = run.require_summary(), Replay.load(run.files)
-    if not run.is_frozen and (run.job.discover.steps or run.job.discover.crawl):
+    if not run.is_frozen and run.job.discover.follows_replies:
         # Its discovery has failed, and going on with it fetches again what failed there.
         return 0
     if not run.is_frozen:

@@ -95,7 +95,7 @@ class Pipeline:
                 ledger = deployment.ledger(run.job, run.stamp, account)
                 draft = extract(run, deployment.vendor(account), ledger, self.runner)
                 index_hosts(deployment.database, run.job.id, draft.origins)
-            elif run.job.discover.steps or run.job.discover.crawl:
+            elif run.job.discover.follows_replies:
                 extend_plan(run, deployment.vendor(deployment.account(run.job.connection)), self.runner)
             return {"planned": Plan.require(run.files).planned}
 
@@ -136,6 +136,7 @@ class Pipeline:
             return
         sole_right = SoleRight(self.run, self.deployment.database)
         with sole_right.held(self.runner):
+            self._skip_if_pruned()
             yield replace(self, sole_right=sole_right)
 
     def _each_lane(self, stage: Callable[[Pipeline, int], object]) -> None:
@@ -151,8 +152,8 @@ class Pipeline:
             in_threads(work, lanes, self.runner)
 
     def _skip_if_pruned(self) -> None:
-        """Before the run's state moves, as a published run stays published."""
-        if has_lost_pages(self.run.files):
+        """Before the run's state moves, as a published run stays published. With the sole right, once is enough."""
+        if not self.sole_right and has_lost_pages(self.run.files):
             raise Skip(PAGES_DELETED)
 
 

@@ -25,8 +25,7 @@ class Watch:
 
     def __init__(self, job: Job, deployment: Deployment, watcher: str) -> None:
         # Selection depends on earlier runs, so a run would look like a change.
-        everything = job.extract.model_copy(update={"select": "all", "tiers": [], "limit": None})
-        self._job = job.model_copy(update={"extract": everything, "schedule": None})
+        self._job = job.extracting(select="all", tiers=[], limit=None).model_copy(update={"schedule": None})
         self._deployment = deployment
         self._folder, self._name = deployment.writable_files(job).history, f"watch-{digest(watcher)}.json"
 

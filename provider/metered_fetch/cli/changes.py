@@ -34,21 +34,16 @@ def changes(
     job, form = open_job(name), format_of(file, form) if file or form else None
     with deployed() as deployment:
         files = deployment.files(job)
-        if (date, start, end) == (None, None, None) and (
-            latest := next(files.published_newest_first(), None)
-        ):
-            date = iso(moment_of(latest))
+        if (date, start, end) == (None, None, None):
+            date = next((iso(moment_of(latest)) for latest in files.published_newest_first()), None)
         rows = Dataset.at(files.output, job).stream_changes(date, start=start, end=end)
         if form:
-            note(
-                f"Exported {counted(write(console, rows, file, form), 'change')}{f' to {file}' if file else ''}."
-            )
+            count = write(console, rows, file, form)
+            note(f"Exported {counted(count, 'change')}{f' to {file}' if file else ''}.")
+        elif console.as_json:
+            console.write(_as_json(rows))
         else:
-            console.write(
-                _as_json(rows)
-                if console.as_json
-                else _for_people(rows, f"on {date}" if date else "in those runs")
-            )
+            console.write(_for_people(rows, f"on {date}" if date else "in those runs"))
 
 
 def _as_json(rows: pa.RecordBatchReader) -> Iterator[str]:

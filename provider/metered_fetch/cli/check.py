@@ -109,14 +109,15 @@ class _Checks:
                 from metered_fetch.airflow.alerts import check_notifiers
 
                 check_notifiers(self._job)
-        if self._live or conn_id == DIRECT or f"AIRFLOW_CONN_{conn_id.upper()}" in os.environ:
+        if self._is_at_hand(conn_id):
             check_job(self._job, self._deployment.vendor(self._deployment.account(conn_id)))
         else:
             yield f"The options were not checked against the vendor of connection {conn_id!r}; --live does that."
-        if (own := self._job.discover.connection) and (
-            self._live or own == DIRECT or f"AIRFLOW_CONN_{own.upper()}" in os.environ
-        ):
+        if (own := self._job.discover.connection) and self._is_at_hand(own):
             check_steps(self._job, self._deployment.vendor(self._deployment.account(own)), in_discovery=True)
+
+    def _is_at_hand(self, conn_id: str) -> bool:
+        return self._live or conn_id == DIRECT or f"AIRFLOW_CONN_{conn_id.upper()}" in os.environ
 
     def _sources(self) -> Iterator[str]:
         job, deployment = self._job, self._deployment

@@ -65,7 +65,7 @@ def _unseen(url: str) -> Proposal:
 
 
 def _looked_at(url: str) -> Proposal:
-    from metered_fetch.actions.survey.site import survey
+    from metered_fetch.actions.survey.site import Survey
     from metered_fetch.cli.progress import watching
     from metered_fetch.parsing.reader import load_auto
     from metered_fetch.runs.run import now
@@ -80,7 +80,9 @@ def _looked_at(url: str) -> Proposal:
         settings = {"discover": {"urls": literal(url)}, **LOOKING}
         job = job_from_mapping({"id": "init", "output": scratch, **settings})
         try:
-            proposal = survey(deployment.run(job, now()), deployment, Runner(observer=watcher), url)
+            proposal = Survey(
+                deployment.run(job, now()), deployment, Runner(observer=watcher), url
+            ).proposal()
             job_from_mapping({"id": "init", **with_literal_urls(proposal.settings)})
         except MeteredFetchError as error:
             advice = "The job is a general one. To have it fitted, delete it and run this again when the site answers."

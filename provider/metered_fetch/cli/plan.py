@@ -9,7 +9,7 @@ from typing import Any
 
 from metered_fetch.actions.plan import Preview, preview
 from metered_fetch.actions.plan_range import Forecast, forecast
-from metered_fetch.cli import plan_steps
+from metered_fetch.actions.plan_steps import open_size
 from metered_fetch.cli.console import Console, counted, facts, indented, iso, priced, table, warn
 from metered_fetch.cli.lookup import deployed, logical_date, open_job
 from metered_fetch.cli.progress import watching
@@ -79,7 +79,7 @@ def _figures(run: Run, seen: Preview) -> dict[str, Any]:
     plan, found, pacing = seen.draft.plan, seen.found, seen.draft.pacing
     return {
         "job": run.job.id,
-        **plan_steps.figures(run, seen),
+        **_step_figures(run, seen),
         **plan.model_dump(
             include={"discovered", "eligible", "left_out", "left_out_examples", "left_sitemap"}
         ),
@@ -186,7 +186,7 @@ def _funnel(data: dict[str, Any]) -> Iterator[str]:
         rows.append(("No longer listed", data["left_sitemap"], ""))
     yield from indented(table(rows))
     yield ""
-    yield from plan_steps.lines(data)
+    yield from _step_lines(data)
 
 
 def _pace(data: dict[str, Any]) -> list[tuple[str, object]]:
@@ -222,3 +222,47 @@ def _budgets(data: dict[str, Any]) -> Iterator[str]:
     ]
     yield ""
     yield from indented(table(rows, ("Budget", "Cap", "Spent", "Reserved", "Left")))
+
+
+def _step_figures(run: Run, seen: Preview) -> dict[str, Any]:
+    size, money = open_size(run, seen.draft.plan), seen.draft.account.money
+    counts = [count for count in seen.found.steps[:-1] if count.requests or count.rows]
+    return {
+        "steps": [
+            count.model_dump(include={"name", "requests", "pages", "rows", "failed", "gone"})
+            for count in counts
+        ],
+        "open_size": size
+        and size._asdict() | {"most_cost": money(size.most_units), "last_cost": money(size.last_units or 0)},
+    }
+
+
+def _step_lines(data: dict[str, Any]) -> Iterator[str]:
+    if steps := data["steps"]:
+        rows = [
+            (
+                each["name"].title(),
+                each["requests"],
+                each["pages"],
+                each["rows"],
+                each["failed"] + each["gone"],
+            )
+            for each in steps
+        ]
+        yield from indented(table(rows, ("", "Requests", "Pages", "Rows", "Failed")))
+        yield ""
+    if size := data["open_size"]:
+        last = (
+            size["last_run"]
+            and f"{counted(size['last_requests'], 'request')} in all, {priced(size['last_units'], size['last_cost'])}"
+        )
+        most = priced(size["most_units"], size["most_cost"])
+        yield "How many pages there are is known only once they are fetched. The figures below count first pages only."
+        yield from facts(
+            [
+                ("Known", f"at least {counted(size['at_least'], 'page')}"),
+                ("Last run", last or "none yet"),
+                ("Bound", f"at most {counted(size['at_most'], 'page')}, {most} ({size['bound']})"),
+            ]
+        )
+        yield ""

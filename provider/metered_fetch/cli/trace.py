@@ -120,14 +120,5 @@ def _lines(job: Job, url: str, rows: list[dict[str, Any]], *, saved: bool) -> It
             ]
         )
     if not saved and (stored := [row["attempt_id"] for row in rows if row["has_page"]]):
-        command = [
-            "metered-fetch",
-            "trace",
-            str(job.path),
-            url,
-            "--attempt",
-            stored[-1],
-            "--save",
-            "page.html",
-        ]
-        yield f"\nTo write out the stored page: {shlex.join(command)}"
+        command = shlex.join(["metered-fetch", "trace", str(job.path), url, "--attempt", stored[-1]])
+        yield f"\nTo write out the stored page: {command} --save page.html"

@@ -39,12 +39,8 @@ class Ranking:
 
     def __init__(self, *, now: float, interval: float) -> None:
         self._now, self._interval = now, interval
-        self._ages, self._changes, self._watched, self._bursts = (
-            array("d"),
-            array("f"),
-            array("f"),
-            array("f"),
-        )
+        self._ages = array("d")
+        self._changes, self._watched, self._bursts = array("f"), array("f"), array("f")
         self._priors: defaultdict[int, Prior] = defaultdict(Prior)
         self._sections, self._companions, self._former_companions = array("q"), array("q"), array("q")
         self._sites, self._moved = array("I"), bytearray()

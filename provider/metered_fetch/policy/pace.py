@@ -212,15 +212,11 @@ def _reserve_slots(host: Gate, account: Gate, ask: PermitRequest, now: float, pe
         permits.ask_again_in = min(permits.blocked_for, max(2.0, permits.blocked_for / 4))
         return
 
-    host_wait, account_wait = (
-        _too_early_by(host, ask.host_owner, ask, now),
-        _too_early_by(account, ask.owner, ask, now),
-    )
+    host_wait = _too_early_by(host, ask.host_owner, ask, now)
+    account_wait = _too_early_by(account, ask.owner, ask, now)
     if host_wait > 0 or account_wait > 0:
-        permits.ask_again_in, permits.waits_for_account = (
-            max(host_wait, account_wait),
-            account_wait >= host_wait,
-        )
+        permits.ask_again_in = max(host_wait, account_wait)
+        permits.waits_for_account = account_wait >= host_wait
         return
 
     free = _free_concurrency(account, ask, now)

@@ -6,7 +6,7 @@ import codecs
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import BinaryIO
 
@@ -21,18 +21,21 @@ MAX_LINE_CHARACTERS = 2**20
 _DELIMITERS = "\t;,|"
 _match_declared_delimiter = re.compile(r'"?sep=(.)"?[,;\t]*[\r\n]*', re.I).fullmatch
 _find_undecoded = re.compile("[\udc80-\udcff]").search
+_OR_SET_ENCODING = ", or set discover.file.encoding: cp1252 for Western European Windows"
 _TRAILING_COMMENT = re.compile(r"\s#(?:\s.*|$)")
 # Signs that a comma or semicolon is inside the URL: in a query, in coordinates, before more of a path.
 _continues_url = re.compile(r"[^,;|]*[?@]|[^,;|]*[,;|].*(?:[=?]|/\D|\.html?$)").match
 
 
 def open_text(stream: BinaryIO, spec: UrlFile) -> Table:
-    def split_at(delimiter: str) -> Table:
-        return Table(spec.path, partial(_delimited_rows, stream, spec, delimiter), delimiter)
+    lines = partial(_lines, stream, spec, _OR_SET_ENCODING)
 
-    if declared := _match_declared_delimiter(next(_lines(stream, spec), "")):
+    def split_at(delimiter: str) -> Table:
+        return Table(spec.path, partial(_delimited_rows, lines, spec.path, delimiter), delimiter)
+
+    if declared := _match_declared_delimiter(next(lines(), "")):
         return split_at(declared[1])
-    plain = Table(spec.path, partial(_plain_rows, stream, spec))
+    plain = Table(spec.path, partial(_plain_rows, lines))
     tables = [split_at(delimiter) for delimiter in _DELIMITERS]
     fits = [_fit(table, plain, spec) for table in tables]
     if not any(max(fits)):
@@ -43,12 +46,12 @@ def open_text(stream: BinaryIO, spec: UrlFile) -> Table:
 
 def open_headed_text(stream: BinaryIO, spec: UrlFile) -> Table:
     """A table of any values, split at what its header is split at."""
-    lines = (line for line in _lines(stream, spec) if trim(line) and not line.startswith("# "))
-    header = next(lines, "")
+    lines = partial(_lines, stream, spec, "")
+    header = next((line for line in lines() if trim(line) and not line.startswith("# ")), "")
     declared, bare = _match_declared_delimiter(header), re.sub('"[^"]*"', "", header)
     # One column is split at a character that no text holds, so that its values keep their commas.
     delimiter = declared[1] if declared else max("\x1f" + _DELIMITERS, key=bare.count)
-    return Table(spec.path, partial(_delimited_rows, stream, spec, delimiter), delimiter)
+    return Table(spec.path, partial(_delimited_rows, lines, spec.path, delimiter), delimiter)
 
 
 def _fit(table: Table, plain: Table, spec: UrlFile) -> tuple[bool, int, int]:
@@ -103,8 +106,8 @@ def _is_headerless_table(table: Table, plain: Table, spec: UrlFile) -> bool:
     )
 
 
-def _plain_rows(stream: BinaryIO, spec: UrlFile) -> Iterator[Row]:
-    for number, line in enumerate(_lines(stream, spec), 1):
+def _plain_rows(lines: Callable[[], Iterator[str]]) -> Iterator[Row]:
+    for number, line in enumerate(lines(), 1):
         text = trim(_TRAILING_COMMENT.sub("", line) if "#" in line[1:] else line)
         if text.startswith('"') and text.endswith('"') and '"' not in text[1:-1].replace('""', ""):
             text = trim(text[1:-1].replace('""', '"'))
@@ -112,21 +115,21 @@ def _plain_rows(stream: BinaryIO, spec: UrlFile) -> Iterator[Row]:
             yield Row(number, [text])
 
 
-def _delimited_rows(stream: BinaryIO, spec: UrlFile, delimiter: str) -> Iterator[Row]:
+def _delimited_rows(lines: Callable[[], Iterator[str]], path: str, delimiter: str) -> Iterator[Row]:
     number = 0
     try:
-        reader = csv.reader(_lines(stream, spec), delimiter=delimiter, skipinitialspace=True)
+        reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=True)
         for number, cells in enumerate(reader, 1):
             cells = [trim(cell) for cell in cells]
             if any(cells) and not (number == 1 and cells[0].lower() == "sep="):
                 yield Row(number, cells)
     except csv.Error as error:
         raise JobError(
-            f"{spec.path}, row {number + 1} cannot be read ({error}). Look for a quote that is never closed."
+            f"{path}, row {number + 1} cannot be read ({error}). Look for a quote that is never closed."
         ) from None
 
 
-def _lines(stream: BinaryIO, spec: UrlFile) -> Iterator[str]:
+def _lines(stream: BinaryIO, spec: UrlFile, other_way_out: str) -> Iterator[str]:
     stream.seek(0)
     encoding = evident_encoding(stream.read(4)) or spec.encoding or "utf-8"
     stream.seek(0)
@@ -136,11 +139,11 @@ def _lines(stream: BinaryIO, spec: UrlFile) -> Iterator[str]:
         raise JobError(
             f"{spec.path}: {encoding!r} is no encoding. Set discover.file.encoding to one, such as cp1252."
         ) from None
-    number = 0
+    number = 1
     try:
-        for number, line in enumerate(iter(partial(text.readline, MAX_LINE_CHARACTERS), ""), 1):
+        while line := text.readline(MAX_LINE_CHARACTERS):
             if _find_undecoded(line):
-                raise _misencoded(spec, number, encoding)
+                raise UnicodeError
             if "\0" in line:
                 raise JobError(
                     f"{spec.path}, row {number} holds a NUL character, so the file is damaged or not text. "
@@ -152,15 +155,12 @@ def _lines(stream: BinaryIO, spec: UrlFile) -> Iterator[str]:
                     "characters. List one URL a row."
                 )
             yield line
+            number += 1
     except UnicodeError:
-        raise _misencoded(spec, number + 1, encoding) from None
+        raise JobError(
+            f"{spec.path}, row {number} is not {codecs.lookup(encoding).name.upper()} text. Save the file as "
+            f"UTF-8 (in Excel: CSV UTF-8){other_way_out}."
+        ) from None
     finally:
         if not stream.closed:
             text.detach()  # Or it would close the caller's stream when it is dropped.
-
-
-def _misencoded(spec: UrlFile, number: int, encoding: str) -> JobError:
-    return JobError(
-        f"{spec.path}, row {number} is not {codecs.lookup(encoding).name.upper()} text. Save the file as "
-        "UTF-8 (in Excel: CSV UTF-8), or set discover.file.encoding: cp1252 for Western European Windows."
-    )

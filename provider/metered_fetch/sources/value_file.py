@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import BinaryIO
 
 from metered_fetch.errors import JobError
@@ -23,8 +21,7 @@ class ValueFile:
         if self._parquet:
             self.names = list(self._parquet.columns)
             return
-        with _in_its_own_words():
-            self._table = open_table(stream, UrlFile(path=path), has_urls=False)
+        self._table = open_table(stream, UrlFile(path=path), has_urls=False)
         header = next(_rows(self._table), None)
         if header is None:
             raise JobError(f"{path} is empty. Give it a header row, and a row for each request.")
@@ -56,14 +53,4 @@ class ValueFile:
 
 def _rows(table: Table) -> Iterator[Row]:
     # `#ff0000` is a value, where a list of URLs would take it for a comment.
-    with _in_its_own_words():
-        yield from (row for row in table.rows() if not (row.filled == 1 and row.cells[0].startswith("# ")))
-
-
-@contextmanager
-def _in_its_own_words() -> Iterator[None]:
-    """The readers advise a setting of `discover.file`, which `for_each` does not have."""
-    try:
-        yield
-    except JobError as error:
-        raise JobError(re.sub(r", or set discover\.file\..*", ".", str(error))) from None
+    return (row for row in table.rows() if not (row.filled == 1 and row.cells[0].startswith("# ")))

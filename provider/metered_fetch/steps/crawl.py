@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 from metered_fetch.errors import DiscoveryError
 from metered_fetch.job.model import Job
@@ -21,7 +22,7 @@ from metered_fetch.policy.scope import Scope
 from metered_fetch.policy.stand_ins.addresses import redirected_away
 from metered_fetch.policy.urls import host_of, hostname_of, normalise, param_dropper, path_of
 from metered_fetch.steps.list_fetcher import FetchedList, ListFetcher
-from metered_fetch.steps.list_judge import check_any
+from metered_fetch.steps.list_judge import check_any, unanswered
 from metered_fetch.steps.outcomes import OutcomeCounter, WallWatch
 from metered_fetch.steps.request_loop import RequestFlow
 from metered_fetch.store.files.documents import StepCount
@@ -40,29 +41,23 @@ _is_a_file = re.compile(
 _CROWD = 20
 
 
+@dataclass
 class Crawler:
-    def __init__(
-        self,
-        job: Job,
-        spec: Crawl,
-        fetcher: ListFetcher,
-        scope: Scope,
-        observer: Observer,
-        add: Callable[[str], None],
-    ) -> None:
+    job: Job
+    spec: Crawl
+    fetcher: ListFetcher
+    scope: Scope
+    observer: Observer
+    add: Callable[[str], None] = lambda url: None
+
+    def __post_init__(self) -> None:
+        job, spec = self.job, self.spec
         self.count = StepCount(name="the crawl")
         self.notes: list[str] = []
         self.on_reply: Callable[[FetchResult, Miss | None, set[str]], None] = lambda *heard: None
         """Hears of each reply, and of the links that the level has given so far, for a trial to show."""
         self.has_hidden_links = False
         """A page has failed, so what only it links to was not found."""
-        self._spec, self._fetcher, self._scope, self._observer, self._add = (
-            spec,
-            fetcher,
-            scope,
-            observer,
-            add,
-        )
         self._follow = [url_matcher(each) for each in spec.follow]
         self._include = [url_matcher(each) for each in job.extract.include]
         self._exclude = [url_matcher(each) for each in job.extract.exclude]
@@ -97,7 +92,7 @@ class Crawler:
         return is_included and not any(finds(url) for finds in self._exclude)
 
     def _follow_from(self, start: Iterable[str]) -> None:
-        spec, depth = self._spec, 0
+        spec, depth = self.spec, 0
         level = dict.fromkeys(start, 0)
         self._ports = set(map(_port_of, level))
         while level and (spec.max_depth is None or depth <= spec.max_depth):
@@ -109,20 +104,18 @@ class Crawler:
                 self._seen.update(self._moved)
                 self._moved = {}
             if level:
-                self._stop_at_max_pages(len(level) + len(self._linked - self._seen), min(level))
+                left, example = len(level) + len(self._linked - self._seen), min(level)
+                if "max_pages" not in spec.model_fields_set:
+                    raise DiscoveryError(
+                        f"The crawl goes on beyond {spec.max_pages:,} pages, with {left:,} links left, such as {example}. "
+                        "If those never end, as a calendar's do, narrow discover.crawl.follow. Or set "
+                        "discover.crawl.max_pages to fetch more, or to accept stopping there."
+                    )
+                self._cut(f"max_pages ({spec.max_pages:,})", left, example)
                 return
             level, self._linked, depth = dict.fromkeys(self._linked - self._seen, 0), set(), depth + 1
         if level:
             self._cut(f"max_depth ({spec.max_depth})", len(level), min(level))
-
-    def _stop_at_max_pages(self, left: int, example: str) -> None:
-        if "max_pages" not in self._spec.model_fields_set:
-            raise DiscoveryError(
-                f"The crawl goes on beyond {self._spec.max_pages:,} pages, with {left:,} links left, such as {example}. "
-                "If those never end, as a calendar's do, narrow discover.crawl.follow. Or set discover.crawl.max_pages "
-                "to fetch more, or to accept stopping there."
-            )
-        self._cut(f"max_pages ({self._spec.max_pages:,})", left, example)
 
     def _cut(self, bound: str, left: int, example: str) -> None:
         self.count.cut = 1
@@ -131,12 +124,12 @@ class Crawler:
         )
 
     def _visit(self, urls: dict[str, int]) -> None:
-        loop = self._fetcher.loop
+        loop = self.fetcher.loop
         assert loop is not None
         self.count.requests += len(urls)
-        loop.expect(self._fetcher.count_unfetched(urls)[1], self.count.name)
+        loop.expect(self.fetcher.count_unfetched(urls)[1], self.count.name)
         self._outcomes.expect(urls)
-        self._doubtful_landings = self._crowded_landings(urls) if self._fetcher.is_old else set()
+        self._doubtful_landings = self._crowded_landings(urls) if self.fetcher.is_old else set()
         # Mixed, or one section whose pages all fail would look like a ban.
         mixed = sorted(urls, key=lambda url: fingerprint(url.encode()))
         loop.walk(self._flow(url, urls[url]) for url in mixed)
@@ -153,7 +146,7 @@ class Crawler:
             self._outcomes.watch(url, reply, miss, is_page=True)
         self.on_reply(reply, chain.miss, self._linked)
         self._outcomes.add(url, FetchedList(chain, [reply.attempt.attempt_id], reply))
-        self._observer.progress("crawl", self.count.done, self.count.requests)
+        self.observer.progress("crawl", self.count.done, self.count.requests)
 
     def _watch_redirect(self, url: str, reply: FetchResult, target: str) -> None:
         """A ban may send every request to one page."""
@@ -165,14 +158,14 @@ class Crawler:
 
     def _crowded_landings(self, urls: Iterable[str]) -> set[str]:
         """Return the pages that many stored redirects lead to. A new round asks for those again."""
-        tries = (self._fetcher.replies.last_try(url) for url in urls)
-        replies = (self._fetcher.stored(last) for last in tries if last and last.status in REDIRECTS)
+        tries = (self.fetcher.replies.last_try(url) for url in urls)
+        replies = (self.fetcher.stored(last) for last in tries if last and last.status in REDIRECTS)
         targets = (self._target(reply.attempt.url, reply) for reply in replies if reply)
         landings = Counter(_without_query(target) for target in targets if target)
         return {landing for landing, count in landings.items() if count >= _CROWD}
 
     def _move(self, url: str, target: str, hops: int) -> None:
-        if not self._scope.owns(hostname_of(target)):
+        if not self.scope.owns(hostname_of(target)):
             self.count.leave_out(LeftOut.OFF_SITE, target)
         elif wall := _wall_at(url, target):
             self.count.leave_out(wall, url)
@@ -201,18 +194,15 @@ class Crawler:
         if miss and miss.check in (Check.GONE, Check.META_REFRESH):
             self.count.leave_out(miss.check, url)
         elif not failure or (failure.check != Check.ROBOTS and self.gives_records(url)):
-            self._add(url)
+            self.add(url)
         return failure
 
     def _reply(self, url: str) -> RequestFlow[FetchResult]:
-        fetcher = self._fetcher
+        fetcher = self.fetcher
         last = fetcher.replies.last_try(url)
         stored = fetcher.stored(last)
-        if stored and not (
-            fetcher.is_old
-            and fetcher.is_old(stored.attempt)
-            and (url in fetcher.dead or self._is_bad(url, stored))
-        ):
+        is_old = stored and fetcher.is_old and fetcher.is_old(stored.attempt)
+        if stored and not (is_old and (url in fetcher.dead or self._is_bad(url, stored))):
             return stored
         # A redirect is taken as a link, or a page that is also linked to directly would be fetched twice.
         queued = QueuedRequest(url, purpose=STEP, follows_redirects=False, failed_before=stored is not None)
@@ -236,11 +226,11 @@ class Crawler:
 
     def _miss(self, reply: FetchResult) -> Miss | None:
         if reply.envelope is None:
-            return Miss(reply.attempt.check or Check.REFUSED, "a page", reply.why)
-        return check_any(reply.envelope, self._scope, self._expect)
+            return unanswered(reply)
+        return check_any(reply.envelope, self.scope, self._expect)
 
     def _is_wanted(self, url: str) -> bool:
-        if url in self._seen or not self._scope.owns(hostname_of(url)):
+        if url in self._seen or not self.scope.owns(hostname_of(url)):
             return False
         if self._follow:
             return any(finds(url) for finds in self._follow)

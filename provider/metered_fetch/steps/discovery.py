@@ -66,42 +66,30 @@ class StepSources:
             table.save(self.folder)
             for url, rows in table.groups():
                 lastmods = [row.lastmod for row in rows if row.lastmod is not None]
-                lastmod = (
-                    datetime.fromtimestamp(max(lastmods), timezone.utc)
-                    if len(lastmods) == len(rows)
-                    else None
-                )
+                has_lastmod = len(lastmods) == len(rows)
+                lastmod = datetime.fromtimestamp(max(lastmods), timezone.utc) if has_lastmod else None
                 sources = {named.id if row.source is None else row.source for row in rows}
-                self.add(
-                    Entry(url, lastmod),
-                    any(row.dated for row in rows),
-                    SEVERAL if len(sources) > 1 else sources.pop(),
-                )
+                source = SEVERAL if len(sources) > 1 else sources.pop()
+                self.add(Entry(url, lastmod), any(row.dated for row in rows), source)
         found.steps, found.steps_settings = intermediate.counts, steps_digest(job)
         found.step_problems = intermediate.problems.sorted()
         found.notes += [note for count in intermediate.counts for note in left_out_notes(count)]
-        found.notes += [
-            note
-            for each in zip(job.discover.steps, intermediate.counts, strict=True)
-            for note in paging_notes(*each)
-        ]
+        for step, count in zip(job.discover.steps, intermediate.counts, strict=True):
+            found.notes += paging_notes(step, count)
         found.sources += intermediate.sources(found.sources)
         self._note_failures()
 
     def crawl(self, spec: Crawl, start: list[str], *, only_start: bool) -> None:
         source, dated = self._source("crawl"), any(map(carries_date, spec.start))
+
+        def add(url: str) -> None:
+            self._add(Entry(url), dated, source)
+
         if only_start:
             for url in start:
-                self._add(Entry(url), dated, source)
+                add(url)
             return
-        crawler = Crawler(
-            self.run.job,
-            spec,
-            self.fetcher,
-            self.scope,
-            self.runner.observer,
-            lambda url: self._add(Entry(url), dated, source),
-        )
+        crawler = Crawler(self.run.job, spec, self.fetcher, self.scope, self.runner.observer, add)
         with self.folder.row_writer(STEP_FAILURES_FILE, RESULT) as failures:
             count = crawler.crawl(start, failures.add, self.watch)
         self.found.steps = [count]
@@ -137,9 +125,7 @@ class StepSources:
             source.gap = "unread"
             self.found.skipped[str(chain.onward)] = "it is not on the job's sites; see extract.allow_hosts"
         else:
-            raise DiscoveryError(
-                f"The listing page {url} cannot be used: expected {miss.expected}, got {miss.actual}"
-            )
+            raise DiscoveryError(f"The listing page {url} cannot be used: {miss.detail}")
         if not (chain.sound_pages or dated):
             raise DiscoveryError(f"discover.listing.links ({spec.links}) matches no link on {first}.")
 

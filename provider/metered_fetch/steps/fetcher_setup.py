@@ -37,12 +37,13 @@ def open_list_fetcher(
     config, name = session.config, f"{run.job.id} {lane_log.ledger.run}"
     steps = ready_steps(run, config.scope, {key or "": each.region for key, each in config.profiles.items()})
     # Stages that share a process need not log in again.
-    held = runner.handed_on.get(name)
-    cache = (
-        held.copy() if isinstance(held, SessionCache) and lane_log.lane != DISCOVERY_LANE else SessionCache()
-    )
-    if lane_log.lane == DISCOVERY_LANE and not run.job.discover.connection:
-        runner.handed_on[name] = cache
+    cache: SessionCache = {}
+    if lane_log.lane == DISCOVERY_LANE:
+        if not run.job.discover.connection:
+            runner.handed_on[name] = cache
+    elif isinstance(held := runner.handed_on.get(name), dict):
+        # A copy, as each lane renews its own sessions.
+        cache = {key: state for key, state in held.items() if not state.miss}
     with closing(Replies(lane_log.log, since_round=since_round)) as replies:
         sessions = Sessions(steps, cache, replies, deployment.connections, deployment.hide)
         loop, is_old = RequestLoop(session, replies, runner), _tells_old(lane_log, since_round)
@@ -51,9 +52,7 @@ def open_list_fetcher(
 
 def offline_list_fetcher(run: Run, replies: Replies, scope: Scope) -> ListFetcher:
     """Return a fetcher that has only the stored replies."""
-    sessions = Sessions(
-        ready_steps(run, scope, {"": None}), SessionCache(), replies, None, lambda secret: None
-    )
+    sessions = Sessions(ready_steps(run, scope, {"": None}), {}, replies, None, lambda secret: None)
     return ListFetcher(replies, sessions, None)
 
 

@@ -79,12 +79,9 @@ class FinalStep:
             fetched = yield from fetcher.walk(step, table.rows_of(queued.url)[0], queued.url, take, queued)
             chain = fetched.chain
             is_plain = not (chain.miss or chain.is_cut) and counted == fetched.parts[: len(counted)]
+            parts_counted = len(counted) if is_plain else None
             joined = self._join(
-                queued,
-                fetched.parts,
-                chain.miss,
-                body_rules=rules,
-                parts_counted=len(counted) if is_plain else None,
+                queued, fetched.parts, chain.miss, body_rules=rules, parts_counted=parts_counted
             )
             if fetched.last is None or fetched.last.attempt.at < began:
                 self.session.on_page(joined)
@@ -94,9 +91,7 @@ class FinalStep:
             else:
                 final_url = fetched.last.attempt.final_url or queued.url
                 url = final_url if path_of(final_url) == path_of(queued.url.partition("#")[0]) else queued.url
-                self.session.on_page(
-                    replace(fetched.last, queued=replace(queued, url=url), miss=fetched.chain.miss)
-                )
+                self.session.on_page(replace(fetched.last, queued=replace(queued, url=url), miss=chain.miss))
 
         assert fetcher.loop is not None
         fetcher.loop.reserve(fetcher.count_unfetched(queued.url for queued in pending)[1])
@@ -109,7 +104,7 @@ class FinalStep:
         attempt = self.session.journal.add(
             outcome=JOINED, url=queued.url, purpose=PAGE, position=queued.position, settled=True, parts=parts,
             **verdict,
-            check=str(miss.check) if miss else None, detail=miss and f"expected {miss.expected}, got {miss.actual}",
+            check=str(miss.check) if miss else None, detail=miss and miss.detail,
         )  # fmt: skip
         return FetchResult(queued, attempt, None, miss)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from datetime import date, datetime, timezone
+from datetime import date, datetime, time, timezone
 
 from metered_fetch.errors import DiscoveryError
 from metered_fetch.job.model import Job
@@ -99,17 +99,13 @@ class IntermediateSteps:
     def _hand_on(self, index: int, row: Row) -> None:
         """Give a row to a step, once for each of that step's own values."""
         step, table, count = self._steps[index], self._tables[index], self.counts[index]
-        spec, is_last = step.requests.step, index == len(self._steps) - 1
+        requests, spec, is_last = step.requests, step.requests.step, index == len(self._steps) - 1
         for values in self._values_of(step):
             if self.sample and table.count >= _SAMPLED_ROWS:
                 return
             own = Row({**row.values, **values}, row.base, row.dated or step.requests.is_dated, *row[3:])
             try:
-                url = (
-                    step.requests.identity(own, step.requests.first, apart_by(self._steps, own))
-                    if spec.url
-                    else ""
-                )
+                url = requests.identity(own, requests.first, apart_by(self._steps, own)) if spec.url else ""
             except NoRequest as error:
                 count.leave_out(LeftOut.INVALID, str(error))
                 continue
@@ -146,10 +142,8 @@ class IntermediateSteps:
             lastmod = None if entry.lastmod is None else datetime.fromtimestamp(entry.lastmod, timezone.utc)
             for row in rows:
                 values = {**row.values, "url": entry.url, "lastmod": lastmod}
-                self._hand_on(
-                    step.index + 1,
-                    Row(values, entry.url, entry.dated, entry.lastmod, row.visits, entry.source),
-                )
+                made = Row(values, entry.url, entry.dated, entry.lastmod, row.visits, entry.source)
+                self._hand_on(step.index + 1, made)
 
     def _make_requests(self, step: ReadyStep, table: RowTable) -> None:
         count, loop = self.counts[step.index], self.fetcher.loop
@@ -188,8 +182,11 @@ class IntermediateSteps:
             if step.requests.step.paginate:
                 self.runner.observer.progress(outcomes.count.name, next(pages), None)
             source.listed += len(page.rows)
-            for made in self._rows_from(rows, page, source.id):
-                self._hand_on(step.index + 1, made)
+            for values in page.rows:
+                lastmod = _seconds(values.get("lastmod"))
+                for row in rows:
+                    made = Row({**row.values, **values}, page.base, row.dated, lastmod, row.visits, source.id)
+                    self._hand_on(step.index + 1, made)
 
         fetched = yield from self.fetcher.walk(step, rows[0], url, take)
         miss = fetched.chain.miss
@@ -219,18 +216,8 @@ class IntermediateSteps:
                 self._sources[pooled].gap = "unread"
         return sources
 
-    def _rows_from(self, rows: list[Row], page: ListPage, source: int) -> Iterator[Row]:
-        for values in page.rows:
-            lastmod = _seconds(values.get("lastmod"))
-            for row in rows:
-                yield Row({**row.values, **values}, page.base, row.dated, lastmod, row.visits, source)
-
 
 def _seconds(moment: object) -> float | None:
     if isinstance(moment, datetime):
         return moment.timestamp()
-    return (
-        datetime(*moment.timetuple()[:3], tzinfo=timezone.utc).timestamp()
-        if isinstance(moment, date)
-        else None
-    )
+    return datetime.combine(moment, time.min, timezone.utc).timestamp() if isinstance(moment, date) else None

@@ -67,13 +67,8 @@ class ListFetcher:
         if self.is_old and self.loop:
             stored = without_requests(self._walk(step, row, url, lambda reply, page: None, planned, None))
             # A fault that only parsing found may be on any page.
-            is_unexplained = (
-                url in self.dead
-                and stored.last
-                and self.is_old(stored.last.attempt)
-                and not stored.chain.miss
-            )
-            mend_from = 1 if is_unexplained else stored.mend_from
+            is_dead = url in self.dead and stored.last and self.is_old(stored.last.attempt)
+            mend_from = 1 if is_dead and not stored.chain.miss else stored.mend_from
         return (yield from self._walk(step, row, url, on_page, planned, mend_from if self.loop else None))
 
     def stored(self, last: Attempt | None) -> FetchResult | None:
@@ -116,16 +111,12 @@ class ListFetcher:
                 reply: FetchResult | Miss | None = self._stored(
                     last, row, is_spoilt=chain.pages + 1 >= (mend_from or math.inf)
                 )
-                if reply is None:
-                    reply = (
-                        MISSING
-                        if mend_from is None
-                        else (yield from self._fetch(step, row, turn, url, planned))
-                    )
+                if reply is None and mend_from is not None:
+                    reply = yield from self._fetch(step, row, turn, url, planned)
             except NoRequest as error:
                 reply = Miss(Check.REQUEST, "values that make a request", str(error))
-            if isinstance(reply, Miss):
-                chain.hear_failure(reply, None)
+            if not isinstance(reply, FetchResult):
+                chain.hear_failure(reply or MISSING, None)
                 break
             if self.is_old:
                 # What follows a page that has been fetched again may not fit it.
@@ -197,7 +188,7 @@ class ListFetcher:
                 return reply
             # A refusal that a vendor has replayed was of a token from before a crash.
             if not reply.attempt.replayed and sessions.expire(held) and self.loop:
-                self.loop.recall(
+                self.loop.take_back(
                     each for each, its in self._sent_with.items() if not sessions.is_current(its)
                 )
         self._has_got_in = True

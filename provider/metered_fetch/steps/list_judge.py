@@ -37,6 +37,10 @@ def check_any(envelope: Envelope, scope: Scope, expect: PageExpect = _ANY_PAGE) 
     return check_page(envelope, expect, region=None, owns=scope.owns)
 
 
+def unanswered(reply: FetchResult) -> Miss:
+    return Miss(reply.attempt.check or Check.REFUSED, "a page", reply.why)
+
+
 class Reader(Protocol):
     def read(self, envelope: Envelope, frame: Frame | None) -> ListPage: ...
 
@@ -56,7 +60,7 @@ class ListJudge:
     def hear(self, chain: Chain, reply: FetchResult) -> ListPage | None:
         """Pass a reply on to its chain, and return what it holds if that counts."""
         if (envelope := reply.envelope) is None:
-            chain.hear_failure(Miss(reply.attempt.check or Check.REFUSED, "a page", reply.why), None)
+            chain.hear_failure(unanswered(reply), None)
             return None
         unexpected = self.check(envelope) if self.check else check_any(envelope, self.scope, self.usual)
         # The empty page that ends a list need not hold what the job expects of the others.

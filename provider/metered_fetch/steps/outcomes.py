@@ -40,12 +40,8 @@ def paging_notes(step: Step, count: StepCount) -> list[str]:
     if count.cut:
         return [f"{count.cut:,} of the {count.done:,} lists of {count.name} go on beyond max_pages."]
     spec = step.paginate
-    if (
-        spec
-        and not spec.total
-        and (spec.next or spec.cursor)
-        and count.pages == count.done > count.failed + count.gone
-    ):
+    has_first_pages_only = count.pages == count.done > count.failed + count.gone
+    if spec and not spec.total and (spec.next or spec.cursor) and has_first_pages_only:
         name = "next" if spec.next else "cursor"
         return [f"paginate.{name} of {count.name} led to no further page, so only first pages were read."]
     return []

@@ -80,13 +80,8 @@ class Replies:
             self._insert(attempt, len(self._pages) - 1)
 
     def _insert(self, attempt: Attempt, log: int) -> None:
-        values = (
-            attempt.attempt_id,
-            name_of(attempt.url, attempt.purpose),
-            attempt.at,
-            log,
-            pickle.dumps(tuple(attempt)),
-        )
+        name = name_of(attempt.url, attempt.purpose)
+        values = attempt.attempt_id, name, attempt.at, log, pickle.dumps(tuple(attempt))
         self._database.execute("INSERT OR IGNORE INTO replies VALUES (?, ?, ?, ?, ?)", values)
 
 

@@ -33,7 +33,7 @@ class RequestLoop:
         replies.flush = session.journal.flush
 
     def expect(self, known: Mapping[str, int], what: str) -> None:
-        """Set the stakes and hold the budget for a wave of requests, counted by origin."""
+        """Set the failures allowed and hold the budget for a wave of requests, counted by origin."""
         total = sum(known.values())
         self._session.expect_pages(known, tolerated=tolerated_lists(self._session.config.job.expect, total))
         try:
@@ -52,9 +52,9 @@ class RequestLoop:
         self._go_on()
         self._session.stream(self._hear)
 
-    def recall(self, requests: Iterable[QueuedRequest]) -> None:
+    def take_back(self, requests: Iterable[QueuedRequest]) -> None:
         """Take back the requests that have not left yet, for their flows to make anew."""
-        for queued in self._session.recall(requests):
+        for queued in self._session.take_back(requests):
             self._due += ((flow, None) for flow in self._waiting.pop(name_of(queued.url, queued.purpose))[1])
 
     def _hear(self, settled: FetchResult) -> None:

@@ -34,6 +34,8 @@ from metered_fetch.sources.entry import locate
 from metered_fetch.steps.rows import Row
 
 _Fill = Callable[[str], object]
+# Any other name in a template is a date, a page or a cursor.
+_NOT_VALUES = {"row", "conn", "macros"}
 
 _has_dot_segment = re.compile(r"[^?]*/(?:%2E){1,2}(?:[/?]|$)").match
 _breaks_a_header = re.compile(r"[^\t\x20-\x7e]").search
@@ -69,9 +71,7 @@ class StepRequests:
         texts = [text for _, text in step.templates()]
         self.is_dated = index in job.discover.dated_steps
         self._where, self._variables = f"{job.path or job.id}: discover.steps[{index}]", variables
-        self._secret = {
-            text for text in texts if "conn" in names_in(text) or row_names_in(text) & self.role.secret
-        }
+        self._secret = set(filter(self._is_secret, texts))
         # A key that the job writes out is a secret too.
         written = (
             each for each in step.params.items() if isinstance(each[1], str) and not is_template(each[1])
@@ -108,15 +108,14 @@ class StepRequests:
             if text not in self._hidden:
                 return self._filled(text, variables)
             used = sorted(row_names_in(text) - self.role.secret - self.role.constant)
-            others = [variables[name] for name in sorted(names_in(text) - {"row", "conn", "macros"})]
+            others = [variables[name] for name in sorted(names_in(text) - _NOT_VALUES)]
             return as_json([text, *(row.values.get(name) for name in used), *others])
 
         # Headers that are the same for every row and page tell no request from another.
         headers = {
             name: as_text(stable(text))
             for name, text in self.step.headers.items()
-            if names_in(text) - {"row", "conn", "macros"}
-            or row_names_in(text) - self.role.secret - self.role.constant
+            if names_in(text) - _NOT_VALUES or row_names_in(text) - self.role.secret - self.role.constant
         }
         masked = {name: stable(text) for name, text in self.step.params.items() if self._hides_a_value(text)}
         if apart or masked:
@@ -140,11 +139,8 @@ class StepRequests:
         if turn.link and MASK in turn.link:
             url = _unmasked(url, self._url(row, self.first, variables))
         if self.step.url in self._secret:
-            secrets += [
-                as_text(fill(part))
-                for part in re.findall(r"\{\{.*?\}\}", self.step.url)
-                if self._is_secret(part)
-            ]
+            parts = re.findall(r"\{\{.*?\}\}", self.step.url)
+            secrets += [as_text(fill(part)) for part in parts if self._is_secret(part)]
         headers = {
             name: as_text(value).strip()
             for name, text in self.step.headers.items()
@@ -165,7 +161,7 @@ class StepRequests:
         """Say whether masking a parameter would also mask what tells one request from another."""
         if not isinstance(text, str) or text not in self._secret:
             return False
-        return bool(row_names_in(text) - self.role.secret or names_in(text) - {"row", "conn", "macros"})
+        return bool(row_names_in(text) - self.role.secret or names_in(text) - _NOT_VALUES)
 
     def _seen_by_templates(self, values: dict[str, Any], turn: Turn, connections: object) -> Variables:
         for name in self._json_names:
@@ -186,12 +182,10 @@ class StepRequests:
         text = str(self._filled(template, variables, url_template))
         if "%2E" in text and not template.startswith("{{") and _has_dot_segment(text):
             raise NoRequest("`.` and `..` cannot be a part of a URL's path")
-        if (url := locate(text, row.base or "http://invalid./")) is None or url.startswith(
-            "http://invalid./"
-        ):
-            raise NoRequest(
-                f"{'its url' if template in self._secret else repr(text[:80])} is not an http or https URL"
-            )
+        url = locate(text, row.base or "http://invalid./")
+        if url is None or url.startswith("http://invalid./"):
+            what = "its url" if template in self._secret else repr(text[:80])
+            raise NoRequest(f"{what} is not an http or https URL")
         return self._drop_params(url)
 
     def _params(self, turn: Turn, fill: _Fill) -> dict[str, Any]:

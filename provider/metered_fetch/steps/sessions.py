@@ -41,15 +41,8 @@ class SessionState:
     miss: Miss | None = None
 
 
-@dataclass
-class SessionCache:
-    """All that a process holds for one run, with the least recently used first."""
-
-    states: dict[_Key, SessionState] = field(default_factory=dict)
-
-    def copy(self) -> SessionCache:
-        """Each lane renews its own sessions."""
-        return SessionCache({key: state for key, state in self.states.items() if not state.miss})
+SessionCache = dict[_Key, SessionState]
+"""All that a process holds for one run, with the least recently used first."""
 
 
 class Credentials(NamedTuple):
@@ -100,7 +93,7 @@ class Sessions:
 
     def open(self, row: Row) -> RequestFlow[Credentials]:
         """Make the earlier steps' requests whose token or cookies this process does not hold."""
-        states, keys, refusals = self.cache.states, self._keys(row), 0
+        states, keys, refusals = self.cache, self._keys(row), 0
         while True:
             held = Credentials({}, {})
             for visit, key in zip(row.visits, keys, strict=True):
@@ -123,7 +116,7 @@ class Sessions:
         """Forget credentials that the site has turned down. Say whether they were still the latest."""
         if was_current := self.is_current(held):
             for key in held.states:
-                del self.cache.states[key]
+                del self.cache[key]
         return was_current
 
     def note_cookies(self, row: Row, jar: CookieJar, sent_with: Credentials) -> None:
@@ -132,10 +125,10 @@ class Sessions:
 
     def forget_cookies(self, row: Row) -> None:
         """Drop those of a row's last visit, which nothing more will need."""
-        self.cache.states.pop(self._keys(row)[-1], None)
+        self.cache.pop(self._keys(row)[-1], None)
 
     def is_current(self, held: Credentials) -> bool:
-        return all(self.cache.states.get(key) is state for key, state in held.states.items())
+        return all(self.cache.get(key) is state for key, state in held.states.items())
 
     def _keys(self, row: Row) -> list[_Key]:
         keys: list[_Key] = [((), "")]
@@ -145,10 +138,9 @@ class Sessions:
         return keys[1:]
 
     def _keep(self, key: _Key, state: SessionState) -> None:
-        states = self.cache.states
-        states[key] = state
-        if len(states) > _MOST_SESSIONS:
-            del states[next(each for each in states if each[1])]
+        self.cache[key] = state
+        if len(self.cache) > _MOST_SESSIONS:
+            del self.cache[next(each for each in self.cache if each[1])]
 
     def _ask(
         self, row: Row, visit: Visit, key: _Key, held: Credentials, *, may_renew: bool
@@ -162,7 +154,7 @@ class Sessions:
             url, purpose=SESSION, request=request, cookies=jar, secret=True, leads_on=True,
             generation=self._generation(url),
         )  # fmt: skip
-        if reply is None or key in self.cache.states:
+        if reply is None or key in self.cache:
             return False
         self._asked.add(url)
         is_logged_out = (reply.attempt.status == 401 and not requests.step.secret) or (
@@ -177,8 +169,8 @@ class Sessions:
         miss = chain.miss
         if miss and not key[1] and requests.step.opens_session:
             raise FetchStopped(
-                f"Step {visit.step + 1} ({url.partition('#')[0]}) failed {miss.check}: expected {miss.expected}, got "
-                f"{miss.actual}. No later request can work without it. Mend it and run again; nothing is lost."
+                f"Step {visit.step + 1} ({url.partition('#')[0]}) failed {miss.check}: {miss.detail}. "
+                "No later request can work without it. Mend it and run again; nothing is lost."
             )
         self._keep(
             key, SessionState(reply.queued.cookies or jar, held.latest, values, miss if key[1] else None)

@@ -19,7 +19,7 @@ from metered_fetch.runs.run import Run
 from metered_fetch.steps.fetcher_setup import offline_list_fetcher
 from metered_fetch.steps.intermediate_steps import IntermediateSteps, steps_digest
 from metered_fetch.steps.list_fetcher import MISSING
-from metered_fetch.steps.list_judge import judge_of, list_rules
+from metered_fetch.steps.list_judge import judge_of, list_rules, unanswered
 from metered_fetch.steps.replies import Replies
 from metered_fetch.steps.rows import RowTable
 from metered_fetch.store.files.attempts import Attempt
@@ -46,7 +46,8 @@ class StoredSteps:
 
     def pages(self, joined: Attempt, chain: Chain) -> Iterator[FetchResult]:
         """Yield the replies whose records count, judging the list by the job as it now is."""
-        if self._judge and joined.parts_counted is not None and joined.body_rules == self._list_rules:
+        has_same_rules = joined.body_rules == self._list_rules
+        if self._judge and joined.parts_counted is not None and has_same_rules:
             # It was found whole by the same settings as it was fetched.
             for part in (joined.parts or [])[: joined.parts_counted]:
                 chain.pages += 1
@@ -61,16 +62,11 @@ class StoredSteps:
                 chain.is_over = True
                 yield reply
             else:
-                chain.hear_failure(Miss(reply.attempt.check or Check.REFUSED, "a page", reply.why), None)
+                chain.hear_failure(unanswered(reply), None)
             if chain.is_over:
                 # Fetching has had the step's other lists to compare a first page with.
-                if (
-                    not chain.miss
-                    and joined.check == Check.CUT_SHORT
-                    and joined.body_rules == self._list_rules
-                ):
-                    expected, _, actual = str(joined.detail).removeprefix("expected ").partition(", got ")
-                    chain.miss = Miss(Check.CUT_SHORT, expected, actual)
+                if not chain.miss and joined.check == Check.CUT_SHORT and has_same_rules:
+                    chain.miss = Miss.from_detail(Check.CUT_SHORT, str(joined.detail))
                 return
         # No request could be made of the row, or the job now wants more pages than it did.
         could_not_ask = joined.check and joined.detail and not joined.parts
@@ -104,9 +100,8 @@ def stored_steps(run: Run, found: Discovery, runner: Runner) -> Iterator[StoredS
     scope, folder = Scope(found.named_hosts, run.job.extract.allow_hosts), run.files.folder
     with closing(Replies(run.files.log, since_round=found.since_round)) as replies:
         if run.job.discover.steps and steps_digest(run.job) != found.steps_settings:
-            table = IntermediateSteps(
-                run.job, offline_list_fetcher(run, replies, scope), scope, runner, folder
-            ).walk()
+            fetcher = offline_list_fetcher(run, replies, scope)
+            table = IntermediateSteps(run.job, fetcher, scope, runner, folder).walk()
         else:
             table = RowTable(run.job)
         with closing(table):

@@ -278,11 +278,8 @@ class Dispatcher:
             (host.health, ask.host, permits.host_down),
             (self._replies.account, ask.account, permits.account_down),
         ):
-            if (
-                report.claims_outage
-                and report.failing_since is not None
-                and report.failing_since == health.streak.since
-            ):
+            is_same_streak = report.failing_since is not None and report.failing_since == health.streak.since
+            if report.claims_outage and is_same_streak:
                 self._replies.on_breaker_state(health, is_open=is_open)
         if ask.wanted:
             self._note_wait(host, permits, base)

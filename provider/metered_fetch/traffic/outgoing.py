@@ -45,12 +45,8 @@ def address_of(config: SessionConfig, profile: Profile, queued: QueuedRequest) -
 
 
 def prepare(config: SessionConfig, profile: Profile, queued: QueuedRequest) -> PageRequest:
-    address, fetch, is_page = (
-        address_of(config, profile, queued),
-        profile.rules.fetch,
-        queued.purpose in PAGE_LIKE,
-    )
-    is_step = queued.purpose in (STEP, SESSION)
+    address, fetch = address_of(config, profile, queued), profile.rules.fetch
+    is_page, is_step = queued.purpose in PAGE_LIKE, queued.purpose in (STEP, SESSION)
     render = profile.render and queued.purpose not in (ROBOTS, SITEMAP)
     key_seed = config.key_seed if is_page else config.document_key_seed
     if queued.purpose == SESSION:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from metered_fetch.policy.reasons import Check
 from metered_fetch.policy.urls import origin_of
@@ -16,18 +17,14 @@ from metered_fetch.traffic.reply_handler import FetchResult, ReplyHandler
 from metered_fetch.traffic.robots_cache import RobotsCache, robots_url
 
 
+@dataclass
 class RobotsFilter:
-    def __init__(
-        self,
-        config: SessionConfig,
-        robots: RobotsCache,
-        hosts: Hosts,
-        replies: ReplyHandler,
-        start: Callable[[QueuedRequest], None],
-    ) -> None:
-        self._robots, self._hosts, self._replies, self._start = robots, hosts, replies, start
-        self._config = config
-        self._awaiting_rules: dict[str, list[QueuedRequest]] = defaultdict(list)
+    config: SessionConfig
+    robots: RobotsCache
+    hosts: Hosts
+    replies: ReplyHandler
+    start: Callable[[QueuedRequest], None]
+    _awaiting_rules: dict[str, list[QueuedRequest]] = field(default_factory=lambda: defaultdict(list))
 
     def fill(self, host: Host, count: int) -> None:
         """Move requests from the host's queue to its ready list, until that holds `count`."""
@@ -40,9 +37,9 @@ class RobotsFilter:
         """Take the answer for a robots.txt, and release the requests that waited for it."""
         origin = origin_of(settled.queued.url)
         at = min(settled.attempt.at, time.time())
-        self._robots.learn(origin, settled.envelope, why_not=settled.why, at=at)
+        self.robots.learn(origin, settled.envelope, why_not=settled.why, at=at)
         for queued in self._awaiting_rules.pop(origin, ()):
-            self._hosts.queue(queued)
+            self.hosts.queue(queued)
 
     def urls_depending_on(self, queued: QueuedRequest) -> int:
         if queued.purpose != ROBOTS:
@@ -53,33 +50,23 @@ class RobotsFilter:
 
     def _allows(self, queued: QueuedRequest, host: Host) -> bool:
         origin = origin_of(queued.target)
-        if self._robots.needs_fetching(origin):
+        if self.robots.needs_fetching(origin):
             self._awaiting_rules[origin].append(queued)
             if len(self._awaiting_rules[origin]) == 1:
-                after_offsite_redirect = has_left_its_host(queued)
-                self._start(
-                    QueuedRequest(
-                        robots_url(origin),
-                        purpose=ROBOTS,
-                        url_count=0,
-                        after_offsite_redirect=after_offsite_redirect,
-                        reserved=False,
-                    )
-                )
+                request = QueuedRequest(robots_url(origin), purpose=ROBOTS, url_count=0, reserved=False)
+                request.after_offsite_redirect = has_left_its_host(queued)
+                self.start(request)
             return False
-        rules = self._robots.rules(origin)
+        rules = self.robots.rules(origin)
         if rules is None:
-            why = f"{robots_url(origin)} could not be read ({self._robots.unreachable[origin]}), which forbids the host"
-            self._replies.give_up(queued, Check.ROBOTS_UNREACHABLE, why)
+            why = f"{robots_url(origin)} could not be read ({self.robots.unreachable[origin]}), which forbids the host"
+            self.replies.give_up(queued, Check.ROBOTS_UNREACHABLE, why)
             return False
         host.crawl_delay = rules.crawl_delay
         # A site that lists a sitemap means it to be read, whatever its rules for pages.
-        if queued.purpose == SITEMAP or rules.allows(address_of(self._config, host.profile, queued)):
+        if queued.purpose == SITEMAP or rules.allows(address_of(self.config, host.profile, queued)):
             return True
         # A listed page that leads somewhere forbidden, such as a login, is a page that could not be had.
-        self._replies.give_up(
-            queued,
-            Check.ROBOTS_ON_REDIRECT if queued.redirected_to else Check.ROBOTS,
-            f"robots.txt disallows {queued.target}",
-        )
+        check = Check.ROBOTS_ON_REDIRECT if queued.redirected_to else Check.ROBOTS
+        self.replies.give_up(queued, check, f"robots.txt disallows {queued.target}")
         return False

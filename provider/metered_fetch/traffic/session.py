@@ -109,10 +109,8 @@ class Session:
     def documents(self, queued: Iterable[QueuedRequest], *, tolerated: int = 0) -> list[FetchResult]:
         """Fetch robots.txt files or sitemaps, or read them back if the log has them."""
         queued = list(queued)
-        failures_allowed, self._replies.failures_allowed = (
-            self._replies.failures_allowed,
-            FailureAllowance(tolerated),
-        )
+        failures_allowed = self._replies.failures_allowed
+        self._replies.failures_allowed = FailureAllowance(tolerated)
         for each in queued:
             each.url, each.reserved = self.config.url_secrets.conceal(each.url), False
             self._start_document(each)
@@ -189,7 +187,7 @@ class Session:
                 self._hosts.queue(queued)
         self._hosts.schedule(host)
 
-    def recall(self, queued: Iterable[QueuedRequest]) -> list[QueuedRequest]:
+    def take_back(self, queued: Iterable[QueuedRequest]) -> list[QueuedRequest]:
         """Take back the requests that have not left yet, and return them."""
         wanted, taken = set(queued), []
         for host in {self._hosts.of(each.url) for each in wanted}:
@@ -202,11 +200,8 @@ class Session:
     def _start_document(self, queued: QueuedRequest) -> None:
         for documents, pages in self._stored:
             row = documents.get(queued.url)
-            if (
-                row is None
-                or queued.secret
-                or (queued.purpose == ROBOTS and time.time() - row.at > robots_cache.LIFE)
-            ):
+            is_stale = row and queued.purpose == ROBOTS and time.time() - row.at > robots_cache.LIFE
+            if row is None or queued.secret or is_stale:
                 continue
             try:
                 envelope = pages.envelope(row) if row.outcome == Outcome.ANSWERED else None

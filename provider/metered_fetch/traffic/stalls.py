@@ -94,10 +94,8 @@ class Stalls:
         for health, host in exhausted:
             # Too few failures to trip the breaker, but giving up would fail the run: take it for an outage.
             if matters and self._looks_down(health, host):
-                health.streak.looks_like_outage, health.last_failure = (
-                    True,
-                    next(iter(health.exhausted.values())),
-                )
+                health.streak.looks_like_outage = True
+                health.last_failure = next(iter(health.exhausted.values()))
                 self.replies.to_report[host] = None
             else:
                 self.replies.give_up_exhausted(health)

@@ -166,11 +166,8 @@ def _column_name(key: str, taken: dict[str, Any]) -> str:
 def _settings(name: str, values: list[Any]) -> dict[str, Any]:
     if values and all(isinstance(value, list) for value in values):
         members = [member for value in values for member in value if member is not None]
-        inner = (
-            _settings(name, members)
-            if members and not any(isinstance(each, list) for each in members)
-            else {"type": "json"}
-        )
+        is_flat = members and not any(isinstance(each, list) for each in members)
+        inner = _settings(name, members) if is_flat else {"type": "json"}
         return inner if inner.get("type") == "json" else inner | {"all": True}
     if any(isinstance(value, dict | list) for value in values):
         return {"type": "json"}
@@ -187,14 +184,10 @@ def _settings(name: str, values: list[Any]) -> dict[str, Any]:
         return {}
     if is_measure and all(re.fullmatch(r"-?\d+\.\d\d?", value) for value in values):
         return {"type": "decimal", "decimal_separator": "."}
-    return next(
-        (
-            {"type": kind}
-            for kind, pattern in _TEXT_TYPES.items()
-            if all(re.fullmatch(pattern, value) for value in values)
-        ),
-        {},
-    )
+    for kind, pattern in _TEXT_TYPES.items():
+        if all(re.fullmatch(pattern, value) for value in values):
+            return {"type": kind}
+    return {}
 
 
 def _decimal(numbers: list[Decimal]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import re
 import time
 from collections import deque
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -46,29 +47,25 @@ _NO_PAGE = re.compile(
 _PLAIN_LINKS = [r"^[^?]*$", r"\?(page|paged|p|start)=\d+$"]
 
 
-class Unreachable(MeteredFetchError):
-    """The address that the user gave cannot be fetched."""
-
-
-def survey(run: Run, deployment: Deployment, runner: Runner, url: str) -> Proposal:
-    """Raises Unreachable."""
-    return _Survey(run, deployment, runner, url).proposal()
-
-
-class _Survey:
+class Survey:
     def __init__(self, run: Run, deployment: Deployment, runner: Runner, url: str) -> None:
-        self._run, self._deployment, self._runner, self._url = run, deployment, runner, url
+        self._url = url
         self._robots = RobotsCache(deployment.user_agent)
-        self._scope = Scope([hostname_of(url)], [])
+        hosts = [hostname_of(url)]
+        self._scope = Scope(hosts, [])
+        self._fetch_urls = partial(
+            fetch_urls, run, deployment, runner, purpose="init", named_hosts=hosts, robots=self._robots
+        )
         self._deadline = time.monotonic() + SECONDS
         self._worker: Worker[Look] = Worker()
         self._shapes = UrlShapes()
         self._kinds: dict[str, Kind] = {}
 
     def proposal(self) -> Proposal:
+        """Raises MeteredFetchError if the address that the user gave cannot be fetched."""
         start, why = self._fetch(self._url)
         if start is None:
-            raise Unreachable(why)
+            raise MeteredFetchError(why)
         page, home = Page(start), start.final_url or self._url
         if page.kind == "json":
             return _for_json(self._url, page)
@@ -90,18 +87,9 @@ class _Survey:
         return self._for_pages(discover, home, folder)
 
     def _fetch(self, url: str) -> tuple[Envelope | None, str]:
-        hosts = [hostname_of(self._url)]
-        (settled,) = fetch_urls(
-            self._run,
-            self._deployment,
-            self._runner,
-            [url],
-            purpose="init",
-            named_hosts=hosts,
-            robots=self._robots,
-        )
+        (settled,) = self._fetch_urls([url])
         if settled.miss:
-            return None, f"expected {settled.miss.expected}, got {settled.miss.actual}"
+            return None, settled.miss.detail
         return settled.envelope, settled.why
 
     def _fetch_if_possible(self, url: str) -> Envelope | None:

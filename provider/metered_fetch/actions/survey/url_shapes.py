@@ -51,13 +51,8 @@ class UrlShapes:
 
         def worth(shape: _Shape) -> float:
             novelty = sum(value not in values for value, values in zip(shape, known, strict=True))
-            promise = (
-                2.0
-                if _PROMISING.search(
-                    f"{shape.source.rpartition('/')[2]} {self._groups[shape][0].split('/', 3)[3]}"
-                )
-                else 1
-            )
+            names = f"{shape.source.rpartition('/')[2]} {self._groups[shape][0].split('/', 3)[3]}"
+            promise = 2.0 if _PROMISING.search(names) else 1
             # A query that holds no id sorts or filters a list.
             promise /= 5 if shape.query and not re.search(r"id\b|sku|\bp\b", " ".join(shape.query)) else 1
             return float(len(self._groups[shape]) ** 0.5 * promise * (0.5 + novelty) / 10 ** tried[shape])
@@ -139,13 +134,9 @@ def within(folder: str, pattern: str) -> str:
     # A pattern that names one of the folder's own segments says no more than the folder does.
     if not pattern or (pattern[0] == "/" and f"/{pattern.split('/')[1]}/" in escaped(folder)):
         return start
-    return (
-        start + pattern[1:]
-        if pattern[0] == "^"
-        else f"{start[:-1]}(/.*)?{pattern}"
-        if pattern[0] == "/"
-        else f"{start}.*{pattern}"
-    )
+    if pattern[0] == "^":
+        return start + pattern[1:]
+    return f"{start[:-1]}(/.*)?{pattern}" if pattern[0] == "/" else f"{start}.*{pattern}"
 
 
 def escaped(text: str) -> str:

@@ -84,10 +84,8 @@ class Pages:
         return History(self._files).select(~IS_CURRENT, ["order", "left", "tried", "published"])
 
     def _now(self, view: pa.Table) -> tuple[pa.ChunkedArray, ...]:
-        left, was_left = (
-            self._absent.filter(pc.field("left").is_valid())["order"],
-            view["page"].filter(view["left"]),
-        )
+        left = self._absent.filter(pc.field("left").is_valid())["order"]
+        was_left = view["page"].filter(view["left"])
         gone = self._absent.filter(pc.field("published").is_null())["order"]
         return left, was_left.filter(pc.invert(among(was_left, left))), gone
 
