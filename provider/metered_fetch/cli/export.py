@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import TextIO
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from metered_fetch.cli.console import Console, counted, harmless, note
 from metered_fetch.cli.lookup import deployed, open_job
 from metered_fetch.dataset import Dataset
+from metered_fetch.dataset.download import writing_parquet
 from metered_fetch.dataset.text import write_csv, write_jsonl
 from metered_fetch.errors import MeteredFetchError
-from metered_fetch.store.files.folder import Folder, RowWriter
+from metered_fetch.store.files.folder import Folder
 
 _WRITERS = {"csv": write_csv, "jsonl": write_jsonl}
 _FORMAT_OF_SUFFIX = {"": "csv", ".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
@@ -69,14 +69,7 @@ def write(
     with ExitStack() as stack:
         path = file and stack.enter_context(_replacing(file))
         if path and form == "parquet":
-            sink = stack.enter_context(path.open("wb"))
-            writer = RowWriter(
-                stack.enter_context(pq.ParquetWriter(sink, rows.schema, compression="zstd")), rows.schema
-            )
-            for batch in rows:
-                writer.add_batch(batch)
-            writer.flush()
-            return writer.count
+            return sum(writing_parquet(rows, stack.enter_context(path.open("wb"))))
         target = stack.enter_context(
             path.open("w", encoding="utf-8", newline="") if path else _results(console)
         )

@@ -19,6 +19,7 @@ from metered_fetch.job.loader import load_job
 from metered_fetch.job.model import Job
 from metered_fetch.policy.envelope import Envelope
 from metered_fetch.runs.ranges import read_range, read_span, stamps_within
+from metered_fetch.runs.view.entries import listed
 from metered_fetch.runs.view.identity import Identity
 from metered_fetch.runs.view.schemas import conformed, unified
 from metered_fetch.runs.view.timeline import Timeline
@@ -120,7 +121,7 @@ class Dataset:
         """Return the same as `records`, batch by batch."""
         published = self._published()
         stamps = self._chosen(published, date, start, end, what="published run")
-        schema = unified(map(self._schema, stamps or published[-1:]), columns)
+        schema = unified(self._schemas(stamps or published[-1:]), columns)
         batches = (
             batch
             for stamp in stamps
@@ -144,19 +145,18 @@ class Dataset:
     ) -> pa.RecordBatchReader:
         """Return the same as `current`, batch by batch."""
         timeline = Timeline(self._files, self._identity)
-        stamps = timeline.stamps or self._published()
-        if as_of is not None:
-            first, stamps = stamps[0], self._chosen(stamps, None, None, as_of)
-            if not stamps:
-                raise MeteredFetchError(
-                    f"{self._files.folder} has no published run up to {_text(as_of)}. "
-                    f"The first is of {moment_of(first):%Y-%m-%dT%H:%M:%SZ}."
-                )
-        stored = unified(map(self._schema, stamps))
+        stamps = self._up_to(timeline, as_of)
+        stored = unified(self._schemas(stamps))
         status = pa.schema((name, _TIME) for name in STATUS_COLUMNS if name not in stored.names)
         schema = unified([stored, status], columns)
         batches = current_batches(timeline, stamps[-1], schema.names, keep_unlisted=keep_unlisted)
         return _reader(schema, batches)
+
+    def count(self, *, keep_unlisted: bool = False, as_of: When | None = None) -> int:
+        """Return how many records `current` has, without reading them."""
+        timeline = Timeline(self._files, self._identity)
+        view = timeline.view_after(self._up_to(timeline, as_of)[-1])
+        return len(view if keep_unlisted else listed(view))
 
     def changes(
         self, date: When | None = None, *, start: When | None = None, end: When | None = None
@@ -172,7 +172,7 @@ class Dataset:
         published = timeline.stamps or self._published()
         stamps = self._chosen(published, date, start, end, what="published run")
         # A removed record has its key in the type of an earlier run.
-        typed_by = map(self._schema, published) if timeline.identity.key else ()
+        typed_by = self._schemas(published) if timeline.identity.key else ()
         return _reader(timeline.identity.changes_schema(typed_by), timeline.changes(stamps))
 
     def to_sql(
@@ -239,6 +239,17 @@ class Dataset:
             )
         return stamps
 
+    def _up_to(self, timeline: Timeline, as_of: When | None) -> list[str]:
+        stamps = timeline.stamps or self._published()
+        if as_of is not None:
+            first, stamps = stamps[0], self._chosen(stamps, None, None, as_of)
+            if not stamps:
+                raise MeteredFetchError(
+                    f"{self._files.folder} has no published run up to {_text(as_of)}. "
+                    f"The first is of {moment_of(first):%Y-%m-%dT%H:%M:%SZ}."
+                )
+        return stamps
+
     def _chosen(
         self, stamps: list[str], date: When | None, start: When | None, end: When | None, what: str = "run"
     ) -> list[str]:
@@ -250,6 +261,9 @@ class Dataset:
             known = f" The latest is of {moment_of(stamps[-1]):%Y-%m-%dT%H:%M:%SZ}." if stamps else ""
             raise MeteredFetchError(f"{self._files.folder} has no {what} of {date}.{known}")
         return chosen
+
+    def _schemas(self, stamps: list[str]) -> list[pa.Schema]:
+        return self._files.output.each(self._schema, stamps)
 
     def _schema(self, stamp: str) -> pa.Schema:
         folder = self._files.records(stamp)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import csv
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TextIO
 
 import pyarrow as pa
@@ -15,12 +15,16 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 def write_csv(records: pa.RecordBatchReader, file: TextIO) -> int:
     """Write a header and the records to a file opened with `newline=""`. Return how many there were."""
-    writer, count = csv.writer(file), 0
+    return sum(writing_csv(records, file))
+
+
+def writing_csv(records: pa.RecordBatchReader, file: TextIO) -> Iterator[int]:
+    """As `write_csv`, yielding the size of each batch once it is written."""
+    writer = csv.writer(file)
     writer.writerow(map(_cell, records.schema.names))
     for batch in records:
         writer.writerows(zip(*(_spelled(column, _cell) for column in batch.columns), strict=True))
-        count += len(batch)
-    return count
+        yield len(batch)
 
 
 def write_jsonl(records: pa.RecordBatchReader, file: TextIO) -> int:

@@ -8,7 +8,8 @@ import os
 import posixpath
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -32,6 +33,7 @@ BATCH_ROWS = 8192
 # Rows may be wide, so what is held at a time is bounded in bytes too.
 BATCH_BYTES = 8 * 2**20
 _MOST_UNPACKED_ROWS = 256
+REQUESTS_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,13 @@ class Folder:
     @property
     def is_local(self) -> bool:
         return isinstance(self.fs, LocalFileSystem)
+
+    def each(self, action: Callable[[str], T], names: Iterable[str]) -> list[T]:
+        """An object store is slow to answer, but answers many requests at once."""
+        if self.is_local:
+            return list(map(action, names))
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE, thread_name_prefix="metered-fetch-reads") as pool:
+            return list(pool.map(action, names))
 
     def names(self) -> list[str]:
         """Return the sorted names of what is in the folder; none if it does not exist."""
@@ -208,9 +217,11 @@ class Folder:
             raise explained from error
 
 
-def batches_of(file: pq.ParquetFile, columns: Sequence[str] | None) -> Iterator[pa.RecordBatch]:
+def batches_of(
+    file: pq.ParquetFile, columns: Sequence[str] | None, groups: Sequence[int] = ()
+) -> Iterator[pa.RecordBatch]:
     # Group by group, as the writer bounds their bytes. Format 1 did not, but its files state their sizes.
-    for number in range(file.num_row_groups):
+    for number in groups or range(file.num_row_groups):
         group = file.metadata.row_group(number)
         rows = min(BATCH_ROWS, 1 + group.num_rows * 2 * BATCH_BYTES // max(group.total_byte_size, 1))
         yield from file.iter_batches(rows, [number], columns, use_threads=False)

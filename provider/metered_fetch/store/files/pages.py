@@ -7,13 +7,12 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, reduce
 from itertools import accumulate
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -26,15 +25,12 @@ from metered_fetch.store.files.migrations import require_readable, version_of
 from metered_fetch.store.files.rows import decode, schema_of
 from metered_fetch.store.files.segments import segment_time
 
-T = TypeVar("T")
-
 # A delta of more bytes is a real change, which later versions then build on rather than repeat.
 SMALL_DELTA = 2048
 # Real pages compress to about a fifth, so a delta that is over a tenth saves too little.
 WORTHWHILE = 10
 # Reading one body unpacks its whole group, and the pages of a group share their template.
 GROUP_BYTES = 2 * 2**20
-_DOWNLOADS = 16
 
 
 class Stored(NamedTuple):
@@ -132,14 +128,7 @@ class PageFiles:
                 return self.read(segment, wanted[segment])
             return {}
 
-        return {address: row for rows in self.each(read, wanted) for address, row in rows.items()}
-
-    def each(self, action: Callable[[str], T], segments: Iterable[str]) -> list[T]:
-        """An object store is slow to answer, but answers many requests at once."""
-        if self.runs.is_local:
-            return list(map(action, segments))
-        with ThreadPoolExecutor(_DOWNLOADS, thread_name_prefix="metered-fetch-pages") as pool:
-            return list(pool.map(action, segments))
+        return {address: row for rows in self.runs.each(read, wanted) for address, row in rows.items()}
 
 
 class PageWriter:

@@ -35,7 +35,7 @@ def has_lost_bases(files: PageFiles, stamp: str) -> bool:
     """Say whether a run has pages that are left only as part of a segment that later ones build on."""
     horizon, listed = files.horizon(), cache(lambda run: set(files.segments(run)))
     expired = [segment for segment in files.segments(stamp) if begun_at(segment) < horizon]
-    bases = {base for some in files.each(partial(_bases, files), expired) for base in some}
+    bases = {base for some in files.runs.each(partial(_bases, files), expired) for base in some}
     return any(base not in listed(base.partition("/")[0]) for base in bases)
 
 
@@ -51,7 +51,7 @@ def _bases_of_kept(files: PageFiles, stamp: str, expired: set[str]) -> list[list
     # A segment never gains a base, so each is read only once.
     known = (run.read_json(_BASES) or {}) if kept else {}
     if new := [segment for segment in kept if segment not in known]:
-        known.update(zip(new, files.each(partial(_bases, files), new), strict=True))
+        known.update(zip(new, files.runs.each(partial(_bases, files), new), strict=True))
         run.write_json(_BASES, known)
     return [known[segment] for segment in kept]
 
