@@ -24,7 +24,7 @@ from metered_fetch.repair.examples import Option, options_for
 from metered_fetch.repair.proposal import Proposal
 from metered_fetch.repair.search import Search
 from metered_fetch.runs.run import Run
-from metered_fetch.store.files.documents import Summary
+from metered_fetch.store.files.documents import Document, Summary
 from metered_fetch.store.files.layout import JobFiles, moment_of
 
 log = logging.getLogger(__name__)
@@ -47,6 +47,14 @@ class Repair:
     @property
     def proven(self) -> list[Proposal]:
         return [each for each in self.proposals if each.settings]
+
+
+class SavedRepair(Document):
+    """What the search found when the run was last refused, for the dashboard."""
+
+    name, made_by = "repair", "verify"
+
+    repair: Repair
 
 
 def refused_run(job: Job, files: JobFiles) -> Run:
@@ -103,6 +111,7 @@ def proposing_repair(run: Run) -> Iterator[None]:
         yield
     except Refusal as refusal:
         try:
+            SavedRepair.discard(run.files)
             checks = {str(finding.check) for finding in refusal.findings}
             fields = (name for rules in run.job.all_rules().values() for name in rules.fields)
             if not checks.isdisjoint([*_SIGNS_OF_REDESIGN, *map(field_check, fields)]):
@@ -144,6 +153,7 @@ def _apart(search: Callable[[Deadline], T], deadline: Deadline) -> T:
 
 
 def _add_proposals(refusal: Refusal, run: Run, repair: Repair) -> None:
+    SavedRepair(repair=repair).save(run.files)
     if repair.proven:
         refusal.proposals = [f"Proposed for {each}." for each in repair.proven]
         refusal.remedies.append(Remedy.REPAIR)

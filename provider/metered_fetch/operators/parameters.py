@@ -44,6 +44,8 @@ class Parameters:
     date: str | None = None
     replay: bool = False
     accept: bool = False
+    seen_at: float | None = None
+    """Set by the dashboard's Accept."""
     full: bool = False
     urls: list[str] | None = None
     by_event: bool = False
@@ -71,6 +73,7 @@ class Parameters:
             date=(given["date"] or "").strip() or None,
             replay=given["replay"] is True,
             accept=given["accept"] is True,
+            seen_at=seen_at if isinstance(seen_at := given.get("seen_at"), float | int) else None,
             full=given.get("full") is True,
             urls=urls if by_event else url_list(given["urls"] or None, "The parameter `urls`"),
             by_event=by_event,

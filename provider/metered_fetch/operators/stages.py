@@ -106,7 +106,7 @@ class DiscoverOperator(StageOperator):
 
         run, asked, dag_run_id = pipeline.run, Parameters.of(context), context["dag_run"].run_id
         if asked.accept:
-            accept(pipeline, dag_run_id)
+            accept(pipeline, dag_run_id, asked.seen_at)
         if asked.replay:
             return {"dead_letters": replay(pipeline, dag_run_id)}
         if run.urls:

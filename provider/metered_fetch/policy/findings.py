@@ -91,6 +91,12 @@ def explain(reason: str, error: BaseException, otherwise: Remedy, run_option: st
     return Explanation(mask(error.cause), findings, list(map(mask, error.proposals)), remedies, run_option)
 
 
+def explain_text(reason: str) -> Explanation:
+    """For a run of which an older release stored only the text. Its acceptance is still offered."""
+    ways = (Remedy.ACCEPT, Remedy.ACCEPT_UNCHANGED)
+    return Explanation(reason, remedies=[each for each in ways if f"\n{each.when}: " in reason])
+
+
 def refusal_text(cause: str, findings: Iterable[Finding], remedies: Iterable[Remedy], run_option: str) -> str:
     """Word a refusal: why, what was found, and the ways out. `run_option` names the run on the command line."""
     found = (f"  - {finding}" for finding in findings)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from metered_fetch.errors import MeteredFetchError
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.store.state import run_queries
-from metered_fetch.web import job_pages, remedies, replay, run_pages
+from metered_fetch.web import accept, changes, job_pages, record, records, remedies, replay, run_pages
 from metered_fetch.web.context import Context, JobContext, RunContext
 from metered_fetch.web.visit import Answer, Visit
 
@@ -17,10 +17,23 @@ log = logging.getLogger(__name__)
 
 # The method and the rest of the path, as a pattern. A page is given its context, and then the pattern's groups.
 _Routes = Mapping[str, Callable[..., Answer]]
+_DATA_ROUTES: _Routes = {
+    "GET records": records.rows,
+    r"GET records\.(csv|parquet)": records.download,
+    "GET columns": records.columns,
+}
 _JOB_ROUTES: _Routes = {
+    **_DATA_ROUTES,
+    "GET record": record.history,
+    "GET changes": changes.newest,
     "GET ": job_pages.job,
 }
 _RUN_ROUTES: _Routes = {
+    **_DATA_ROUTES,
+    "GET changes": changes.rows,
+    r"GET changes\.(csv|parquet)": changes.download,
+    "GET accept": accept.review,
+    "POST accept": accept.request,
     "GET ": run_pages.run,
     r"GET report\.html": run_pages.report,
     "GET dead-letters": run_pages.letters,

@@ -260,7 +260,15 @@ def _drift(run: Run, draft: Draft) -> list[Finding]:
 
 def summarised(summary: Summary, plan: Plan, found: Discovery) -> Summary:
     figures = plan.model_dump(
-        include={"coverage", "past", "discovered", "eligible", "planned", "left_sitemap"}
+        include={
+            "coverage",
+            "past",
+            "discovered",
+            "eligible",
+            "planned",
+            "left_sitemap",
+            "left_sitemap_examples",
+        }
     )
     stated = {
         "unpublished": plan.left_out,

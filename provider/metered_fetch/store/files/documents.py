@@ -258,6 +258,7 @@ class Summary(Document):
     """Drift that the user accepted."""
     skipped_sitemaps: dict[str, str] = {}
     left_sitemap: int = 0
+    left_sitemap_examples: list[str] = []
     notes: list[str] = []
     profile: Profile | None = None
     site: Profile | None = None

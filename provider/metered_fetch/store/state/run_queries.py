@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from metered_fetch.policy.findings import Explanation
+from metered_fetch.policy.findings import Explanation, explain_text
 from metered_fetch.policy.run_states import RunState, Stage
 from metered_fetch.store.files.documents import AirflowTask, StepCount
 from metered_fetch.store.files.layout import moment_of
@@ -77,7 +77,7 @@ def newest_runs(
         _RUN_ROW.validate_python(
             {
                 **row._mapping,
-                "explanation": row.explanation or {"cause": row.reason or ""},
+                "explanation": row.explanation or explain_text(row.reason or ""),
                 "steps": row.steps or [],
             }
         )
