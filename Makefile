@@ -49,7 +49,7 @@ test-lowest: $(AIRFLOW3)/.installed
 	$(UV) pip compile pyproject.toml --extra article --resolution lowest-direct >$(AIRFLOW3)/lowest.txt
 	$(call install_quickly,.venv-lowest,$(AIRFLOW3)/lowest.txt)
 	.venv-lowest/bin/pytest -m "not slow" tests/job tests/sources tests/parsing tests/dataset/test_dataset.py \
-		tests/vendors/test_direct.py tests/cli/test_streams.py
+		tests/transport/test_client.py tests/transport/test_addresses.py tests/transport/test_body.py tests/cli/test_streams.py
 
 lint: $(AIRFLOW3)/.installed
 	$(AIRFLOW3)/bin/ruff check .
@@ -61,7 +61,7 @@ bench: $(PEERS)/.installed  ## All benchmarks, or ONLY="throughput changed"
 	$(PEERS)/bin/python -m benchmarks $(ONLY)
 
 docs: $(AIRFLOW3)/.installed  ## Regenerate the job reference from the models
-	$(AIRFLOW3)/bin/python -m metered_fetch.job.reference
+	$(AIRFLOW3)/bin/python -m docs.job_reference
 
 environments: $(AIRFLOW3)/.installed $(AIRFLOW2)/.installed $(CLUSTER)/.installed
 

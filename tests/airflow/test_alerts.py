@@ -25,6 +25,12 @@ HOSTILE = "<b>{{ 7*7 }}</b> <!channel>\r\nBcc: thief@example.com"
 
 
 @pytest.fixture
+def project(project):
+    project.box.set(pages=300)
+    return project
+
+
+@pytest.fixture
 def inbox(monkeypatch):
     for section in ("API", "WEBSERVER"):
         monkeypatch.setenv(f"AIRFLOW__{section}__BASE_URL", "https://airflow.example/ops")

@@ -31,6 +31,12 @@ def collect(project, job):
     observer.close()
 
 
+@pytest.fixture
+def project(project):
+    project.box.set(pages=300)
+    return project
+
+
 @pytest.mark.parametrize("with_tags", [False, True])
 def test_metrics_agree_with_the_bill_in_far_fewer_datagrams_than_requests(
     project, box, monkeypatch, with_tags
