@@ -4,7 +4,7 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
-from metered_fetch.job.reference import reference
+from docs.job_reference import reference
 from metered_fetch.job.schema import json_schema
 
 SCHEMA = json_schema()
@@ -48,4 +48,4 @@ def test_the_schema_refuses_wrong_keys_and_values(text):
 
 def test_the_reference_page_is_current():
     page = Path(__file__).parents[2] / "docs/reference/job-reference.md"
-    assert page.read_text(encoding="utf-8") == reference(), "run: python -m metered_fetch.job.reference"
+    assert page.read_text(encoding="utf-8") == reference(), "run: python -m docs.job_reference"

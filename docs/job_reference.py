@@ -1,4 +1,4 @@
-"""Writes docs/reference/job-reference.md from the models: `python -m metered_fetch.job.reference [PAGE]`."""
+"""Writes docs/reference/job-reference.md from the models: `python -m docs.job_reference [PAGE]`."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _TYPE_NAMES = {"number": "number", "string": "text", "integer": "whole number", 
 _INTRODUCTION = f"""\
 # Job reference
 
-<!-- Written by `python -m metered_fetch.job.reference`. Edit the models in provider/metered_fetch/job/. -->
+<!-- Written by `python -m docs.job_reference`. Edit the models in provider/metered_fetch/job/. -->
 
 A job is one `.yaml` or `.yml` file. `metered-fetch check` validates it, and `metered-fetch schema` prints a
 JSON Schema for your editor. [Fields](fields.md) explains how pages are read.
