@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from metered_fetch.errors import DiscoveryError, MeteredFetchError, PlanRefused, Skip
 from metered_fetch.job.account import Account
@@ -14,12 +15,13 @@ from metered_fetch.policy.budget import CapUsage, shortfall
 from metered_fetch.policy.findings import refusal_text
 from metered_fetch.policy.urls import origin_of
 from metered_fetch.runs.deployment import Deployment
+from metered_fetch.runs.history import baseline
 from metered_fetch.runs.run import Run, now
 from metered_fetch.runs.session_config import check_job
 from metered_fetch.stages.discover.stage import collect, new_discovery, nothing_found
 from metered_fetch.stages.extract.stage import Draft, draft_plan, judge_plan, over_budget
 from metered_fetch.stages.verify.steps import broken_steps
-from metered_fetch.store.files.documents import Discovery
+from metered_fetch.store.files.documents import Discovery, Plan
 from metered_fetch.store.files.folder import Folder
 from metered_fetch.store.files.layout import stamp_of
 from metered_fetch.store.files.tables import Planned, read_robots
@@ -84,8 +86,7 @@ def judged(run: Run, deployment: Deployment, runner: Runner, folder: Folder, fou
     """Select from a discovery, and judge the plan by everything but the budgets."""
     if run.job.discover.crawl:
         # Only its start is known, which need not give records.
-        extract = run.job.extract.model_copy(update={"include": [], "exclude": []})
-        run = replace(run, job=run.job.model_copy(update={"extract": extract}))
+        run = replace(run, job=run.job.extracting(include=[], exclude=[]))
     draft = draft_plan(run, folder, found, deployment.vendor(deployment.account(run.job.connection)), runner)
     if run.job.discover.crawl:
         draft.plan.left_sitemap = 0
@@ -110,3 +111,33 @@ def _objection(run: Run, found: Discovery, draft: Draft) -> MeteredFetchError | 
     except (MeteredFetchError, Skip) as objection:
         return objection
     return None
+
+
+class OpenSize(NamedTuple):
+    """Of the last step, or of the crawl. Retries and logins come on top."""
+
+    at_least: int
+    at_most: int
+    most_units: int
+    bound: str
+    last_run: str | None = None
+    last_requests: int | None = None
+    """All of that run's, with its earlier steps."""
+    last_units: int | None = None
+
+
+def open_size(run: Run, plan: Plan) -> OpenSize | None:
+    """Return None where the plan's size is the run's."""
+    discover = run.job.discover
+    if discover.crawl:
+        at_most, bound = discover.crawl.max_pages, "discover.crawl.max_pages"
+    elif discover.steps and (paginate := discover.steps[-1].paginate):
+        at_most, bound = plan.planned * paginate.max_pages, "paginate.max_pages"
+    else:
+        return None
+    size = OpenSize(min(plan.planned, at_most), at_most, at_most * plan.units // max(plan.planned, 1), bound)
+    for last in baseline(run.job_files):
+        return size._replace(
+            last_run=last.logical_date.isoformat(), last_requests=last.requests, last_units=last.units
+        )
+    return size

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from metered_fetch.actions.plan import Preview, preview
+from metered_fetch.actions.plan import Preview, open_size, preview
 from metered_fetch.actions.plan_range import Forecast, forecast
-from metered_fetch.actions.plan_steps import open_size
 from metered_fetch.cli.console import Console, counted, facts, indented, iso, priced, table, warn
 from metered_fetch.cli.lookup import deployed, logical_date, open_job
 from metered_fetch.cli.progress import watching

@@ -52,6 +52,10 @@ class ListPage:
     failure: Miss | None = None
 
 
+def unreadable(error: GaveUp) -> Miss:
+    return Miss(Check.UNREADABLE, "a page that can be read in a few seconds", str(error))
+
+
 class _Failed(Exception):
     """Its arguments are those of a Miss."""
 
@@ -86,10 +90,7 @@ class ListReader:
         try:
             return self._read_and_compare(envelope, frame)
         except GaveUp as error:
-            return ListPage(
-                Leaf(url),
-                failure=Miss(Check.UNREADABLE, "a page that can be read in a few seconds", str(error)),
-            )
+            return ListPage(Leaf(url), failure=unreadable(error))
 
     def _read_and_compare(self, envelope: Envelope, frame: Frame | None) -> ListPage:
         """Only a page with no items pays for reading a second one."""
@@ -177,11 +178,8 @@ class ListReader:
             if text and (url := _located(text, page)) is None:
                 raise _Failed("next", "an http or https URL", repr(text[:MAX_RAW]))
             return url if text else None
-        if (
-            spec.jmespath
-            and not (spec.regex or spec.within)
-            and _value(_as_json(spec.jmespath), page) == "false"
-        ):
+        path = None if spec.regex or spec.within else spec.jmespath
+        if path and _value(_as_json(path), page) == "false":
             return None
         return _value(self._next, page)
 
@@ -228,7 +226,7 @@ class LinkReader:
         try:
             return self._worker.call(_links_in, envelope)
         except GaveUp as error:
-            return Miss(Check.UNREADABLE, "a page that can be read in a few seconds", str(error))
+            return unreadable(error)
 
 
 def _links_in(envelope: Envelope) -> list[str]:

@@ -74,9 +74,9 @@ def read_number(text: str, mark: str | None = None, language: str | None = None)
     return _read(text, mark, language, may_have_three_places=True)
 
 
-def read_price(text: str, mark: str | None = None, currency: str | None = None) -> Decimal:
+def read_price(text: str, *, currency: str | None = None) -> Decimal:
     """As `read_number`, but `1.299` is in thousands unless the currency has three decimal places."""
-    return _read(text, mark, None, may_have_three_places=bool(currency and decimal_places(currency) > 2))
+    return _read(text, None, None, may_have_three_places=bool(currency and decimal_places(currency) > 2))
 
 
 def _read(text: str, mark: str | None, language: str | None, *, may_have_three_places: bool) -> Decimal:

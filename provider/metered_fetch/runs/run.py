@@ -104,13 +104,6 @@ class Run:
     def is_frozen(self) -> bool:
         return Fetching.load(self.files) is not None
 
-    def params_carry_date(self, host_key: str | None) -> bool:
-        return self.job.params_carry_date(host_key)
-
-    @property
-    def has_dated_params(self) -> bool:
-        return self.job.has_dated_params
-
     @property
     def carries_date(self) -> bool:
         return self.job.carries_date

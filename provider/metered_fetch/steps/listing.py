@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from metered_fetch.errors import DiscoveryError
 from metered_fetch.job.sections import Listing
 from metered_fetch.job.steps import Paginate, Step
-from metered_fetch.parsing.lists import ListPage
+from metered_fetch.parsing.lists import ListPage, unreadable
 from metered_fetch.parsing.worker import GaveUp, Worker
 from metered_fetch.policy.checks import Miss
 from metered_fetch.policy.envelope import Envelope
@@ -37,8 +37,7 @@ class _LinkReader:
         try:
             return self._worker.call(self._read, envelope)
         except GaveUp as error:
-            miss = Miss(Check.UNREADABLE, "a page that can be read in a few seconds", str(error))
-            return ListPage(Leaf(envelope.url), failure=miss)
+            return ListPage(Leaf(envelope.url), failure=unreadable(error))
 
     def _read(self, envelope: Envelope) -> ListPage:
         url = envelope.final_url or envelope.url
@@ -62,10 +61,8 @@ def walk_listing(
     bound = {"max_pages": spec.max_pages} if "max_pages" in spec.model_fields_set else {}
     # The reader finds the next link, so the selector here only says that there is one.
     step = Step(url="{{ row.url }}", paginate=Paginate.model_validate({"next": {"css": "a"}, **bound}))
-    extract = run.job.extract.model_copy(update={"drop_params": []})
-    job = run.job.model_copy(
-        update={"discover": run.job.discover.model_copy(update={"steps": [step]}), "extract": extract}
-    )
+    discover = run.job.discover.model_copy(update={"steps": [step]})
+    job = run.job.extracting(drop_params=[]).model_copy(update={"discover": discover})
     reader, ends = _LinkReader(spec), []
     ready = ReadyStep(
         0, StepRequests(job, 0, run.variables), ListJudge(step, lambda url: reader, scope), LISTING

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from decimal import Decimal
+from itertools import islice
 from typing import Any
 
 from metered_fetch.parsing.auto.claims import Claims, Offer, amount, at, dicts, gtin, prose, words
@@ -22,6 +23,7 @@ _START = re.compile(
 )
 _MOST_LITERALS = 12
 _NAMES = "name", "title", "productname", "displayname", "itemname", "producttitle"
+_SKUS = "sku", "skucode", "productsku", "articlenumber", "productnumber", "productcode"
 _PRICES = (
     "saleprice", "specialprice", "finalprice", "currentprice", "sellingprice", "offerprice", "price", "pricecents",
     "priceincents", "prices", "pricerange",
@@ -38,10 +40,8 @@ _SOLD_OUT = "soldout", "issoldout", "outofstock", "isoutofstock"
 
 def state_claims(sheet: Sheet, shown: Collection[Decimal]) -> Claims | None:
     """Find the object that has the page's title as its name. `shown` are the prices in the page's text."""
-    if not (
-        title := sheet.title_text
-        or without_site(sheet.meta("og:title") or sheet.window_title or "", sheet.site)
-    ):
+    title = sheet.title_text or without_site(sheet.meta("og:title") or sheet.window_title or "", sheet.site)
+    if not title:
         return None
     for thing in _named_like(sheet, title):
         variants = [_keyed(each) for each in dicts(thing.get("variants"))]
@@ -51,11 +51,7 @@ def state_claims(sheet: Sheet, shown: Collection[Decimal]) -> Claims | None:
         claims = Claims(
             "the page's embedded state",
             name=words(_first(thing, _NAMES)),
-            sku=words(
-                _first(
-                    thing, ("sku", "skucode", "productsku", "articlenumber", "productnumber", "productcode")
-                )
-            ),
+            sku=words(_first(thing, _SKUS)),
             gtin=gtin(_first(thing, ("gtin", "gtin13", "ean", "upc", "barcode"))),
             brand=words(brand := _first(thing, ("brand", "brandname", "vendor"))) or words(at(brand, "name")),
             description=prose(thing.get("description")),
@@ -76,7 +72,7 @@ def _named_like(sheet: Sheet, title: str) -> Iterator[dict[str, Any]]:
         if "rice" in script and telling in script
         for match in _START.finditer(script)
     )
-    for _, (script, start) in zip(range(_MOST_LITERALS), starts, strict=False):
+    for script, start in islice(starts, _MOST_LITERALS):
         with suppress(Unreadable):
             data = parse_literal(script, start)
             for thing in _objects(_hydrated(data) if _is_flattened(data) else data):

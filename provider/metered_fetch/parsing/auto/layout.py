@@ -23,7 +23,7 @@ _SKIPPED = frozenset((
 _STRUCK = frozenset(("del", "s", "strike"))
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 # `has-related` and `with-list-price` are not about the element itself.
-_SURROUNDINGS = re.compile(r"(?<!\S)(?:has|with)-\S+|no-(?:menu|nav)\S*")
+_ABOUT_OTHERS = re.compile(r"(?<!\S)(?:has|with)-\S+|no-(?:menu|nav)\S*")
 _ELSEWHERE = re.compile(
     r"\b(related|recommend\w*|recos?|similar|up ?sells?|cross ?sell\w*|also (bought|like|viewed)|recently|viewed"
     r"|accessories|bought together|suggest\w*|sponsored|best ?sellers|mini ?(cart|basket|bag)|cart drawer"
@@ -228,7 +228,7 @@ def names_of(element: LexborNode) -> str:
 
 @lru_cache(maxsize=8192)
 def words_of(names: str) -> str:
-    return " ".join(_WORD.findall(_SURROUNDINGS.sub("", names))).lower()
+    return " ".join(_WORD.findall(_ABOUT_OTHERS.sub("", names))).lower()
 
 
 def is_hidden(element: LexborNode) -> bool:

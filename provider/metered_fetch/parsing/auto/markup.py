@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 from urllib.parse import urlsplit
 
-from metered_fetch.parsing.auto.claims import Claims, Offer, amount, gtin, prose, words
+from metered_fetch.parsing.auto.claims import Claims, Offer, amount, dicts, gtin, prose, words
 from metered_fetch.parsing.auto.sheet import Sheet
 from metered_fetch.parsing.auto.shown_prices import price_in
 from metered_fetch.parsing.availability import read_availability
@@ -32,16 +32,11 @@ def schema_claims(sheet: Sheet) -> list[Claims]:
         is_its_own = any(sheet.is_called(claims.name or "") for claims in found)
         return found if is_its_own or not _features_products(sheet) else []
     # Some shops mark up the offer alone.
-    offers = (
-        []
-        if graph.find("Product", several=True) or graph.main("Event")
-        else graph.find("Offer", several=True)
-    )
-    return (
-        [Claims("schema.org's Offer", offers=list(_offers(graph, {"offers": offers})))]
-        if len(offers) == 1
-        else []
-    )
+    if graph.find("Product", several=True) or graph.main("Event"):
+        return []
+    if len(offers := graph.find("Offer", several=True)) != 1:
+        return []
+    return [Claims("schema.org's Offer", offers=list(_offers(graph, {"offers": offers})))]
 
 
 def _features_products(sheet: Sheet) -> bool:
@@ -80,14 +75,12 @@ def open_graph_claims(sheet: Sheet) -> Claims | None:
 
 def _claims(graph: Graph, things: list[Thing], source: str) -> Claims:
     """The things are one product: blocks that repeat it, or its variants."""
-    variants = [
-        each for thing in things for each in graph.follow(thing, "hasVariant") if isinstance(each, dict)
-    ]
-    sellable = [*variants, *(thing for thing in things if thing not in variants)][:_MOST_OFFERS]
+    variants, groups = (
+        [each for thing in things for each in dicts(graph.follow(thing, name))]
+        for name in ("hasVariant", "isVariantOf")
+    )
     wholes = [thing for thing in things if thing not in variants]
-    groups = [
-        each for thing in things for each in graph.follow(thing, "isVariantOf") if isinstance(each, dict)
-    ]
+    sellable = [*variants, *wholes][:_MOST_OFFERS]
     described = [*wholes, *groups, *variants[:1]]
     image = next(iter(graph.follow(described, "image")), None)
     if isinstance(image, ElementText):

@@ -116,12 +116,11 @@ def _prestashop(sheet: Sheet) -> Claims | None:
     offer = Offer(
         amount(product.get("price_amount")),
         amount(product.get("price_without_reduction")) if product.get("has_discount") else None,
-        in_stock=True
-        if quantity.isdigit() and quantity != "0"
-        else False
-        if product.get("availability") == "unavailable"
-        else None,
     )
+    if quantity.isdigit() and quantity != "0":
+        offer.in_stock = True
+    elif product.get("availability") == "unavailable":
+        offer.in_stock = False
     return Claims(
         "PrestaShop's data",
         name=words(product.get("name")),

@@ -12,12 +12,12 @@ from metered_fetch.parsing.auto.app_state import state_claims
 from metered_fetch.parsing.auto.buttons import buy_buttons
 from metered_fetch.parsing.auto.claims import Claims, Clue, Doubt, words
 from metered_fetch.parsing.auto.markup import open_graph_claims, schema_claims
+from metered_fetch.parsing.auto.offer_choice import OfferChoice
 from metered_fetch.parsing.auto.platforms import platform_claims
 from metered_fetch.parsing.auto.sheet import Sheet
 from metered_fetch.parsing.auto.shown_prices import LIKELY, PLAIN, shown_prices
 from metered_fetch.parsing.auto.shown_stock import shown_stock
 from metered_fetch.parsing.auto.title import likeness, without_site
-from metered_fetch.parsing.auto.weighing import Scales
 from metered_fetch.parsing.currencies import read_currency
 from metered_fetch.parsing.html import text_of
 from metered_fetch.parsing.links import image_of
@@ -45,7 +45,7 @@ class Product:
         self._buttons = buy_buttons(layout, anywhere=not is_stated) if layout else []
         if layout and 0 < len(self._buttons) <= _MOST_OWN_BUTTONS:
             layout.buy_button = self._buttons[0].piece
-        self._scales = Scales(sheet.urls[0], shown_prices(layout, offers) if layout else [])
+        self._choice = OfferChoice(sheet.urls[0], shown_prices(layout, offers) if layout else [])
 
     @cached_property
     def is_present(self) -> bool:
@@ -56,7 +56,7 @@ class Product:
                 return True
         if self._signs_in_text() >= 3:
             return True
-        return any(claims.sku or self._scales.offer(claims).price for claims in self._state)
+        return any(claims.sku or self._choice.offer(claims).price for claims in self._state)
 
     def name(self) -> Iterator[Clue]:
         sheet = self._sheet
@@ -73,16 +73,16 @@ class Product:
     def regular_price(self) -> Iterator[Clue]:
         if self._price is None or isinstance(self._price.value, Doubt):
             return
-        price, scales = self._price.value, self._scales
+        price, choice = self._price.value, self._choice
         clues = [
             Clue(offer.regular_price, source)
-            for source, offer in scales.offers(self._priced_by)
+            for source, offer in choice.offers(self._priced_by)
             if offer.price == price
         ]
-        places = [each.piece.index for each in scales.asked if each.amount == price and not each.piece.hidden]
+        places = [each.piece.index for each in choice.asked if each.amount == price and not each.piece.hidden]
         clues += (
             Clue(each.amount, each.place)
-            for each in scales.shown
+            for each in choice.shown
             if each.is_former and not (each.is_other or each.piece.hidden)
             if any(abs(each.piece.index - index) <= 8 for index in places)
         )
@@ -91,9 +91,9 @@ class Product:
     def currency(self) -> Iterator[Clue]:
         if self._price is None:
             return
-        price, territory, scales = self._price.value, self._sheet.territory, self._scales
-        shown = [each for each in scales.shown if each.amount == price and each.mark]
-        offers = [(source, offer) for source, offer in scales.offers(self._stated) if offer.currency]
+        price, territory, choice = self._price.value, self._sheet.territory, self._choice
+        shown = [each for each in choice.shown if each.amount == price and each.mark]
+        offers = [(source, offer) for source, offer in choice.offers(self._stated) if offer.currency]
         # What is stated of another price may be in the shop's currency, while the text is in the visitor's.
         yield from (
             Clue(read_currency(offer.currency or "", territory), source)
@@ -103,7 +103,7 @@ class Product:
         yield from (Clue(read_currency(each.mark), each.place) for each in shown)
         yield from (Clue(read_currency(offer.currency or "", territory), source) for source, offer in offers)
         yield from (
-            Clue(read_currency(offer.currency or ""), source) for source, offer in scales.offers(self._state)
+            Clue(read_currency(offer.currency or ""), source) for source, offer in choice.offers(self._state)
         )
         yield from (
             Clue(read_currency(each.mark, territory), f"{each.place}, and the site's country")
@@ -114,10 +114,10 @@ class Product:
 
     def sku(self) -> Iterator[Clue]:
         for claims in self._stated:
-            yield Clue(shown_codes.without_label(self._scales.code(claims, "sku") or ""), claims.source)
+            yield Clue(shown_codes.without_label(self._choice.code(claims, "sku") or ""), claims.source)
         yield from filter(None, [self._labelled_sku])
         yield from filter(None, [shown_codes.named_sku(self._sheet)])
-        yield from (Clue(self._scales.code(claims, "sku"), claims.source) for claims in self._state)
+        yield from (Clue(self._choice.code(claims, "sku"), claims.source) for claims in self._state)
         for claims in self._stated:
             yield Clue(
                 (claims.product_id or "").removeprefix("sku:"), f"{claims.source}, as the product's id"
@@ -130,9 +130,9 @@ class Product:
                 yield Clue(claims.product_id, f"the page's address and {claims.source}")
 
     def gtin(self) -> Iterator[Clue]:
-        yield from (Clue(self._scales.code(claims, "gtin"), claims.source) for claims in self._stated)
+        yield from (Clue(self._choice.code(claims, "gtin"), claims.source) for claims in self._stated)
         # The far end of a page is read only where its markup has no codes.
-        has_codes = any(self._scales.code(claims, "sku") for claims in self._stated)
+        has_codes = any(self._choice.code(claims, "sku") for claims in self._stated)
         yield from filter(
             None, [self._layout and shown_codes.labelled_gtin(self._layout, anywhere=not has_codes)]
         )
@@ -149,10 +149,10 @@ class Product:
         # Themes often state InStock whatever the stock, so plain words to the contrary win.
         if not button and self._wording and not self._wording.value:
             yield self._wording
-        yield from self._scales.stock(self._stated)
+        yield from self._choice.stock(self._stated)
         if (wording := self._wording) and wording.value:
             yield wording
-        yield from self._scales.stock(self._state)
+        yield from self._choice.stock(self._state)
         if wording:
             yield Clue(
                 Doubt(wording.source, "ambiguous: the page also has a button that buys it"), wording.source
@@ -180,8 +180,8 @@ class Product:
     def _signs_in_text(self) -> int:
         if (layout := self._layout) is None:
             return 0
-        likely = [each for each in self._scales.asked if each.score > LIKELY]
-        is_reduced = any(each.is_former and each.score > LIKELY for each in self._scales.shown)
+        likely = [each for each in self._choice.asked if each.score > LIKELY]
+        is_reduced = any(each.is_former and each.score > LIKELY for each in self._choice.shown)
         has_code = bool(self._labelled_sku or shown_codes.product_id(self._sheet))
         has_one_button = len(self._buttons) == 1
         is_article = bool(self._sheet.page.schema.main("Article")) or self._sheet.meta("og:type") == "article"
@@ -198,17 +198,17 @@ class Product:
 
     @cached_property
     def _price(self) -> Clue | None:
-        if stated := self._scales.price(self._stated):
+        if stated := self._choice.price(self._stated):
             return stated
-        best = next((each for each in self._scales.asked if each.score > LIKELY), None)
-        if (best is None or best.score <= PLAIN) and (embedded := self._scales.price(self._state)):
+        best = next((each for each in self._choice.asked if each.score > LIKELY), None)
+        if (best is None or best.score <= PLAIN) and (embedded := self._choice.price(self._state)):
             return embedded
-        return self._scales.shown_price()
+        return self._choice.shown_price()
 
     @property
     def _priced_by(self) -> list[Claims]:
         """A page that states its price has stated the details that it has, so its state is not read for them."""
-        return self._stated if self._scales.price(self._stated) else self._state
+        return self._stated if self._choice.price(self._stated) else self._state
 
     @cached_property
     def _wording(self) -> Clue | None:
@@ -221,7 +221,7 @@ class Product:
     @cached_property
     def _state(self) -> list[Claims]:
         """It is the dearest to read, so it is asked last."""
-        return list(filter(None, [state_claims(self._sheet, {each.amount for each in self._scales.shown})]))
+        return list(filter(None, [state_claims(self._sheet, {each.amount for each in self._choice.shown})]))
 
 
 def _without_heading(node: LexborNode) -> str | None:

@@ -78,7 +78,7 @@ class Eligible:
         job, scope = run.job, Scope(found.named_hosts, run.job.extract.allow_hosts)
         self._host_key = lru_cache(maxsize=4096)(lambda origin: job.host_key(host_of(origin)) or "")
         self._owns = lru_cache(maxsize=4096)(lambda origin: scope.owns(hostname_of(origin)))
-        self._dated_params = {key or "" for key in job.all_rules() if run.params_carry_date(key)}
+        self._dated_params = {key or "" for key in job.all_rules() if job.params_carry_date(key)}
         self._drop_params = param_dropper(job.extract.drop_params)
 
     def batches(self) -> Iterator[pa.Table]:

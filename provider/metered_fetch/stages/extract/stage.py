@@ -93,7 +93,7 @@ def draft_plan(run: Run, folder: Folder, found: Discovery, vendor: Vendor, runne
         next_due=run.next_due or run.schedule.next(run.logical_date),
         connection=job.connection or DIRECT,
         options=selection.options,
-        dated_params=run.has_dated_params,
+        dated_params=job.has_dated_params,
         discovered=found.entries + found.invalid,
         eligible=selection.eligible,
         planned=len(selection),

@@ -11,7 +11,7 @@ from metered_fetch.parsing.auto.shown_prices import LIKELY, PLAIN, Shown
 from metered_fetch.parsing.currencies import read_currency
 
 
-class Scales:
+class OfferChoice:
     def __init__(self, url: str, shown: list[Shown]) -> None:
         self.shown = shown
         self.asked = [each for each in shown if not (each.is_former or each.is_other)]
