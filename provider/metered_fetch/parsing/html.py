@@ -43,6 +43,13 @@ def select(scope: LexborNode, css: str) -> list[LexborNode]:
     return list(below.values()) or [scope]
 
 
+def matches_lazily(scope: LexborNode, css: str) -> Iterator[LexborNode]:
+    """Yield the matches of one selector, `scope` among them. The search goes past the first only if asked to."""
+    if (first := scope.css_first(css)) is not None:
+        yield first
+        yield from scope.css(css)[1:]
+
+
 def text_of(element: LexborNode) -> str:
     """The text that a reader sees, on one line."""
     child = element.first_child

@@ -18,7 +18,7 @@ from metered_fetch.parsing.exact_json import json_text, parse_json
 from metered_fetch.parsing.graph import Graph, Subject
 from metered_fetch.parsing.js_literal import parse_literal
 from metered_fetch.parsing.refusals import Unreadable
-from metered_fetch.parsing.xpath import Mirror, evaluate, reach_of
+from metered_fetch.parsing.xpath import evaluate
 from metered_fetch.policy.envelope import Envelope
 from metered_fetch.policy.urls import normalise
 
@@ -62,9 +62,6 @@ class Scope(ABC):
     def schema(self) -> Graph:
         """The JSON-LD and the microdata."""
 
-    @abstractmethod
-    def _mirror_for(self, expression: str) -> Mirror: ...
-
     @cached_property
     def within(self) -> dict[str, list[Page]]:
         """The documents that `within` selectors have found here, for the fields that share one."""
@@ -74,7 +71,7 @@ class Scope(ABC):
         element = self.element
         if isinstance(element, LexborNode):
             return _without_icon_titles(html.select(element, selector), selector)
-        matches = self.xpath(xml.css_as_xpath(selector))
+        matches = list(self.xpath(xml.css_as_xpath(selector)))
         return [match for match in matches if match is not element] or matches
 
     def css_lazily(self, selector: str) -> Iterator[Any]:
@@ -87,13 +84,11 @@ class Scope(ABC):
                 yield first
             yield from self.css(selector)[is_sure:]
 
-    def xpath(self, expression: str) -> list[Any]:
+    def xpath(self, expression: str) -> Iterator[Any]:
         element = self.element
         if not is_element(element):
             raise Unreadable("HTML", "data; use json")
-        if not isinstance(element, LexborNode):
-            return evaluate(expression, element)
-        return self._mirror_for(expression).find(expression, element)
+        return evaluate(expression, element)
 
 
 class Page(Scope):
@@ -203,16 +198,6 @@ class Page(Scope):
         base = self.element.css_first("base[href]") if self.kind == "html" and _has_base(self._utf8) else None
         return (base and normalise(base.attributes["href"] or "", url)) or url
 
-    @cached_property
-    def whole_mirror(self) -> Mirror:
-        return Mirror(self.element, [self.element])
-
-    def _mirror_for(self, expression: str) -> Mirror:
-        anchors, levels_up, _ = reach_of(expression)
-        if anchors is None or "whole_mirror" in self.__dict__:
-            return self.whole_mirror
-        return Mirror.around(self.element, self.element.css(anchors), levels_up)
-
 
 class Embedded(Page):
     """A document that `within` has found: a text, or the element or data that stands for it."""
@@ -299,13 +284,6 @@ class Item(Scope):
         if not isinstance(self._match, LexborNode):
             return self.graph
         return Graph(self._blocks, microdata.items_in(self._match))
-
-    @cached_property
-    def _own_mirror(self) -> Mirror:
-        return Mirror(self._match, [self._match])
-
-    def _mirror_for(self, expression: str) -> Mirror:
-        return self._own_mirror if reach_of(expression).stays_inside else self.document.whole_mirror
 
 
 def visible_text(envelope: Envelope) -> str:

@@ -34,11 +34,9 @@ class Finder:
 
     def matches(self, scope: Scope) -> Iterable[Any]:
         """As `find`, for a caller that may stop at the first."""
-        return (
-            scope.css_lazily(self.expression)
-            if self.engine == "css" and not self._several
-            else self.find(scope)
-        )
+        if self.engine == "css" and not self._several:
+            return scope.css_lazily(self.expression)
+        return scope.xpath(self.expression) if self.engine == "xpath" else self.find(scope)
 
     def find(self, scope: Scope) -> list[Any]:
         """Return the matching elements or values. A JMESPath result is one value, even a list."""
@@ -47,7 +45,7 @@ class Finder:
         if self.engine == "css":
             return scope.css(self.expression)
         if self.engine == "xpath":
-            return scope.xpath(self.expression)
+            return list(scope.xpath(self.expression))
         if self.engine == "header":
             return scope.page.envelope.headers.get(self.expression, "").splitlines()
         return self.graph(scope).find(self.expression, several=self._several)
