@@ -1,4 +1,4 @@
-# The URL carries the date, so a past run gets that day's data:
+# The URL carries the date, so a historical run gets that day's data:
 #   metered-fetch run dated_archive --from 2026-03-01 --to 2026-03-07
 id: dated_archive
 description: One JSON document a day, as one record per item.

@@ -3,7 +3,7 @@
 id: hourly_news
 description: New and edited stories from a feed.
 schedule: "@hourly"
-priority: 10  # ahead of the nightly jobs, for pool slots and for the site's pace
+priority: 10  # ahead of the nightly jobs, for pool slots and for the site's rate limit
 
 discover:
   sitemaps: [http://127.0.0.1:8901/feed.xml]

@@ -9,6 +9,6 @@ fields:
   name: {css: h1}
   price: {css: .price, type: decimal, scale: 2, required: true}
 
-# For a list of several sites, give each its own pace and selectors:
+# For a list of several sites, give each its own rate and selectors:
 # hosts:
 #   other.example: {fetch: {rate: 10/m}, fields: {price: {css: "#cost", type: decimal, scale: 2}}}

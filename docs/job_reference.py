@@ -21,8 +21,18 @@ _INTRODUCTION = f"""\
 
 <!-- Written by `python -m docs.job_reference`. Edit the models in provider/metered_fetch/job/. -->
 
-A job is one `.yaml` or `.yml` file. `metered-fetch check` validates it, and `metered-fetch schema` prints a
-JSON Schema for your editor. [Fields](fields.md) explains how pages are read.
+This page lists every key of a job file. A job is one `.yaml` or `.yml` file, such as:
+
+```yaml
+id: shop
+schedule: "@daily"
+discover:
+  site: https://shop.example
+auto: product
+```
+
+`metered-fetch check` validates it, and `metered-fetch schema` prints a JSON Schema for your editor.
+[Fields](fields.md) explains selectors, and the [glossary](glossary.md) defines the terms.
 
 ## Writing values
 
@@ -36,17 +46,17 @@ JSON Schema for your editor. [Fields](fields.md) explains how pages are read.
 | list | `[a, b]`, one `- item` a line, or a single value |
 
 Quote a value that starts with `*`, `@`, `#`, `[` or `{{{{`. Use single quotes around backslashes. A key with
-nothing after it counts as not stated.
+nothing after it counts as not set.
 
 Files are UTF-8, or UTF-16 with a byte order mark. A file may have {MAX_BYTES // 2**20} MiB,
 nest {MAX_DEPTH} deep, and repeat {MAX_ALIASED_VALUES:,} values through aliases.
 
 ## Defaults and folders
 
-A `defaults.yaml` beside the jobs is merged under each. Mappings merge key by key; a list or a single value
+A `defaults.yaml` beside the jobs supplies defaults for all of them. Mappings merge key by key; a list or a single value
 replaces the default, and `null` removes it. An error in a default points into `defaults.yaml`.
 
-If two files have one id, the file named after the id keeps it, or else the first by name.
+If two files have the same id, the file named after the id keeps it, or else the first by name.
 The other is an error.
 
 ## Schedules
@@ -76,7 +86,7 @@ Jinja templates, rendered in a sandbox.
 | `row`, `cursor`, `page` | in [steps](steps.md) only |
 
 The filters `ds`, `ds_nodash`, `ts`, `ts_nodash` and `ts_nodash_with_tz` format a date. `b64encode` gives Base64,
-as Basic authentication wants it.
+for Basic authentication.
 
 ## Reserved names
 

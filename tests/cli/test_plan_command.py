@@ -60,7 +60,7 @@ def test_a_plan_prices_a_run_a_day_and_a_month_and_pays_for_discovery_alone(cli,
     assert (plan["budgets"][0]["spent"], plan["budgets"][0]["left"]) == (2, 4998)
     assert not project.page_visits()
     assert not (project.output / "shop" / "runs").exists()
-    assert "will pass budget.per_month" in cli("plan", job).out
+    assert "will exceed budget.per_month" in cli("plan", job).out
 
 
 @pytest.mark.slow

@@ -72,7 +72,7 @@ def test_a_range_takes_existing_runs_and_no_time_that_is_still_to_come(cli, proj
     runs = cli("run", job, *RANGE, "--json").json["runs"]
 
     assert [run["logical_date"][11:16] for run in runs] == ["00:00", "15:30", "00:00"]
-    assert "no scheduled time that has come" in cli("run", job, "--from", later(days=2), code=1).err
+    assert "no scheduled time that has passed" in cli("run", job, "--from", later(days=2), code=1).err
 
 
 def test_a_range_adds_no_second_run_to_an_interval_that_has_one(cli, project):

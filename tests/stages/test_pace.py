@@ -186,7 +186,7 @@ def test_live_runs_of_one_job_do_not_overlap(project, box, overrun):
         first = pool.submit(project.run, job)
         wait_for(project.page_visits)
         if overrun == "skip":
-            with pytest.raises(Skip, match="still going"):
+            with pytest.raises(Skip, match="still running"):
                 project.run(job, later(hours=1))
         else:
             project.run(job, later(hours=1))

@@ -26,7 +26,7 @@ def accept(pipeline: Pipeline, token: str | None = None, seen_at: float | None =
         )
     if seen_at is not None and summary.updated_at > seen_at:
         raise MeteredFetchError(
-            f"Run {run.stamp} has been refused again since this acceptance was asked for. Look at its findings anew."
+            f"Run {run.stamp} has been refused again since this acceptance was asked for. Look at its findings again."
         )
     checks = sorted({*earlier.checks, *(finding.check for finding in summary.failed_checks)})
     Acceptance(checks=checks, tokens=[*earlier.tokens, *filter(None, [token])]).save(run.files)

@@ -88,7 +88,7 @@ class _Child:
         for name, *arguments in calls:
             if name == "failed":
                 self._error, where = arguments
-                self._error.__cause__ = RuntimeError(f"In lane {self._lane}:\n{where}")
+                self._error.__cause__ = RuntimeError(f"In partition {self._lane}:\n{where}")
             elif name == "write":
                 with suppress(OSError):
                     sys.stderr.write(*arguments)
@@ -113,7 +113,7 @@ class _Child:
             raise self._error
         if code := self._process.exitcode:
             how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
-            raise Interrupted(f"The process of lane {self._lane} {how}. Running it again resumes.")
+            raise Interrupted(f"The process of partition {self._lane} {how}. Running it again resumes.")
 
 
 class _Parent(Observer, io.TextIOBase):

@@ -102,7 +102,7 @@ def _objection(run: Run, found: Discovery, draft: Draft) -> MeteredFetchError | 
         return nothing_found(found)
     if broken := broken_steps(run.job, found):
         return DiscoveryError(
-            refusal_text("The plan is not whole, and a run would be refused", broken, (), "")
+            refusal_text("The plan is incomplete, and a run would be refused", broken, (), "")
         )
     try:
         judge_plan(run, draft)

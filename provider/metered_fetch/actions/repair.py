@@ -164,7 +164,7 @@ def _obstacles(pages: HostPages, proposals: Sequence[Proposal], fields: int, of_
     if pages.failures.total() > len(pages.samples) or (pages.failures and not proposals):
         yield (
             f"Pages{of_host} are not the pages wanted ({_counts(pages.failures)}). "
-            "No selector mends a block page or an error; replay the run once the site answers."
+            "No selector fixes a block page or an error; replay the run once the site answers."
         )
     elif len(proposals) >= max(fields, 2) and not any(each.settings for each in proposals):
         yield f"No field can be found on the pages{of_host}. They may be a block page; see one with `trace --save`."

@@ -89,7 +89,7 @@ def _require_shared_stores(job: Job) -> None:
     problems = []
     if spread and not setting("state_url"):
         problems.append(
-            "Each would keep its own pace and budget: set [metered_fetch] state_url to a PostgreSQL database."
+            "Each would keep its own rate limits and budget: set [metered_fetch] state_url to a PostgreSQL database."
         )
     if spread and not (job.output or setting("output")):
         problems.append(

@@ -64,7 +64,7 @@ def create_default_pool() -> bool:
 
 def _problem(name: str, slots: int | None, jobs: list[Job]) -> str | None:
     if slots is None and name != DEFAULT_POOL:
-        return f"There is no pool {name!r}, so its jobs would wait for ever. `metered-fetch pools --apply` creates it."
+        return f"There is no pool {name!r}, so its jobs would wait forever. `metered-fetch pools --apply` creates it."
     size = pool_size() if slots is None else slots  # The scheduler creates the default pool when it starts.
     stuck = {job.id: job.fetch.lane_concurrency for job in jobs if job.fetch.lane_concurrency > size}
     if size == _UNLIMITED or not stuck:

@@ -23,7 +23,7 @@ app = typer.Typer(
 SANDBOX_PORT = 8901
 SANDBOX_API_PORT = 8900
 
-_DATE = "An ISO time, or a day, which means its one run or scheduled time."
+_DATE = "An ISO time, or a day that has only one run or scheduled time."
 JobName = Annotated[str, typer.Argument(metavar="JOB", help="A job file, or the id of a job.")]
 Date = Annotated[str, typer.Option("--date", metavar="D", help=_DATE)]
 AnyDate = Annotated[str | None, typer.Option("--date", metavar="D", help=_DATE)]
@@ -47,7 +47,7 @@ def _top(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Collect web pages on a schedule: pay once for each, stay in pace and budget, publish only good data."""
+    """Collect web pages on a schedule: pay once for each, within rate limits and budgets."""
 
 
 def _check_dates(
@@ -75,7 +75,10 @@ def init(
     offline: Annotated[bool, typer.Option("--offline", help="Do not look at the site.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Look at a few pages, and write the loader files and a first job. Nothing is overwritten."""
+    """Write a first job for a site, and the loader files.
+
+    It looks at a few pages, and overwrites nothing.
+    """
     with session(as_json) as console:
         from metered_fetch.cli import init
 
@@ -107,9 +110,9 @@ def check(
 def try_pages(
     job: JobName,
     urls: Annotated[
-        list[str] | None, typer.Argument(metavar="[URL]...", help="Default: the plan's first few.")
+        list[str] | None, typer.Argument(metavar="[URL]...", help="Default: the first few of the plan.")
     ] = None,
-    count: Annotated[int, typer.Option("--count", "-n", min=1, max=100, help="How many of the plan's.")] = 3,
+    count: Annotated[int, typer.Option("--count", "-n", min=1, max=100, help="How many pages to try.")] = 3,
     examples: Annotated[
         list[str] | None,
         typer.Option(
@@ -184,7 +187,7 @@ def replay(job: JobName, date: Date, as_json: AsJson = False) -> None:
 
 @app.command()
 def accept(job: JobName, date: Date, as_json: AsJson = False) -> None:
-    """Overrule the drift or growth that a run was refused for."""
+    """Publish a run that was refused for drift or growth."""
     with session(as_json) as console:
         from metered_fetch.cli import accept
 
@@ -198,7 +201,7 @@ def repair(
     apply: Annotated[bool, typer.Option("--apply", help="Edit the job file. Its comments stay.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Propose selectors for what a redesign broke, with no request."""
+    """Propose new selectors after a redesign."""
     with session(as_json) as console:
         from metered_fetch.cli import repair
 
@@ -209,7 +212,7 @@ def repair(
 def reparse(
     job: JobName, date: AnyDate = None, start: Start = None, end: End = None, as_json: AsJson = False
 ) -> None:
-    """Rebuild runs from their stored pages, with no request.
+    """Rebuild runs from their stored pages, for free.
 
     With no date, every run is rebuilt.
     """
@@ -375,7 +378,7 @@ def pools(
 
 @app.command()
 def adopt(job: JobName, as_json: AsJson = False) -> None:
-    """Put a job's output under the shared state in use here."""
+    """Assign a job's output to this shared state."""
     with session(as_json) as console:
         from metered_fetch.cli import adopt
 

@@ -85,7 +85,7 @@ def _looked_at(url: str) -> Proposal:
             ).proposal()
             job_from_mapping({"id": "init", **with_literal_urls(proposal.settings)})
         except MeteredFetchError as error:
-            advice = "The job is a general one. To have it fitted, delete it and run this again when the site answers."
+            advice = "The job is a generic one. To fit it to the site, delete it and run this again when the site answers."
             return Proposal(
                 _unseen(url).settings, [f"{url} could not be looked at: {str(error).rstrip('.')}.", advice]
             )

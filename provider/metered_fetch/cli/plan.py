@@ -151,7 +151,7 @@ def _run_lines(data: dict[str, Any]) -> Iterator[str]:
         yield "\nThe day and the month assume that every run is of this size."
     for cap in data["budgets"]:
         if cap["period"] != "per_run" and data[cap["period"]] and data[cap["period"]]["units"] > cap["cap"]:
-            yield f"\nAt this size the job will pass budget.{cap['period']} of {cap['holder']}."
+            yield f"\nAt this size the job will exceed budget.{cap['period']} of {cap['holder']}."
     if data["already_started"]:
         yield "\nThis run has begun already. It keeps the plan that it has, and pays only for what it lacks."
     yield from (f"\n{text}" for text in data["notes"])

@@ -47,7 +47,7 @@ def repair_job(console: Console, name: str, date: str | None, *, applies: bool) 
         raise MeteredFetchError(
             f"No selector is proposed for {', '.join(unproven)}."
             if unproven
-            else "Selectors alone do not mend this run."
+            else "Selectors alone do not fix this run."
         )
 
 
@@ -65,7 +65,7 @@ def _lines(run: Run, repair: Repair) -> Iterator[str]:
         yield ""
     yield from repair.obstacles
     if not (repair.proposals or repair.obstacles):
-        yield "The job as it now is finds what these pages had, so there is nothing to repair."
+        yield "The current job finds what these pages had, so there is nothing to repair."
 
 
 def typed_examples(texts: list[str]) -> dict[str, str]:

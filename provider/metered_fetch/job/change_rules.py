@@ -10,7 +10,7 @@ from metered_fetch.job.values import OneOrMany, Section, Share
 
 
 class ChangeRule(Section):
-    """Changes to be told of. All that a rule states must hold."""
+    """A kind of change to alert on. All of a rule's conditions must hold."""
 
     change: OneOrMany[Literal["added", "changed", "removed"]] = []
     """The kinds of change. Default: any, or `changed` with `field`."""
@@ -19,7 +19,7 @@ class ChangeRule(Section):
     falls_by: Share | None = None
     """Its number has fallen by at least this much. 0% is any fall."""
     rises_by: Share | None = None
-    """It has risen by at least this much. With `falls_by`, either will do."""
+    """It has risen by at least this much. With `falls_by`, either one matches."""
     to: bool | int | float | str | None = None
     """Its new value."""
 

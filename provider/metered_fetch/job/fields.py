@@ -95,7 +95,7 @@ class Query(Section):
 
 
 class Items(Query):
-    """Where a page's several records are."""
+    """Selects the items of a page that has several records."""
 
     @model_validator(mode="after")
     def _selects(self) -> Items:
@@ -152,21 +152,21 @@ class FieldSpec(Selector):
     where: str | None = None
     """Leave a record out unless this expression holds. It sees `value`, `url` and the fields above as `record`."""
     decimal_separator: Literal[".", ","] | None = None
-    """The site's decimal mark. It settles `1.234` and `1,299`."""
+    """The site's decimal mark. It disambiguates `1.234` and `1,299`."""
     scale: Annotated[int, Field(ge=0, le=DECIMAL_DIGITS)] = 9
     """The decimal places of the column. A value with more is refused, never rounded."""
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
-    """The order of day, month and year. It settles `01/02/2026`."""
+    """The order of day, month and year. It disambiguates `01/02/2026`."""
     date_format: str | None = None
     """A `strptime` format, with names in `language`, or `unix` or `unix_ms` for a timestamp."""
     language: str | None = None
-    """The site's language, such as `de`. It settles words that differ between languages, such as `mil`."""
+    """The site's language, such as `de`. It disambiguates words such as `mil`."""
     timezone: Zone | None = None
-    """The zone of times that state none."""
+    """The time zone for times that have none."""
     true_values: OneOrMany[str] = []
-    """Texts that mean true. Given alone, other texts are false, unless they may say the same."""
+    """Texts that mean true. Without `false_values`, other texts are false, unless they may mean the same."""
     false_values: OneOrMany[str] = []
-    """Texts that mean false. Given alone, other texts are true, unless they may say the same."""
+    """Texts that mean false. Without `true_values`, other texts are true, unless they may mean the same."""
 
     @model_validator(mode="after")
     def _settings_suit_the_type(self) -> FieldSpec:

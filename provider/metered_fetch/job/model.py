@@ -79,11 +79,11 @@ class HostOverrides(Section):
     retry: Retry = Retry()
     """How they are tried again."""
     expect: PageExpect = PageExpect()
-    """What its pages must be like."""
+    """The checks on its pages."""
     fields: dict[str, FieldSpec] = {}
     """How its pages are read."""
     items: Items | None = None
-    """Where its pages' several records are."""
+    """Selects the items on its pages."""
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ class Job(Section):
     queue: str | None = None
     """The executor queue of every task."""
     task_retries: Annotated[int, Field(ge=0)] = 3
-    """Airflow's retries of a task that crashed. They resume, and repeat no request's attempts."""
+    """Airflow's retries of a task that crashed. A retry resumes, and does not reset a URL's attempts."""
     schedule: When | None = None
     """A cron expression, a preset such as `@daily`, a duration, or assets."""
     timezone: Zone = "UTC"
@@ -123,9 +123,9 @@ class Job(Section):
     catchup: bool = False
     """Make the runs that were missed since `start_date`."""
     overrun: Literal["queue", "skip"] = "queue"
-    """What a live run does while another is going. Stating it also allows a plan longer than the interval."""
+    """What a live run does while another is running. Setting it also allows a plan longer than the interval."""
     priority: int = 1
-    """Higher goes first, for pool slots and for a shared pace."""
+    """Higher goes first, for pool slots and for a shared rate limit."""
     connection: str | None = None
     """The Airflow connection of the vendor. Default: fetch directly."""
     output: str | None = None
@@ -135,7 +135,7 @@ class Job(Section):
     keep_pages: Duration | None = None
     """Delete page bodies older than this, unless they are current. Records stay. Default: keep everything."""
     backfill: Literal["dated", "live"] = "dated"
-    """What a past run fetches: what belongs to its date, or everything as it is now."""
+    """What a historical run fetches: what belongs to its date, or everything as it is now."""
     discover: Discover
     """Where the URLs come from."""
     extract: Extract = Extract()
@@ -157,11 +157,11 @@ class Job(Section):
     parser: ImportPath | None = None
     """A Python function that reads a page, for what selectors cannot."""
     hosts: dict[Host, HostOverrides] = {}
-    """Overrides for a host and its subdomains. The most specific name counts."""
+    """Overrides for a host and its subdomains. The most specific name wins."""
     budget: Budget = Budget()
     """Hard caps on what the job spends."""
     alerts: Alerts = Alerts()
-    """Who is told of an incident."""
+    """Who is alerted, and when."""
 
     _path: Path | None = PrivateAttr(default=None)
 

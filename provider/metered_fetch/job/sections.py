@@ -46,7 +46,7 @@ class Listing(Section):
     next: str | None = None
     """Selects the next page, in the same way."""
     max_pages: PositiveInt = 100
-    """Read at most this many pages. Reaching the default fails discovery; a stated bound is only noted."""
+    """Read at most this many pages. Reaching the default fails discovery; a limit that you set only adds a note."""
 
 
 class Discover(Section):
@@ -63,9 +63,9 @@ class Discover(Section):
     listing: OneOrMany[Listing] = []
     """Listing pages to follow."""
     steps: OneOrMany[Step] = []
-    """Requests that lead on to each other. The last step's replies are the pages."""
+    """Requests that depend on each other. The last step's responses are the pages."""
     crawl: Crawl | None = None
-    """Links to follow. Every page that is reached is one of the run's."""
+    """Links to follow. Every page that is reached is fetched and paid for."""
     connection: str | None = None
     """The connection for discovery; `direct` means no vendor. Default: the job's."""
     skip_failed: OneOrMany[Pattern] = []
@@ -127,11 +127,11 @@ class Extract(Section):
     drop_params: OneOrMany[str] = []
     """Query parameters to remove before URLs are merged, such as `utm_*`."""
     select: Literal["all", "changed", "adaptive"] = "all"
-    """`changed` goes by lastmod; `adaptive` learns how often each page changes, and needs `limit`."""
+    """`changed` uses lastmod; `adaptive` learns how often each page changes, and needs `limit`."""
     max_age: Annotated[Duration, Field(gt=0)] | None = None
     """With `select: changed`, the longest that a page goes unfetched, whatever its lastmod says."""
     tiers: OneOrMany[Tier] = []
-    """Fetch some URLs more often than others. The first matching tier counts."""
+    """Fetch some URLs more often than others. The first matching tier applies."""
     limit: PositiveInt | None = None
     """Fetch at most this many pages a run."""
 
@@ -157,7 +157,7 @@ class HostFetch(Section):
     region: str | None = None
     """The vendor's region or country. When set, `region_used` is checked."""
     rate: Rate = 1.0
-    """The most requests to one host, over all workers. A slower Crawl-delay wins."""
+    """The maximum request rate to one host, over all workers. A slower Crawl-delay wins."""
     exits: PositiveInt = 1
     """How many exit addresses share the requests. Crawl-delay, and the default rate, then count per exit."""
     slow_after: Duration = 2.0
@@ -173,7 +173,7 @@ class HostFetch(Section):
     max_bytes: PositiveInt = 20 * 2**20
     """Stop reading a page beyond this size, after decompression."""
     conditional: bool = True
-    """Ask for a stored page only if it has changed, where the connection passes the headers on."""
+    """Download a stored page only if it has changed, where the vendor supports that."""
 
 
 class Fetch(HostFetch):
@@ -188,7 +188,7 @@ class Fetch(HostFetch):
     spread: Duration | None = None
     """Stretch the run evenly over this time."""
     jitter: Duration = 15.0
-    """The latest random start. Unless stated, only scheduled runs wait for it."""
+    """The longest random delay at the start. Unless you set it, only scheduled runs wait."""
 
     @model_validator(mode="after")
     def _lanes_have_slots(self) -> Fetch:
@@ -214,7 +214,7 @@ class Retry(Section):
     max_delay: Duration = 60.0
     """The longest backoff."""
     give_up_after: Duration = 6 * HOUR
-    """The longest outage waited out. Unless stated, 7d when the requests carry the date."""
+    """The longest outage to wait for. If the requests contain the date, the default is 7d."""
     budget: Share = 0.1
     """Retries as a share of the planned requests."""
     min_budget: Annotated[int, Field(ge=0)] = 50
@@ -228,7 +228,7 @@ class Retry(Section):
 
 
 class PageExpect(Section):
-    """What each page must be like."""
+    """The checks on each page."""
 
     status: OneOrMany[Annotated[int, Field(ge=100, le=599)]] = []
     """The good statuses. Default: any 2xx."""
@@ -241,28 +241,28 @@ class PageExpect(Section):
     min_bytes: Annotated[int, Field(ge=0)] = 0
     """The smallest good body."""
     contains: OneOrMany[str] = []
-    """Text that the body must hold."""
+    """Text that the body must contain."""
     not_contains: OneOrMany[str] = []
-    """Text that the body must not hold."""
+    """Text that the body must not contain."""
     allow: OneOrMany[
         Literal["gone", "empty_body", "meta_refresh", "challenge", "login_wall", "error_page"]
     ] = []
-    """Kinds of stand-in page to read as real ones. A 404 or 410 is allowed by `status`."""
+    """Kinds of block or error page to treat as good. To allow a 404 or 410, use `status`."""
 
 
 class Expect(PageExpect):
-    """What each page, and the run as a whole, must be like."""
+    """The checks on each page, and on the run as a whole."""
 
     min_success: Share = 0.95
-    """The share of good pages among those not gone. One failure is tolerated beside a success."""
+    """The minimum share of good pages, not counting gone ones. One failure is allowed if another page is good."""
     max_gone: Share = 0.2
-    """The share of pages answering 404 or 410. Two are tolerated beside a success."""
+    """The maximum share of pages answering 404 or 410. Two are allowed if another page is good."""
     max_drop: Share = 0.4
-    """The fall in URLs, records, median bytes or a field's fill rate, against the job's levels."""
+    """The largest allowed drop from the baseline in URLs, records, median size or a field's fill rate."""
     max_shift: dict[str, Share] = {}
     """For numeric fields, how far the median may move either way."""
     max_same: PositiveInt | None = None
-    """How many URLs may land on one page or have one body. Default: 9, or 4 in a run under 40 URLs."""
+    """How many URLs may lead to the same page or body. Default: 9, or 4 in a run under 40 URLs."""
 
 
 class Budget(Section):
@@ -286,7 +286,7 @@ class Notifier(Section):
 
 
 class Alerts(Section):
-    """Who is told of an incident, and when."""
+    """Who is alerted, and when."""
 
     notify: OneOrMany[Notifier] = []
     """Each gets one message per incident."""

@@ -120,9 +120,9 @@ class Paginate(Section):
     first_page: int | None = None
     """`page` counts from this. Alone, it goes on until a reply has no items or repeats the one before."""
     total: Selector | None = None
-    """Selects the count that the site states. Fewer items fail the check `total`."""
+    """Selects the total count that the site gives. Fewer items fail the check `total`."""
     max_pages: PositiveInt = 100
-    """Read at most this many pages. Reaching the default fails the list; a stated bound is only noted."""
+    """Read at most this many pages. Reaching the default fails the list; a limit that you set only adds a note."""
 
     @model_validator(mode="after")
     def _leads_on(self) -> Paginate:
@@ -141,7 +141,7 @@ class Step(Section):
     model_config = ConfigDict(populate_by_name=True)
 
     url: Annotated[str, AfterValidator(checked_url)] | None = None
-    """A template. Values within it are percent-encoded, and one that it starts with is a link."""
+    """A template. Inserted values are percent-encoded, except one at the start, which is taken as a link."""
     sitemaps: OneOrMany[UrlTemplate] = []
     """In place of `url`: a row, with `url` and `lastmod`, for each entry of these sitemaps or feeds."""
     site: OneOrMany[SiteUrl] = []
@@ -151,7 +151,7 @@ class Step(Section):
     params: dict[str, Any] = {}
     """Query parameters. A list repeats its name, and a null is left out."""
     headers: Annotated[dict[HeaderName, str], AfterValidator(distinct_headers)] = {}
-    """Request headers, over those of `fetch`."""
+    """Request headers. They override those of `fetch`."""
     # Pydantic's models have a method called `json`.
     json_body: Any = Field(default=None, alias="json")
     """A JSON body. A value that is one whole expression keeps its type, and is left out if null."""
@@ -246,4 +246,4 @@ class Crawl(Section):
     max_depth: NonNegativeInt | None = None
     """Go at most this many links away from the start."""
     max_pages: PositiveInt = 1000
-    """Fetch at most this many pages. Reaching the default fails discovery; a stated bound is only noted."""
+    """Fetch at most this many pages. Reaching the default fails discovery; a limit that you set only adds a note."""

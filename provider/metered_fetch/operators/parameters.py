@@ -25,7 +25,7 @@ def dag_params() -> dict[str, Any]:
         "replay": Param(
             False, type="boolean", description="Fetch that run's dead letters again, and republish."
         ),
-        "accept": Param(False, type="boolean", description="Overrule what that run was refused for."),
+        "accept": Param(False, type="boolean", description="Override the checks that refused that run."),
         "full": Param(
             False,
             type="boolean",

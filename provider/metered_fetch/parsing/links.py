@@ -63,7 +63,7 @@ def read_url(text: str, base_url: Callable[[], str], *, is_link: bool = False) -
     if not is_link and re.search(r"\s(?:https?://|[(|-]\s?\w)", text) and not re.search(f"{_FILE}$", text):
         raise BadValue("ambiguous: holds more than a URL; set `regex` to pick it")
     if _is_stand_in(text[text.rfind("/") + 1 :]):
-        raise BadValue("is a stand-in for an image; set `attr` to the attribute that holds the real one")
+        raise BadValue("is a placeholder image; set `attr` to the attribute that holds the real one")
     try:
         url = join_url("about:blank" if is_absolute else base_url(), text)
     except ValueError:

@@ -137,7 +137,7 @@ def lost_date(asked: str, final_url: str | None, day: date) -> Miss | None:
 
     if final_url is None or has_date(_path_and_query(final_url)) or not has_date(_path_and_query(asked)):
         return None
-    return Miss(Check.FINAL_URL, f"a page of {day} (state expect.final_url if this is one)", final_url)
+    return Miss(Check.FINAL_URL, f"a page of {day} (set expect.final_url if this is one)", final_url)
 
 
 def _path_and_query(url: str) -> str:
@@ -163,7 +163,7 @@ def tolerated_gone(expect: Expect, urls: int, good: int) -> int:
 
 
 def crowded_landing(count: int, landed: str | None) -> Miss:
-    expected = "a page of its own, not a wall in front of the site"
+    expected = "a page of its own, not a consent or login page"
     return Miss(Check.FINAL_URL, expected, f"{count:,} URLs landing on {landed}")
 
 

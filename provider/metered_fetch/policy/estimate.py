@@ -87,5 +87,5 @@ def _host_bound(load: HostLoad) -> Bound:
     return Bound(
         load.urls / rate,
         f"the Crawl-delay of {load.crawl_delay:g}s on {load.host}{exits}",
-        "state fetch.exits if the requests leave from several addresses",
+        "set fetch.exits if the requests leave from several addresses",
     )

@@ -119,7 +119,7 @@ _REMEDIES: dict[Remedy, tuple[str, str | None]] = {
     Remedy.REPAIR: ("To see the evidence, and with --apply to edit the job", "repair"),
     Remedy.ACCEPT: ("If the change is real", "accept"),
     Remedy.ACCEPT_UNCHANGED: ("If these pages really have not changed", "accept"),
-    Remedy.DROP_DATE: ("If the site has no past, take the date out of the job; then", "run"),
+    Remedy.DROP_DATE: ("If the site keeps no earlier versions, take the date out of the job; then", "run"),
     Remedy.RESUME: ("To go on with it", "run"),
     Remedy.FIX_CAUSE: ("Fix the cause; then no page is bought twice", "run"),
     Remedy.CLEAR_TASK: (

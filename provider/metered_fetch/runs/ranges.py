@@ -58,6 +58,6 @@ def range_dates(job: Job, files: JobFiles, first: str, last: str | None) -> list
         times = [each for each in times if bisect_left(runs, each) == bisect_left(runs, each + every)]
     if not runs and not times:
         raise MeteredFetchError(
-            f"{job.id} has no run in that range, and no scheduled time that has come. Give other dates."
+            f"{job.id} has no run in that range, and no scheduled time that has passed. Give other dates."
         )
     return sorted({*runs, *times})

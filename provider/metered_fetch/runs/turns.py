@@ -101,7 +101,7 @@ def _await_turn(run: Run, turn: Lease, stage: Stage, start: RunStart, runner: Ru
         if (holder := turn.take()) is None:
             return None
         if run.job.overrun == "skip" and stage is Stage.DISCOVER and not run.is_frozen:
-            raise Skip(f"Run {holder} is still going, and the job says `overrun: skip`.")
+            raise Skip(f"Run {holder} is still running, and the job says `overrun: skip`.")
         reason = f"run {holder} is still going"
         if runner.longest_wait is not None:
             # Ask less often the longer it lasts, as an outage can queue up days of runs.

@@ -170,7 +170,7 @@ class Sessions:
         if miss and not key[1] and requests.step.opens_session:
             raise FetchStopped(
                 f"Step {visit.step + 1} ({url.partition('#')[0]}) failed {miss.check}: {miss.detail}. "
-                "No later request can work without it. Mend it and run again; nothing is lost."
+                "No later request can work without it. Fix it and run again; nothing is lost."
             )
         self._keep(
             key, SessionState(reply.queued.cookies or jar, held.latest, values, miss if key[1] else None)

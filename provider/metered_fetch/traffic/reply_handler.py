@@ -103,7 +103,7 @@ class ReplyHandler:
             self._record(exchange, check="account")
             raise AccountError(
                 f"{self._config.vendor.name} refused connection {self._config.account.conn_id!r}: {reply.detail}. "
-                "Mend the key or the account, then run again; nothing already fetched is lost."
+                "Fix the key or the account, then run again; nothing already fetched is lost."
             )
         if fault is None and follow_redirect(self._config, queued, reply):
             self._follow_redirect(exchange)

@@ -228,7 +228,7 @@ class Session:
 
     def _tick(self) -> None:
         if self._lease.lost.is_set():
-            raise Interrupted("Another worker has taken over this lane.")
+            raise Interrupted("Another worker has taken over this task.")
         for listener in self.on_tick:
             listener()
 

@@ -58,7 +58,7 @@ class ApiVendor(Vendor):
             raise SetupError(f"{connection} has no API key. Put the {self.name} key in its password.")
         if not (self.key.isascii() and self.key.isprintable()):
             raise SetupError(
-                f"{connection} has a line break or a non-ASCII character in its key. Paste it anew."
+                f"{connection} has a line break or a non-ASCII character in its key. Paste it again."
             )
         if account.proxies:
             raise SetupError(

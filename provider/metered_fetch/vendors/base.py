@@ -177,7 +177,7 @@ class Vendor(ABC):
         elif region and not self.reports_region and not accepted:
             yield (
                 f"fetch.region: {self.name} does not report the region that it used, so it goes unchecked. "
-                "State `expect.region: any` to accept that."
+                "Set `expect.region: any` to accept that."
             )
         if named and not self.reports_region:
             yield f"expect.region: {self.name} does not report the region used. Write `any`."

@@ -156,7 +156,7 @@ def _lender(
         return
     history = run.job_files.history
     lease = Lease(database, f"discovery {run.job.id}")
-    with lease.held(runner.wait_until, "another past run is discovering"):
+    with lease.held(runner.wait_until, "another historical run is discovering"):
         latest = history.read_json(_LATEST)
         # One made before the run's window closed would miss part of it, and a run's second try wants news.
         usable = latest and latest["started_at"] > max(time.time() - RECENT, run.logical_date.timestamp())

@@ -239,7 +239,7 @@ def _refuse_overrun(run: Run, draft: Draft) -> None:
         raise PlanRefused(
             f"{draft.plan.planned:,} pages take at least {format_duration(bound.seconds)} under {bound.limit}, "
             f"but the job runs every {format_duration(interval)}. Run it less often, fetch fewer pages "
-            f"(extract.select, extract.tiers, extract.limit), {bound.way_out}, or state `overrun: queue` or "
+            f"(extract.select, extract.tiers, extract.limit), {bound.way_out}, or set `overrun: queue` or "
             "`overrun: skip`."
         )
 

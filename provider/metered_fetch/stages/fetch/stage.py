@@ -49,7 +49,7 @@ def fetch(run: Run, lane: int, deployment: Deployment, runner: Runner) -> dict[s
     fetching, found = _begin(run.files, run.job.fetch.workers, ledger), Discovery.require(run.files)
     if lane == 0 and (changed := changed_since(run, plan)):
         log.warning(
-            "Run %s keeps the plan that it began with. The new %s will hold from the next run.",
+            "Run %s keeps the plan that it began with. The new %s will apply from the next run.",
             run.stamp,
             changed,
         )

@@ -89,7 +89,7 @@ class ValidatorCheck:
         if not (distrusted := self._distrusted()):
             return
         lease = Lease(self._lane_log.ledger.database, f"refetch {self._run.job.id} {self._run.stamp}")
-        with lease.held(runner.wait_until, "another lane is fetching pages again in full"):
+        with lease.held(runner.wait_until, "another task is fetching pages again in full"):
             doubtful = {
                 row.position: QueuedRequest(
                     row.url, row.position, generation=row.next_generation, reserved=False
@@ -112,7 +112,9 @@ class ValidatorCheck:
             self._session.journal.flush()
             for host, url in self._false_validators().items():
                 log.warning(
-                    "%s changed under the same validator, so the pages of %s are fetched in full.", url, host
+                    "%s changed, but its ETag or Last-Modified did not, so the pages of %s are fetched in full.",
+                    url,
+                    host,
                 )
                 self._caught.write_json(
                     f"{fingerprint(host.encode()):x}.json", {"host": host, "shown_by": url, "at": time.time()}

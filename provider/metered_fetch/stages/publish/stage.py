@@ -31,7 +31,7 @@ def publish(run: Run, summary: Summary) -> None:
     plan = Plan.require(run.files)
     if not summary.verified or summary.verified != parsed_lanes(run):
         raise MeteredFetchError(
-            "What was last parsed has not passed verify with the job as it now is. Clear `parse`; that is free."
+            "What was last parsed has not passed verify with the current job file. Clear `parse`; that is free."
         )
     # It may have passed under a release that left no such file.
     verified = summary if run.files.folder.exists(VERIFIED_FILE) else verify(run)

@@ -30,7 +30,7 @@ from metered_fetch.store.files.tables import DEAD_LETTERS_FILE, KNOWN, RESULT, V
 def verify(run: Run) -> Summary:
     if (parsed := parsed_lanes(run)) is None:
         raise MeteredFetchError(
-            "The run has not been parsed with the job as it now is. Clear `parse`; that is free."
+            "The run has not been parsed with the current job file. Clear `parse`; that is free."
         )
     folder, plan, summary, results = (
         run.files.folder,

@@ -69,7 +69,7 @@ def _failed(job: Job, count: StepCount) -> list[Finding]:
     asked = count.done - count.gone
     if count.failed <= tolerated_lists(job.expect, asked):
         return []
-    expected = f"{job.expect.min_success * 100:g}% of the lists of {count.name} to be read whole"
+    expected = f"{job.expect.min_success * 100:g}% of the lists of {count.name} to be read completely"
     return [Finding(Check.WHOLE_LISTS, expected, f"{asked - count.failed:,} of {asked:,}")]
 
 
