@@ -42,7 +42,7 @@ class LiveFirst(PriorityWeightStrategy):
     """The task's own weight, and one less in a backfill. Among equals Airflow starts the oldest date first."""
 
     def get_weight(self, ti: Any) -> int:
-        return int(ti.task.priority_weight) - int((ti.run_id or "").startswith("backfill__"))
+        return int(ti.task.priority_weight) - int((ti.run_id or "").startswith(("backfill__", "fill__")))
 
 
 class MeteredFetchPlugin(AirflowPlugin):

@@ -12,8 +12,9 @@ def after(state, events):
 
 
 def test_every_state_can_be_reached_and_run_again():
-    assert set(MOVES) == set(RunState) == {state for moves in MOVES.values() for state in moves.values()}
-    assert {after(state, [Event.START]) for state in RunState} == {RunState.RUNNING}
+    stored = set(RunState) - {RunState.STALLED}
+    assert set(MOVES) == stored == {state for moves in MOVES.values() for state in moves.values()}
+    assert {after(state, [Event.START]) for state in stored} == {RunState.RUNNING}
 
 
 @given(st.lists(st.sampled_from([Event.JOIN, Event.WAIT, Event.INTERRUPT, Event.SKIP, Event.FAIL])))

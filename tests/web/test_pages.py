@@ -3,22 +3,18 @@
 import threading
 import time
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta, timezone
+from datetime import timedelta
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from selectolax.lexbor import LexborHTMLParser
 
 from metered_fetch.errors import ChecksFailed, Interrupted, Wait
-from metered_fetch.job.schedule import Schedule
 from metered_fetch.stages.fetch import stage as fetch
 from metered_fetch.store.files.documents import Summary
 from metered_fetch.store.files.folder import Folder
 from metered_fetch.store.files.layout import stamp_of
 from metered_fetch.store.state import run_index
 from metered_fetch.traffic.runner import Runner
-from metered_fetch.web.calendar import calendar
 from metered_fetch.web.pages import respond
 from metered_fetch.web.visit import Request, Visit
 from tests.support.project import NOW, later, wait_for
@@ -47,6 +43,10 @@ class Person:
     def last_request(self, job, stamp):
         asked = [run_id for each, run_id in self.triggered if each == job and stamp in run_id]
         return Request(asked[-1], self.request_state, time.time()) if asked else None
+
+    def requested(self, job):
+        is_pending = self.request_state in ("queued", "running")
+        return {run_id.split("__")[1] for each, run_id in self.triggered if each == job and is_pending}
 
     def may_replay(self, job):
         return self.may_trigger
@@ -223,17 +223,3 @@ def test_the_calendar_shows_runs_and_gaps_and_leads_to_a_days_runs(project):
     classes = [day.attrs["class"].removeprefix("day ") for day in page.css(".day")]
     assert classes[-7:] == ["", "published", "failed chosen", "gap", "gap", "published", "published"]
     assert words(page, "#runs .badge") == ["failed"]
-
-
-@settings(max_examples=25)
-@given(st.sampled_from(["0 2 * * *", "0 */6 * * *", "30 5,23 * * 1-5"]), st.sets(st.integers(1, 60)))
-def test_gaps_fall_on_exactly_the_days_of_missed_times(cron, missed):
-    schedule, now = Schedule(cron=cron, timezone="Europe/Berlin"), datetime(2026, 11, 9, tzinfo=timezone.utc)
-    times = list(schedule.between(now - timedelta(days=20), now))
-    runs = [(stamp_of(time), "published") for number, time in enumerate(times) if number not in missed]
-
-    days = calendar(schedule, runs, runs[0][0], now)
-
-    # The newest time is only due.
-    expected = {time.date() for number, time in enumerate(times[:-1]) if number in missed}
-    assert {day.date for day in days if day.state == "gap"} == expected

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from metered_fetch.actions.plan import Preview, discovering, judged
 from metered_fetch.errors import BudgetExceeded
 from metered_fetch.job.templates import carries_date
-from metered_fetch.policy.budget import shortfall
+from metered_fetch.policy.budget import range_shortfall
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.run import Run
 from metered_fetch.stages.extract.stage import Draft, draft_plan
@@ -98,10 +98,6 @@ def _share(run: Run, draft: Draft, pages: int) -> Dated:
 
 
 def _over_budget(result: Forecast) -> BudgetExceeded | None:
-    caps = result.preview.caps
     largest = max(each.units for each in result.runs) + result.preview.found.units
-    if reason := shortfall([each for each in caps if each.period == "per_run"], largest):
-        return BudgetExceeded(f"The largest run of the range would be refused. {reason}")
-    if reason := shortfall([each for each in caps if each.period != "per_run"], result.units):
-        return BudgetExceeded(f"The range would stop part of the way. {reason}")
-    return None
+    reason = range_shortfall(result.preview.caps, largest, result.units)
+    return BudgetExceeded(reason) if reason else None

@@ -18,7 +18,7 @@ from metered_fetch.runs import incidents
 from metered_fetch.runs.change_alerts import announce_changes
 from metered_fetch.runs.dates import spelled
 from metered_fetch.runs.deployment import Deployment
-from metered_fetch.runs.index import index_hosts
+from metered_fetch.runs.index import index_plan
 from metered_fetch.runs.lifecycle import Lifecycle
 from metered_fetch.runs.retention import has_lost_pages, prune_pages
 from metered_fetch.runs.run import Run, now
@@ -93,8 +93,8 @@ class Pipeline:
             if not run.is_frozen:
                 account = deployment.account(run.job.connection)
                 ledger = deployment.ledger(run.job, run.stamp, account)
-                draft = extract(run, deployment.vendor(account), ledger, self.runner)
-                index_hosts(deployment.database, run.job.id, draft.origins)
+                draft = extract(run, vendor := deployment.vendor(account), ledger, self.runner)
+                index_plan(run, deployment.database, vendor, draft.origins)
             elif run.job.discover.follows_replies:
                 extend_plan(run, deployment.vendor(deployment.account(run.job.connection)), self.runner)
             return {"planned": Plan.require(run.files).planned}
@@ -124,7 +124,7 @@ class Pipeline:
                 publish(run, summary)
             lifecycle.release_budget()
             lifecycle.move(summary, Event.PUBLISH, Stage.PUBLISH)
-            incidents.run_published(database, run.job.id)
+            incidents.run_published(database, self.runner.observer, run.job.id)
             announce_changes(run, summary, database, self.runner.observer)
             prune_pages(run)
             return summary

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from datetime import date, datetime, time, timezone
 from typing import NamedTuple
 
+from metered_fetch.job.money import Price
 from metered_fetch.store.files.layout import JobFiles
 from metered_fetch.store.ownership import tallies
 from metered_fetch.store.state.database import Database
@@ -20,6 +21,8 @@ class Heading(NamedTuple):
     job: str
     account: str
     day: date
+    price: Price | None
+    """None for what an older release spent, where no run's cost tells it."""
 
 
 def spending(jobs: Iterable[JobFiles], database: Database, since: date) -> dict[Heading, Counter[str]]:
@@ -34,10 +37,17 @@ def spending(jobs: Iterable[JobFiles], database: Database, since: date) -> dict[
         for _, tally in tallies(files, since=datetime.combine(since, time.min, timezone.utc).timestamp()):
             for item, units in tally.items().items():
                 if item.day >= since:
-                    spent.setdefault(Heading(files.job_id, item.account, item.day), Counter())[item.kind] += (
-                        units
-                    )
+                    heading = Heading(files.job_id, item.account, item.day, item.price)
+                    spent.setdefault(heading, Counter())[item.kind] += units
+    # Prices aside, as an older release's debits have none.
+    unseen: Counter[tuple[object, ...]] = Counter()
     for key, units in debits.items():
-        if (unseen := units - spent.get(heading := Heading(*key), Counter()).total()) > 0:
-            spent.setdefault(heading, Counter())[IN_DOUBT] = unseen
+        unseen[key[:3]] += units
+    for heading, kinds in spent.items():
+        unseen[heading[:3]] -= kinds.total()
+    for key, units in debits.items():
+        beyond_rows = units - spent.get(heading := Heading(*key), Counter()).total()
+        if (in_doubt := min(beyond_rows, unseen[key[:3]])) > 0:
+            spent.setdefault(heading, Counter())[IN_DOUBT] = in_doubt
+            unseen[key[:3]] -= in_doubt
     return spent

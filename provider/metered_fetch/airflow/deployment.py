@@ -22,6 +22,7 @@ from metered_fetch.airflow.connections import (
     hide,
     lent_to_providers,
 )
+from metered_fetch.airflow.dag_runs import dag_run_states
 from metered_fetch.airflow.settings import airflow_home, airflow_setting, setting, using_airflow
 from metered_fetch.errors import SetupError
 from metered_fetch.job.model import Job
@@ -50,6 +51,7 @@ def current_deployment(*, outage_timeout: float = OUTAGE_TIMEOUT) -> Deployment:
         connections=_Connections(),
         macros=_Macros(),
         hide=hide,
+        dag_runs=dag_run_states,
         outage_timeout=outage_timeout,
     )
 

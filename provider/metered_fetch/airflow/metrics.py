@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import timedelta
 from typing import Any
 
 from metered_fetch.airflow.sdk import Stats, conf
+from metered_fetch.policy.run_states import RunState
 from metered_fetch.policy.urls import host_of
 from metered_fetch.store.files.attempts import OUTAGE, Attempt
 from metered_fetch.store.files.documents import Summary
@@ -44,9 +45,15 @@ class Metrics:
             self._emit(Stats.gauge, "pace", min(paces))
 
     def run_ended(self, summary: Summary) -> None:
-        self._emit(Stats.incr, "runs", 1, state=summary.state)
-        for name in ("good", "dead_letters"):
+        # A monitor that waits for a published run, or for dead letters to go, must not be quieted by a few pages.
+        is_partial = bool(summary.partial) and summary.state is RunState.PUBLISHED
+        self._emit(Stats.incr, "runs", 1, state="partial" if is_partial else summary.state)
+        for name in () if summary.partial or summary.past else ("good", "dead_letters"):
             self._emit(Stats.gauge, name, getattr(summary, name))
+
+    def health(self, problems: Collection[str]) -> None:
+        for name in ("failed", "stale", "gaps"):
+            self._emit(Stats.gauge, name, int(name in problems))
 
     def _send_latency(self, sent: Sequence[Attempt]) -> None:
         # Evenly spaced by rank, which keeps the percentiles.

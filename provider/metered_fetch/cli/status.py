@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from metered_fetch.actions.status import Gaps, find_gaps, state_of
+from metered_fetch.actions.status import Gaps, find_gaps, health_of
 from metered_fetch.airflow.version_compat import AIRFLOW_V_3_0_PLUS
 from metered_fetch.cli.console import Console, counted, indented, iso, table
 from metered_fetch.cli.lookup import deployed, open_job
@@ -19,6 +19,7 @@ from metered_fetch.store.files.documents import Summary
 _MOST_DATES_SHOWN = 20
 _FIGURES = {
     "logical_date", "stage", "reason", "coverage", "planned", "good", "records", "dead_letters", "units", "cost",
+    "partial",
 }  # fmt: skip
 
 
@@ -27,17 +28,26 @@ def status(console: Console, name: str, start: str | None, end: str | None, last
     with deployed() as deployment:
         files, ends = deployment.files(job), read_range(job.timezone, start, end)
         stamps = stamps_within(files.run_stamps(), *ends)
+        health = health_of(job, deployment)
+        states = {run.run: run.state for run in health.runs}
         shown = (files.run(stamp) for stamp in (stamps[-last:] if last else stamps))
         runs = [
             summary.model_dump(include=_FIGURES)
-            | {"state": state_of(job, deployment, summary), "is_published": each.is_published}
+            | {"state": states.get(each.stamp, summary.state), "is_published": each.is_published}
             for each in shown
             if (summary := Summary.load(each))
         ]
-        gaps = find_gaps(job, deployment, *ends)
+    gaps, (published, expected) = find_gaps(health, *ends), health.success
+    no_backfill = health.entry.why_no_backfill if gaps.spans else None
+    if no_backfill and job.backfill != "live":
+        gaps.spans = []  # Their runs would be skipped.
     data = {
         "job": job.id,
         "folder": str(files.folder),
+        "health": next(iter(health.problems), "healthy" if health.runs else "new"),
+        "problems": dict(health.problems),
+        "recent": {"published": published, "expected": expected},
+        "no_backfill": no_backfill,
         "run_count": len(stamps),
         "runs": runs,
         "missing": gaps.missing,
@@ -73,6 +83,11 @@ def _lines(data: dict[str, Any]) -> Iterator[str]:
     runs = data["runs"]
     some = f"; the last {len(runs):,} are shown" if len(runs) < data["run_count"] else ""
     yield f"{data['job']}: {counted(data['run_count'], 'run')} in {data['folder']}{some}"
+    if data["run_count"] or data["problems"]:
+        yield "Health: {}. {published:,} of {expected:,} recent dates have data.".format(
+            data["health"], **data["recent"]
+        )
+        yield from indented(data["problems"].values())
     if runs:
         figures = "coverage", "planned", "good", "records", "dead_letters", "units"
         rows = ([run["logical_date"], _state(run), *(run[name] for name in figures)] for run in runs)
@@ -90,6 +105,8 @@ def _lines(data: dict[str, Any]) -> Iterator[str]:
         yield "No missing or failed dates."
     if data["due"]:
         yield f"Due, and not yet started: {iso(data['due'])}"
+    if data["no_backfill"]:
+        yield f"A backfill cannot recover the data of those dates. {data['no_backfill']}"
     for title, key in (("through Airflow", "backfill_commands"), ("from here", "run_commands")):
         if data[key]:
             yield f"\nTo fill them {title}:"

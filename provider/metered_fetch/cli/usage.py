@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, timedelta
-from decimal import Decimal
 from typing import Any, NamedTuple
 
 from metered_fetch.actions.usage import IN_DOUBT, KINDS, Heading, spending
@@ -16,10 +15,12 @@ from metered_fetch.cli.lookup import deployed, jobs_named
 from metered_fetch.errors import MeteredFetchError
 from metered_fetch.job.account import Account
 from metered_fetch.job.model import Job
-from metered_fetch.policy.budget import month_projection, spend_jumped
+from metered_fetch.job.money import cost_of
+from metered_fetch.policy.budget import spend_jumped
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.ranges import read_range
 from metered_fetch.runs.run import now
+from metered_fetch.runs.spend import Spend
 from metered_fetch.store.files.layout import JobFiles
 from metered_fetch.store.ownership import jobs_in
 from metered_fetch.store.state.job_entries import JobEntry
@@ -51,8 +52,7 @@ def usage(console: Console, names: list[str], start: str | None, end: str | None
         shown = {key: units for key, units in spent.items() if first <= key.day <= last}
         accounts = _accounts(deployment, sources.connections | {key.account for key in spent})
         by_account = [
-            row
-            | _outlook(deployment, accounts.get(row["account"]), _by_day(spent, "account", row["account"]))
+            row | _outlook(deployment, accounts.get(row["account"]), spent, row["account"])
             for row in _grouped(shown, accounts, "account")
         ]
     data = {
@@ -60,12 +60,12 @@ def usage(console: Console, names: list[str], start: str | None, end: str | None
         "to": last,
         "total": _figures(shown, accounts),
         "by_job": [
-            row | {"month_projection": month_projection(_by_day(spent, "job", row["job"]), today)}
+            row | {"month_projection": _spend(spent, "job", row["job"]).projection.total()}
             for row in _grouped(shown, accounts, "job")
         ],
         "by_account": by_account,
         "by_day": _grouped(shown, accounts, "day"),
-        "rows": _grouped(shown, accounts, *Heading._fields),
+        "rows": _grouped(shown, accounts, "job", "account", "day"),
         "jumps": list(_jumps(spent, today)),
     }
     console.report(data, _lines(data))
@@ -112,33 +112,26 @@ def _grouped(spent: Spent, accounts: dict[str, Account], *by: str) -> list[dict[
 
 def _figures(spent: Spent, accounts: dict[str, Account]) -> dict[str, Any]:
     units = sum(spent.values(), Counter())
-    amounts: dict[str, Decimal] = {}
+    by_price: Counter[str] = Counter()
     for heading, each in spent.items():
-        if (account := accounts.get(heading.account)) and account.price is not None:
-            amounts[account.currency] = (
-                amounts.get(account.currency, Decimal(0)) + account.price * each.total()
-            )
-    costs = (str(Account(price=amount, currency=currency).money(1)) for currency, amount in amounts.items())
-    return {
-        **{kind: units[kind] for kind in KINDS},
-        "units": units.total(),
-        "cost": " + ".join(costs) or None,
-    }
+        todays = accounts.get(heading.account, Account()).unit_price
+        by_price[todays if heading.price is None else heading.price] += each.total()
+    return {**{kind: units[kind] for kind in KINDS}, "units": units.total(), "cost": cost_of(by_price)}
 
 
-def _by_day(spent: Spent, field: str, name: str) -> Counter[date]:
-    days: Counter[date] = Counter()
+def _spend(spent: Spent, field: str, name: str, price: str = "") -> Spend:
+    spend = Spend(price)
     for heading, units in spent.items():
         if getattr(heading, field) == name:
-            days[heading.day] += units.total()
-    return days
+            spend.add(heading.day, heading.price, units.total())
+    return spend
 
 
-def _outlook(deployment: Deployment, account: Account | None, days: Counter[date]) -> dict[str, Any]:
-    projection = month_projection(days, now().date())
+def _outlook(deployment: Deployment, account: Account | None, spent: Spent, name: str) -> dict[str, Any]:
+    projection = _spend(spent, "account", name, account.unit_price if account else "").projection
     return {
-        "month_projection": projection,
-        "month_projection_cost": account and account.money(projection),
+        "month_projection": projection.total(),
+        "month_projection_cost": cost_of(projection) if account else None,
         "month_budget": account and account.budget.per_month,
         "vendor_usage": account and _vendor_usage(deployment, account),
     }
@@ -159,7 +152,7 @@ def _vendor_usage(deployment: Deployment, account: Account) -> str | None:
 
 def _jumps(spent: Spent, today: date) -> Iterator[dict[str, Any]]:
     for job in sorted({heading.job for heading in spent}):
-        days = sorted(item for item in _by_day(spent, "job", job).items() if item[0] >= today - _RECENT)
+        days = sorted(item for item in _spend(spent, "job", job).by_day.items() if item[0] >= today - _RECENT)
         # Yesterday too, as today may have only just begun.
         for at in reversed(range(len(days))[-2:]):
             (day, units), earlier = days[at], [each for _, each in days[:at]]

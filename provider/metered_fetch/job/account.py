@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from pydantic import Field, PositiveInt, SecretStr, ValidationError
 
 from metered_fetch.errors import SetupError
+from metered_fetch.job.money import Price, cost_of, price_of
 from metered_fetch.job.sections import DIRECT, Budget
 from metered_fetch.job.values import UNLIMITED, OneOrMany, Rate, Section
 
@@ -45,12 +46,13 @@ class Account(Section):
         """What pace and spend are filed under."""
         return self.account or self.conn_id
 
+    @property
+    def unit_price(self) -> Price:
+        return price_of(self.price, self.currency)
+
     def money(self, units: float) -> str | None:
-        """Spell what these units cost, if the connection has a price."""
-        if self.price is None:
-            return None
-        amount = self.price * round(units)
-        return f"{amount:,.{4 if 0 < amount < Decimal('0.1') else 2}f} {self.currency}"
+        """Spell what these units would cost now, if the connection has a price."""
+        return cost_of({self.unit_price: round(units)})
 
     @classmethod
     def from_connection(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 import time
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 from metered_fetch.airflow import alerts
@@ -74,6 +75,9 @@ class TaskObserver(Observer):
             f"{summary.good:,} good, {summary.dead_letters:,} dead letters, {summary.units:,} units"
             f"{f' ({summary.cost})' if summary.cost else ''}. Report: {page_url(summary.job, self._stamp)}"
         )
+
+    def health(self, problems: Collection[str]) -> None:
+        self._metrics.health(problems)
 
     def close(self) -> None:
         """Called once, when the task's work has ended in any way."""

@@ -44,6 +44,15 @@ def shortfall(caps: Iterable[CapUsage], units: int) -> str | None:
     )
 
 
+def range_shortfall(caps: Sequence[CapUsage], largest: int, total: int) -> str | None:
+    """Explain why several runs do not fit, given the units of the largest and of all."""
+    if reason := shortfall([each for each in caps if each.period == "per_run"], largest):
+        return f"The largest run of the range would be refused. {reason}"
+    if reason := shortfall([each for each in caps if each.period != "per_run"], total):
+        return f"The range would stop part of the way. {reason}"
+    return None
+
+
 def has_jumped(planned: int, recent: Sequence[int]) -> bool:
     """Say whether a plan is several times the largest recent one, and by enough to matter."""
     return bool(recent) and planned >= SUDDEN_FACTOR * max(recent) and planned - max(recent) > SUDDEN_URLS

@@ -28,6 +28,8 @@ class RunState(Name):
     PUBLISHED = "published"
     FAILED = "failed"
     SKIPPED = "skipped"
+    STALLED = "stalled"
+    """Never stored: how a run is shown whose process died while it was `running`."""
 
     @property
     def is_active(self) -> bool:

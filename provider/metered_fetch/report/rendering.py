@@ -12,6 +12,7 @@ from importlib.resources import files
 import jinja2
 from markupsafe import Markup
 
+from metered_fetch.job.money import cost_of
 from metered_fetch.job.values import format_duration, format_rate
 
 
@@ -41,6 +42,7 @@ def environment(*packages: str) -> jinja2.Environment:
         number="{:,}".format,
         duration=format_duration,
         rate=format_rate,
+        money=cost_of,
         when=_when,
         ago=ago,
         share=_share,

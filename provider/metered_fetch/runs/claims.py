@@ -8,7 +8,7 @@ from metered_fetch.errors import MeteredFetchError
 from metered_fetch.job.model import Job
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.run import Run, digest
-from metered_fetch.store.files.documents import RunStart
+from metered_fetch.store.files.documents import RunStart, Summary
 from metered_fetch.store.files.layout import stamp_of
 from metered_fetch.store.state.leases import Lease
 from metered_fetch.traffic.runner import Runner
@@ -32,6 +32,10 @@ def require_same_urls(run: Run, *, way_out: str) -> None:
     """Refuse URLs that a frozen plan would silently ignore."""
     given = digest(sorted(set(run.urls or ())))
     if not run.is_frozen:
+        if not run.urls_are_trusted and (summary := Summary.load(run.files)) and summary.partial != "urls":
+            raise MeteredFetchError(
+                f"Run {run.stamp} of {run.job.id} is for all its pages, and these URLs would take its place. {way_out}"
+            )
         run.files.write("given", {"urls": given})
     elif (run.files.read("given") or {}).get("urls") != given:
         raise MeteredFetchError(

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from metered_fetch import __version__
 from metered_fetch.job.account import Account
@@ -26,6 +26,9 @@ if TYPE_CHECKING:
 
 DEFAULT_USER_AGENT = f"metered-fetch/{__version__}"
 
+DagRunState = Literal["working", "idle", "ended"]
+"""Whether a task of it is running, none is for now, or none will."""
+
 
 @dataclass
 class Deployment:
@@ -42,6 +45,8 @@ class Deployment:
     """Keeps a value out of the logs."""
     outage_timeout: float = OUTAGE_TIMEOUT
     """How long to wait for a shared state that does not answer."""
+    dag_runs: Callable[[Collection[tuple[str, str]]], Mapping[tuple[str, str], DagRunState]] = lambda asked: {}
+    """Tells what it knows of DAG runs, by their DAG's id and their own."""
 
     @cached_property
     def database(self) -> Database:

@@ -7,12 +7,12 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from datetime import datetime
 
 from metered_fetch.job.model import Job
-from metered_fetch.job.schedule import Schedule
 from metered_fetch.job.values import format_duration
 from metered_fetch.runs.deployment import Deployment
+from metered_fetch.runs.health import Health, stale_from
+from metered_fetch.runs.index import complete_old_runs, current_entry
 from metered_fetch.runs.run import Run, now
 from metered_fetch.store.files.documents import Summary
 from metered_fetch.store.files.layout import moment_of, stamp_at, stamp_of
@@ -45,15 +45,23 @@ def announce(
 
 
 def run_failed(database: Database, observer: Observer, summary: Summary, error: BaseException) -> None:
-    """Runs that fail the same way one after another are one incident, which a published run ends."""
+    """Runs that fail the same way one after another are one incident, which ends when the job is well again."""
     checks = sorted({str(finding.check) for finding in summary.failed_checks})
     subject = f"{summary.job} failed in {summary.stage}" + (f": {', '.join(checks)}" if checks else "")
     incident = Incident("failed", summary.job, stamp_of(summary.logical_date), subject, summary.reason or "")
     announce(database, observer, f"trouble {type(error).__name__} {checks}", incident)
+    observer.health(database.read(lambda transaction: Health.read(transaction, summary.job)).problems)
 
 
-def run_published(database: Database, job_id: str) -> None:
-    run_index.close_incidents(database, job_id, "trouble ")
+def run_published(database: Database, observer: Observer, job_id: str) -> None:
+    """End the incidents that are over. A partial run, or one of an earlier date, leaves the others open."""
+    problems = database.read(lambda transaction: Health.read(transaction, job_id)).problems
+    stale = ["trouble stale"] * ("stale" in problems)
+    for prefix in ("trouble outage", "trouble stale") if "failed" in problems else ("trouble ",):
+        run_index.close_incidents(database, job_id, prefix, but=stale)
+    if "gaps" not in problems:
+        run_index.close_incidents(database, job_id, "gaps")
+    observer.health(problems)
 
 
 @contextmanager
@@ -96,37 +104,27 @@ def check_budgets(run: Run, observer: Observer, ledger: Ledger) -> None:
         announce(ledger.database, observer, name, incident, filed_under=holder)
 
 
-def stale_from(job: Job, last_published: datetime) -> datetime | None:
-    """Return when a feed whose newest run has this date counts as stale."""
-    schedule = Schedule.of(job)
-    last_published = max(last_published, schedule.start or last_published)
-    if job.alerts.stale_after is not None:
-        return datetime.fromtimestamp(
-            last_published.timestamp() + job.alerts.stale_after, last_published.tzinfo
-        )
-    if not schedule.is_timed:
-        return None
-    # Two runs missed, and the third due.
-    stale = schedule.next(schedule.next(schedule.next(last_published)))
-    return None if schedule.end and stale > schedule.end else stale
-
-
 def check_freshness(job: Job, deployment: Deployment, observer: Observer) -> bool:
-    """Say whether the feed is stale, announcing it if so. A job that has never run ages from the first look."""
-    files = deployment.files(job)
-    published = next(files.published_newest_first(), None)
-    stamp = published or next(iter(files.run_stamps()), None)
-    since = moment_of(stamp or stamp_at(run_index.watched_since(deployment.database, job.id)))
-    stale = stale_from(job, since)
-    if stale is None or now() < stale:
-        return False
-    age = format_duration((now() - since).total_seconds())
-    text = f"Its newest published run is {published}." if published else "It has never been published."
-    text += f" Check that the DAG is not paused, then see `metered-fetch status {job.path or job.id}`."
-    announce(
-        deployment.database,
-        observer,
-        "trouble stale",
-        Incident("stale", job.id, None, f"{job.id} is {age} old", text),
-    )
-    return True
+    """Say whether the job is stale, and announce that or its gaps. One that has never run ages from the first look."""
+    database = deployment.database
+    complete_old_runs(deployment.writable_files(job), database)
+    entry = current_entry(job, deployment)
+    health = database.read(lambda transaction: Health.read(transaction, job.id, entry))
+    problems, first = dict(health.problems), health.first
+    if first is None:
+        first = stamp_at(run_index.watched_since(database, job.id))
+        if (stale := stale_from(health.schedule, entry.stale_after, moment_of(first))) and now() >= stale:
+            problems["stale"] = "It has no data."
+    observer.health(problems)
+    see = f"see `metered-fetch status {job.path or job.id}`."
+    if "stale" in problems:
+        since = health.published.run if health.published else first
+        subject = f"{job.id} is {format_duration((now() - moment_of(since)).total_seconds())} old"
+        text = f"{problems['stale']} Check that the DAG is not paused, then {see}"
+        announce(database, observer, "trouble stale", Incident("stale", job.id, None, subject, text))
+    elif "gaps" not in problems:
+        run_index.close_incidents(database, job.id, "gaps")
+    elif not health.active and not health.failed:
+        text = f"{problems['gaps']} Open the job's page, or {see}"
+        announce(database, observer, "gaps", Incident("gaps", job.id, None, f"{job.id} has gaps", text))
+    return "stale" in problems

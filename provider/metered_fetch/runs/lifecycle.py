@@ -5,13 +5,14 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 
 import pyarrow as pa
 
 from metered_fetch.errors import MeteredFetchError, Refusal, Skip, StoreUnavailable, Wait
 from metered_fetch.job.account import Account
+from metered_fetch.job.money import cost_of
 from metered_fetch.job.values import HOUR
 from metered_fetch.policy.findings import explain
 from metered_fetch.policy.reasons import Remedy
@@ -20,9 +21,10 @@ from metered_fetch.policy.secrets import mask
 from metered_fetch.runs import incidents
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.index import index_job
+from metered_fetch.runs.partial import note_extent
 from metered_fetch.runs.run import Run, now
 from metered_fetch.runs.turns import SoleRight, skip_if_overtaken, taking_turn
-from metered_fetch.store.files.documents import Discovery, Plan, RunStart, Summary
+from metered_fetch.store.files.documents import Discovery, RunStart, Summary
 from metered_fetch.store.files.spend import Tally
 from metered_fetch.store.state import run_index
 from metered_fetch.traffic.runner import Runner
@@ -55,6 +57,7 @@ class Lifecycle:
         pa.default_memory_pool().release_unused()
         run.began_on_time = start.live and run.kind == "manual"
         summary = run.summary()
+        note_extent(run, summary, stage)
         joins = summary.stage is stage and summary.lane != lane
         self.move(summary, Event.JOIN if joins else Event.START, stage, lane=lane)
         try:
@@ -97,13 +100,14 @@ class Lifecycle:
         self.deployment.ledger(self.run.job, self.run.stamp, Account()).release(lane)
 
     def count_spend(self, summary: Summary) -> None:
-        tally, plan = Tally.of(self.run.files.log), Plan.load(self.run.files)
+        tally = Tally.of(self.run.files.log, summary.old_price)
         summary.requests, summary.replays, summary.units = tally.requests, tally.replays, tally.units
-        try:
-            account = self.deployment.account(plan.connection if plan else self.run.job.connection)
-        except MeteredFetchError:
-            return  # Re-parsing needs no connection, so a missing one only leaves the price out.
-        summary.cost = account.money(tally.units)
+        if None in (by_price := tally.by_price()):
+            # An older release began this run, and ended before it had noted a cost.
+            with suppress(MeteredFetchError):
+                summary.old_price = self.deployment.account(self.run.job.connection).unit_price
+            by_price[summary.old_price] += by_price.pop(None)
+        summary.cost = cost_of(by_price)
 
     def _leave_report(self, summary: Summary) -> None:
         try:

@@ -48,7 +48,7 @@ def adopt(output: Folder, database: Database) -> int:
         for name, tally in tallies(files, since=time.time() - 32 * DAY):
             ledger = Ledger(database, files.job_id, name, Budget(), Account())
             for lane in {item.lane for item in tally.items()}:
-                spent = tally.by_account_and_day(lane)
+                spent = tally.debits(lane)
                 # Another worker may have rebuilt this lane already, and be spending on it.
                 if ledger.debited(lane)[0] < sum(spent.values()):
                     ledger.settle(lane, spent)
@@ -71,4 +71,5 @@ def tallies(files: JobFiles, *, since: float) -> Iterator[tuple[str, Tally]]:
     for name, attempts in files.logs():
         # A segment is named for its beginning, so allow for its length.
         if any(segment_time(segment) >= since - 3600 for segment in attempts.attempts.names()):
-            yield name, Tally.of(attempts)
+            summary = Summary.load(files.run(name))
+            yield name, Tally.of(attempts, summary.old_price if summary else None)

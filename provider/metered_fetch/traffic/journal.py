@@ -7,6 +7,7 @@ from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+from metered_fetch.job.account import Account
 from metered_fetch.store.files.attempts import Attempt, AttemptLog
 from metered_fetch.store.files.segments import new_segment_name
 from metered_fetch.store.files.spend import Tally
@@ -25,7 +26,7 @@ class Journal:
         log: AttemptLog,
         runner: Runner,
         *,
-        account: str,
+        account: Account,
         lane: int,
         round_number: int,
         keep_bodies: bool,
@@ -33,7 +34,8 @@ class Journal:
         self.tally = Tally()
         self.log, self._observer, self._keep_bodies = log, runner.observer, keep_bodies
         self._common: dict[str, Any] = {
-            "lane": lane, "account": account, "round": round_number, "task": runner.task, "worker": this_process(),
+            "lane": lane, "account": account.name, "price": account.unit_price, "round": round_number,
+            "task": runner.task, "worker": this_process(),
         }  # fmt: skip
         self._writer = ThreadPoolExecutor(1, thread_name_prefix="metered-fetch-journal")
         self._unwritten: deque[Future[None]] = deque()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -19,7 +19,7 @@ class Incident:
     """Something that a person should hear of, once."""
 
     kind: str
-    """`failed`, `budget`, `outage` or `stale`."""
+    """`failed`, `budget`, `outage`, `stale` or `gaps`."""
     job: str
     run: str | None
     subject: str
@@ -50,6 +50,9 @@ class Observer:
 
     def ended(self, summary: Summary) -> None:
         """Called when the run has been published, has failed or was skipped."""
+
+    def health(self, problems: Collection[str]) -> None:
+        """Called with the statuses of what is wrong with the job, whenever that has been worked out."""
 
 
 @dataclass

@@ -72,7 +72,7 @@ class Session:
         self._lost = self._requests_before = 0
         self._hosts = Hosts(config)
         self.journal = Journal(
-            lane_log.log, runner, account=config.account.name, lane=lane_log.lane, round_number=lane_log.round,
+            lane_log.log, runner, account=config.account, lane=lane_log.lane, round_number=lane_log.round,
             keep_bodies=lane_log.keep_bodies,
         )  # fmt: skip
         mine = (pc.field("lane") == lane_log.lane) | among(lane_log.positions)
@@ -250,7 +250,7 @@ class Session:
         lane, tally = self._lane_log.lane, self.journal.tally
         return self._lane_log.ledger.settle(
             lane,
-            tally.by_account_and_day(lane),
+            tally.debits(lane),
             keep_key=lambda key: may_be_billed(key) and not tally.has_key(key),
             reserve_rest=True,
             in_doubt=in_doubt,

@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time, timedelta, timezone
-from itertools import pairwise
 from typing import NamedTuple
 
-from metered_fetch.job.schedule import Schedule
-from metered_fetch.store.files.layout import moment_of
+from metered_fetch.runs import slots
+from metered_fetch.runs.deployment import Deployment
+from metered_fetch.runs.health import Health
+from metered_fetch.runs.liveness import as_they_are
+from metered_fetch.runs.run import now
+from metered_fetch.runs.slots import Slot
+from metered_fetch.store.files.layout import stamp_of
+from metered_fetch.store.state import run_queries
 
 WEEKS = 53
+MOST_TIMES = WEEKS * 7 * 1440
 GAP = "gap"
-_WORST_FIRST = ("failed", "interrupted", GAP, "waiting", "running", "published", "skipped")
+_WORST_FIRST = {
+    slots.FAILED: "failed", slots.MISSING: GAP, slots.RUNNING: "running", slots.PUBLISHED: "published",
+    slots.SKIPPED: "skipped", "partial": "skipped",
+}  # fmt: skip
 
 
 class Day(NamedTuple):
@@ -23,46 +31,39 @@ class Day(NamedTuple):
     note: str
 
 
-def first_day(today: date) -> date:
+class Year(NamedTuple):
+    health: Health
+    """With all the year's runs."""
+    slots: list[Slot]
+
+    @classmethod
+    def of(cls, health: Health, deployment: Deployment) -> Year:
+        start = datetime.combine(_first_day(), time.min, timezone.utc)
+        stored = deployment.database.read(
+            lambda transaction: run_queries.runs_since(transaction, health.job, stamp_of(start))
+        )
+        runs = as_they_are(stored, deployment)
+        return cls(health.with_runs(runs), health.slots_of(health.times_since(start, MOST_TIMES), runs))
+
+    def days(self) -> list[Day]:
+        states: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        for slot in self.slots:
+            states[slot.stamp[:8]][slot.state] += 1
+        for run in self.health.runs:
+            if run.partial in ("urls", "limit"):
+                states[run.run[:8]]["partial"] += 1
+        start = _first_day()
+        days = (start + timedelta(days=number) for number in range((now().date() - start).days + 1))
+        return [_day(day, number // 7, states[f"{day:%Y%m%d}"]) for number, day in enumerate(days)]
+
+
+def _first_day() -> date:
+    today = now().date()
     return today - timedelta(days=today.weekday(), weeks=WEEKS - 1)
 
 
-def calendar(
-    schedule: Schedule, runs: Sequence[tuple[str, str]], first_run: str | None, now: datetime
-) -> list[Day]:
-    """`runs` are the stamps and states since `first_day`, oldest first."""
-    start, moments = first_day(now.date()), [moment_of(stamp) for stamp, _ in runs]
-    states: defaultdict[date, Counter[str]] = defaultdict(Counter)
-    for moment, (_, state) in zip(moments, runs, strict=True):
-        states[moment.date()][state] += 1
-    began = max(moment_of(first_run), datetime.combine(start, time.min, timezone.utc)) if first_run else now
-    gaps = set(_days_with_gaps(schedule, [began, *(each for each in moments if each < now), now]))
-    days = []
-    for number in range((now.date() - start).days + 1):
-        day = start + timedelta(days=number)
-        notes = {state: f"{count:,} {state}" for state, count in states[day].items()}
-        if day in gaps:
-            notes[GAP] = "a scheduled time has no run"
-        worst = next((state for state in _WORST_FIRST if state in notes), "")
-        days.append(Day(day, number // 7, worst, ", ".join(notes.values()) or "no run"))
-    return days
-
-
-def _days_with_gaps(schedule: Schedule, moments: list[datetime]) -> Iterator[date]:
-    """A time is missed when the one after it has come with no run between, as `status` has it.
-
-    The schedule is asked only where two runs lie far apart, and then once a day, as asking is slow.
-    """
-    if not schedule.is_timed:
-        return
-    shortest = schedule.interval(moments[-1])
-    for before, after in pairwise(moments):
-        while (after - before).total_seconds() > shortest:
-            due = schedule.next(before)
-            if (schedule.end and due > schedule.end) or due >= after or not schedule.is_past(due, after):
-                break
-            if not schedule.start or due >= schedule.start:
-                yield due.date()
-            before = (
-                due if schedule.every and shortest > 3600 else datetime.combine(due, time.max, timezone.utc)
-            )
+def _day(day: date, week: int, states: Counter[str]) -> Day:
+    worst = next((shown for state, shown in _WORST_FIRST.items() if state in states), "")
+    return Day(
+        day, week, worst, ", ".join(f"{count:,} {state}" for state, count in states.items()) or "no run"
+    )

@@ -1,58 +1,40 @@
-"""How each job is doing, from the run index alone."""
+"""How each job is doing, from the shared state and its DAG."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import date, timedelta
-from decimal import Decimal
+from datetime import timedelta
 from functools import cached_property
 from typing import NamedTuple
 
-from metered_fetch.actions.status import STALLED, state_of
-from metered_fetch.policy.budget import month_projection
+from metered_fetch.actions.fill import why_not
+from metered_fetch.job.money import Price
 from metered_fetch.policy.findings import Explanation
 from metered_fetch.policy.reasons import Remedy
 from metered_fetch.policy.run_states import RunState, Stage
 from metered_fetch.report.rendering import ago
 from metered_fetch.runs.deployment import Deployment
-from metered_fetch.runs.incidents import stale_from
+from metered_fetch.runs.health import RECENT_TIMES, Health
+from metered_fetch.runs.liveness import as_they_are
 from metered_fetch.runs.run import now
-from metered_fetch.store.files.documents import Summary
-from metered_fetch.store.files.layout import moment_of
+from metered_fetch.runs.spend import Spend
 from metered_fetch.store.state import run_queries
 from metered_fetch.store.state.database import Transaction
 from metered_fetch.store.state.job_entries import AccountEntry, JobEntry
 from metered_fetch.store.state.ledger import debits_since
 from metered_fetch.store.state.run_queries import Progress, RunRow
 from metered_fetch.web.limits import Limit, limits_of
+from metered_fetch.web.retirement import retirement
 from metered_fetch.web.visit import DagState
 
-RECENT_RUNS = 14
 PROGRESS_LIFE = 60.0
-SEVERE = ("broken", "failed", "stale", "down")
-_ORDER = (*SEVERE, STALLED, "interrupted", "budget", "running", "waiting", "paused", "healthy", "new")
-
-
-@dataclass
-class Spend:
-    """Units by UTC day, for this month and the week before it."""
-
-    by_day: Counter[date] = field(default_factory=Counter)
-
-    @property
-    def today(self) -> int:
-        return self.by_day[now().date()]
-
-    @property
-    def month(self) -> int:
-        first = now().date().replace(day=1)
-        return sum(units for day, units in self.by_day.items() if day >= first)
-
-    @property
-    def projection(self) -> int:
-        return month_projection(self.by_day, now().date())
+SEVERE = ("broken", "unloaded", "failed", "stale", "down")
+_ORDER = (
+    *SEVERE, "stalled", "interrupted", "gaps", "budget", "running", "waiting", "paused", "healthy", "new",
+    "inactive", "deleted",
+)  # fmt: skip
 
 
 class Trouble(NamedTuple):
@@ -68,60 +50,88 @@ class Activity(NamedTuple):
 
 @dataclass
 class Feed:
-    id: str
-    entry: JobEntry
+    health: Health
     dag: DagState
-    recent: list[RunRow]
-    """Newest first."""
-    published: RunRow | None
-    failed: RunRow | None
-    """The newest run to be judged, if it failed."""
-    first: str | None
     active: list[Activity]
-    halted: Trouble | None = None
-    spend: Spend = field(default_factory=Spend)
+    spend: Spend
     limits: list[Limit] = field(default_factory=list)
+
+    @property
+    def id(self) -> str:
+        return self.health.job
+
+    @property
+    def entry(self) -> JobEntry:
+        return self.health.entry
+
+    @property
+    def published(self) -> RunRow | None:
+        return self.health.published
+
+    @property
+    def recent(self) -> list[RunRow]:
+        """Newest first."""
+        return self.health.runs[:RECENT_TIMES]
+
+    @cached_property
+    def retired(self) -> str | None:
+        return retirement(self.health, self.dag)
 
     @cached_property
     def troubles(self) -> list[Trouble]:
-        found = [*self._failure(), *self._staleness(), *self._outages(), *self._overspend()]
-        return sorted([*found, *filter(None, [self.halted])], key=lambda each: _ORDER.index(each.kind))
+        if self.retired:
+            return []
+        found = [*self._of_dag(), *self._of_runs(), *self._outages(), *self._overspend()]
+        return sorted(found, key=lambda each: _ORDER.index(each.kind))
 
-    @property
+    @cached_property
     def status(self) -> str:
         if self.troubles:
             return self.troubles[0].kind
         if self.active:
-            return self.active[0].run.state
-        return "paused" if self.dag == "paused" else "healthy" if self.recent else "new"
+            return min((each.run.state for each in self.active), key=_ORDER.index)
+        return self.retired or ("paused" if self.dag == "paused" else "healthy" if self.recent else "new")
 
-    @property
-    def success(self) -> tuple[int, int]:
-        """Return how many recent runs were published, and how many were judged."""
-        states = Counter(run.state for run in self.recent)
-        return states[RunState.PUBLISHED], states[RunState.PUBLISHED] + states[RunState.FAILED]
-
-    def _failure(self) -> Iterator[Trouble]:
+    def _of_dag(self) -> Iterator[Trouble]:
         if self.dag == "broken":
             yield Trouble("broken", Explanation())  # The card quotes the DAG, which has the file and line.
-        if self.failed:
-            yield Trouble("failed", self.failed.explanation, self.failed)
+        elif self.dag == "unloaded":
+            ways_out = [
+                "Look at Airflow's import errors, and check that it can reach the job's folder.",
+                "If you have deleted the job, do nothing. It stops asking for attention after 30 days.",
+            ]
+            yield Trouble(
+                "unloaded", Explanation("Airflow no longer has its DAG, so no run starts.", [], ways_out)
+            )
 
-    def _staleness(self) -> Iterator[Trouble]:
-        since = self.published.run if self.published else self.first
-        stale = stale_from(self.entry.as_job(self.id), moment_of(since)) if since else None
-        if stale is None or now() < stale:
-            return
+    def _of_runs(self) -> Iterator[Trouble]:
+        health = self.health
+        for kind, text in health.problems.items():
+            if kind == "failed" and health.failed:
+                yield Trouble(kind, health.failed.explanation, health.failed)
+            elif kind == "stale":
+                yield Trouble(kind, self._staleness())
+            elif kind == "gaps":
+                reason = why_not(health)
+                yield Trouble(
+                    kind, Explanation(text, ways_out=[f"They cannot be filled. {reason}"] * bool(reason))
+                )
+            else:
+                yield Trouble(kind, Explanation(text, remedies=[Remedy.RESUME]), health.stopped)
+
+    def _staleness(self) -> Explanation:
         cause = (
             f"Its newest data is from {ago(self.published.date)}." if self.published else "It has no data."
         )
+        if any(run.partial and run.has_records for run in self.recent[:1]):
+            cause += " A partial run since then does not count."
         if self.dag == "paused":
             ways_out = ["The DAG is paused. Unpause it."]
-        elif self.failed or self.active or self.halted or self.dag == "broken":
+        elif self.health.failed or self.health.stopped or self.active or self.dag in ("broken", "unloaded"):
             ways_out = []
         else:
             ways_out = ["Check that the scheduler is running, and that the job's pool has free slots."]
-        yield Trouble("stale", Explanation(cause, ways_out=ways_out))
+        return Explanation(cause, ways_out=ways_out)
 
     def _outages(self) -> Iterator[Trouble]:
         down = [f"{limit.name} {limit.detail}" for limit in self.limits if limit.state == "down"]
@@ -132,15 +142,15 @@ class Feed:
             )
 
     def _overspend(self) -> Iterator[Trouble]:
-        budget, spend = self.entry.budget, self.spend
+        budget, projection = self.entry.budget, self.spend.projection.total()
         for period, cap, spent in (
-            ("per_month", budget.per_month, spend.month),
-            ("per_day", budget.per_day, spend.today),
+            ("per_month", budget.per_month, self.spend.month.total()),
+            ("per_day", budget.per_day, self.spend.today.total()),
         ):
             if cap and spent >= self.entry.budget_at * cap:
                 cause = f"{spent:,} of the {cap:,} units in `budget.{period}` are spent."
-            elif cap and period == "per_month" and spend.projection > cap:
-                cause = f"At this pace the month takes {spend.projection:,} units, and its budget is {cap:,}."
+            elif cap and period == "per_month" and projection > cap:
+                cause = f"At this rate the month takes {projection:,} units, and its budget is {cap:,}."
             else:
                 continue
             way_out = f"Raise `budget.{period}`, or fetch less. A run that does not fit is refused."
@@ -161,15 +171,38 @@ class Overview:
 
     @classmethod
     def of(cls, deployment: Deployment, jobs: Mapping[str, DagState]) -> Overview:
-        def read(transaction: Transaction) -> list[Feed]:
-            progress = run_queries.progress_by_job(transaction)
-            return [_feed(transaction, job, dag, progress.get(job, [])) for job, dag in jobs.items()]
+        def read(transaction: Transaction) -> tuple[list[Health], dict[tuple[str, str], Progress]]:
+            entries = run_queries.entries(transaction, jobs)
+            fetching = {
+                (job, each.run): each
+                for job, runs in run_queries.progress_by_job(transaction).items()
+                for each in runs
+                if transaction.now - each.updated < PROGRESS_LIFE
+            }
+            return Health.read_all(transaction, entries), fetching
 
-        feeds = {feed.id: feed for feed in deployment.database.read(read)}
-        limits = limits_of(deployment.database, {feed.id: feed.entry for feed in feeds.values()})
-        for feed in feeds.values():
-            feed.limits = [limit for limit in limits if feed.id in limit.jobs]
-            _see_through_dead_runs(feed, deployment)
+        healths, fetching = deployment.database.read(read)
+        seen: defaultdict[str, list[RunRow]] = defaultdict(list)
+        for run in as_they_are((run for each in healths for run in each.active), deployment):
+            seen[run.job].append(run)
+        feeds = {}
+        for stored in healths:
+            health = stored.with_runs(seen[stored.job]) if stored.active else stored
+            active = [
+                Activity(run, fetching.get((run.job, run.run)) if run.stage is Stage.FETCH else None)
+                for run in health.active
+            ]
+            feeds[health.job] = Feed(health, jobs[health.job], active, Spend())
+        running = {
+            feed.id
+            for feed in feeds.values()
+            if any(each.run.state is RunState.RUNNING for each in feed.active)
+        }
+        for limit in limits_of(
+            deployment.database, {feed.id: feed.entry for feed in feeds.values()}, running
+        ):
+            for job in limit.jobs:
+                feeds[job].limits.append(limit)
         accounts = _add_spend(feeds, deployment)
         return cls(sorted(feeds.values(), key=lambda feed: (_ORDER.index(feed.status), feed.id)), accounts)
 
@@ -177,70 +210,32 @@ class Overview:
     def limits(self) -> list[Limit]:
         return list({id(limit): limit for feed in self.feeds for limit in feed.limits}.values())
 
-    def money(self, figure: str) -> str | None:
-        """Add up a figure of `Spend` over the feeds, if all that spend have a price, in one currency."""
-        spent = [
-            (feed.entry.account, getattr(feed.spend, figure)) for feed in self.feeds if feed.spend.by_day
-        ]
-        currencies = {account.currency for account, _ in spent}
-        if len(currencies) != 1 or any(account.price is None for account, _ in spent):
-            return None
-        total = sum((account.price * units for account, units in spent), Decimal())
-        return AccountEntry(price=total, currency=currencies.pop()).money(1)
-
-
-def _feed(transaction: Transaction, job: str, dag: DagState, progress: list[Progress]) -> Feed:
-    recent = run_queries.newest_runs(transaction, job, RECENT_RUNS)
-
-    def newest(where: object) -> RunRow | None:
-        return next(iter(run_queries.newest_runs(transaction, job, 1, where)), None)
-
-    fetching = {each.run: each for each in progress if transaction.now - each.updated < PROGRESS_LIFE}
-    # A backfill's runs have old dates, so they are found by their progress.
-    older = fetching.keys() - {run.run for run in recent}
-    runs = recent + [
-        run for stamp in older for run in run_queries.newest_runs(transaction, job, 1, prefix=stamp)
-    ]
-    published, judged = newest(run_queries.WITH_RECORDS), newest(run_queries.JUDGED)
-    return Feed(
-        job,
-        run_queries.entry_of(transaction, job),
-        dag,
-        recent,
-        published,
-        failed=judged if judged and judged.state is RunState.FAILED else None,
-        first=None if published else run_queries.first_stamp(transaction, job),
-        active=[
-            Activity(run, fetching.get(run.run) if run.stage is Stage.FETCH else None)
-            for run in runs
-            if run.state.is_active
-        ],
-    )
-
-
-def _see_through_dead_runs(feed: Feed, deployment: Deployment) -> None:
-    def state(run: RunRow) -> str:
-        summary = Summary(job=run.job, logical_date=run.date, state=run.state, updated_at=run.updated)
-        return state_of(feed.entry.as_job(feed.id), deployment, summary)
-
-    feed.active = [each for each in feed.active if each.progress or state(each.run) != STALLED]
-    newest = next(iter(feed.recent), None)
-    if newest and not feed.active and (kind := state(newest)) in (STALLED, RunState.INTERRUPTED):
-        cause = f"Its newest run stopped in {newest.stage}, and nothing is working on it."
-        feed.halted = Trouble(kind, Explanation(cause, remedies=[Remedy.RESUME]), newest)
+    def spent(self, figure: str) -> Counter[Price]:
+        """Add up a figure of `Spend` over the jobs."""
+        total: Counter[Price] = Counter()
+        for feed in self.feeds:
+            total.update(getattr(feed.spend, figure))
+        return total
 
 
 def _add_spend(feeds: dict[str, Feed], deployment: Deployment) -> list[AccountRow]:
-    by_account: defaultdict[str, Spend] = defaultdict(Spend)
+    # The job that ran last knows its account's newest price.
+    by_last_run = sorted(
+        feeds.values(), key=lambda feed: max((run.updated for run in feed.recent), default=0)
+    )
+    entries = {feed.entry.account.name: feed.entry.account for feed in by_last_run}
+    for feed in feeds.values():
+        feed.spend.price = entries[feed.entry.account.name].unit_price
+    rows = {name: AccountRow(entry, Spend(entry.unit_price)) for name, entry in entries.items()}
     shared_with_others = set()
     since = (now().date() - timedelta(days=7), now().date().replace(day=1))
-    for (job, account, day), units in debits_since(deployment.database, min(since)).items():
-        if job in feeds:
-            feeds[job].spend.by_day[day] += units
-            by_account[account].by_day[day] += units
-        else:
+    for (job, account, day, price), units in debits_since(deployment.database, min(since)).items():
+        if job not in feeds:
             shared_with_others.add(account)
-    entries = {feed.entry.account.name: feed.entry.account for feed in feeds.values()}
+        elif account in rows:
+            for spend in (feeds[job].spend, rows[account].spend):
+                spend.add(day, price, units)
+        else:
+            feeds[job].spend.add(day, price or "", units)
     # An account's total would give away what the jobs that this viewer may not read have spent.
-    shown = sorted(entries.keys() & by_account.keys() - shared_with_others)
-    return [AccountRow(entries[name], by_account[name]) for name in shown]
+    return [row for name, row in sorted(rows.items()) if row.spend.units and name not in shared_with_others]

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 
-from metered_fetch.job.schedule import Schedule
-from metered_fetch.runs.run import now
+from metered_fetch.runs.liveness import as_they_are
 from metered_fetch.store.state import run_queries
-from metered_fetch.web.calendar import calendar, first_day
+from metered_fetch.web import fill
+from metered_fetch.web.calendar import Year
 from metered_fetch.web.context import Context, JobContext
 from metered_fetch.web.feeds import Overview
 from metered_fetch.web.remedies import offers
@@ -27,17 +27,21 @@ def job(context: JobContext) -> Answer:
     (feed,) = survey.feeds
     day = context.visit.fields.get("day", "")
     day = day if re.fullmatch(r"\d{4}-\d\d-\d\d", day, re.ASCII) else ""
-    year, first, runs = context.deployment.database.read(
-        lambda transaction: (
-            run_queries.states_since(transaction, context.job, f"{first_day(now().date()):%Y%m%d}"),
-            run_queries.first_stamp(transaction, context.job),
-            run_queries.newest_runs(
-                transaction, context.job, RUNS_IN_A_DAY if day else RUNS_LISTED, prefix=day.replace("-", "")
-            ),
-        )
+    prefix, most = day.replace("-", ""), RUNS_IN_A_DAY if day else RUNS_LISTED
+    runs = context.deployment.database.read(
+        lambda transaction: run_queries.newest_runs(transaction, context.job, most, prefix=prefix)
     )
-    days = calendar(Schedule.of(feed.entry.as_job(context.job)), year, first, now())
-    return context.page("job.html", refresh=refresh, feed=feed, days=days, day=day, runs=runs, offers=offers)
+    year = Year.of(feed.health, context.deployment)
+    return context.page(
+        "job.html",
+        refresh=refresh,
+        feed=feed,
+        days=year.days(),
+        day=day,
+        day_gaps=fill.on_day(context, year, prefix) if day else None,
+        runs=as_they_are(runs, context.deployment),
+        offers=offers,
+    )
 
 
 def _survey(context: Context, *jobs: str) -> tuple[Overview, int]:

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from metered_fetch.job.values import DAY, format_duration, format_rate
 from metered_fetch.policy.breaker import LONGEST_PROBE_GAP
-from metered_fetch.policy.pace import FORGET_AFTER, Gate
+from metered_fetch.policy.pace import Gate
 from metered_fetch.store.state.database import Database
 from metered_fetch.store.state.gates import recent_gates
 from metered_fetch.store.state.job_entries import JobEntry
+
+# Above this share of its ceiling a pace is as good as full. Below this share of its pace, work is not held back by it.
+FULL = 0.95
+BINDING = 0.8
 
 
 class Limit(NamedTuple):
@@ -21,7 +26,7 @@ class Limit(NamedTuple):
     jobs: list[str]
 
 
-def limits_of(database: Database, entries: Mapping[str, JobEntry]) -> list[Limit]:
+def limits_of(database: Database, entries: Mapping[str, JobEntry], running: Container[str]) -> list[Limit]:
     """Return the limits on these jobs' hosts and accounts, and on no others."""
     users: dict[str, list[str]] = {}
     for job, entry in sorted(entries.items()):
@@ -30,19 +35,32 @@ def limits_of(database: Database, entries: Mapping[str, JobEntry]) -> list[Limit
             users.setdefault(name, []).append(job)
     # A pause can last a day, during which nobody touches the gate.
     gates, now = recent_gates(database, within=DAY, among=users)
-    conditions = ((name, _condition(gate, now)) for name, gate in sorted(gates.items()))
-    return [Limit(name, *condition, users[name]) for name, condition in conditions if condition]
+    found = []
+    for name, gate in sorted(gates.items()):
+        if condition := _condition(gate, now):
+            # A job that sends nothing is not slowed.
+            jobs = [job for job in users[name] if condition[0] != "slowed" or job in running]
+            found += [Limit(name, *condition, jobs)] * bool(jobs)
+    return found
 
 
 def _condition(gate: Gate, now: float) -> tuple[str, str] | None:
-    breaker, throttle = gate.breaker, gate.throttle
+    breaker = gate.breaker
     # Once nobody probes, nobody knows.
     if breaker.down_since is not None and now - breaker.probed_at < 2 * LONGEST_PROBE_GAP:
         lasted, tried = (format_duration(round(now - at)) for at in (breaker.down_since, breaker.probed_at))
         return "down", f"has failed every request for {lasted}, and was last tried {tried} ago"
     if gate.paused_until > now + 1:
         return "paused", f"asked for a pause, which ends in {format_duration(round(gate.paused_until - now))}"
-    was_cut = throttle.refused_rate is not None and now - max(gate.last_slot, throttle.cut_at) < FORGET_AFTER
-    if was_cut and gate.pace < gate.ceiling:
-        return "slowed", f"pushed back, so its pace is now {format_rate(gate.pace)}"
+    live = replace(gate, claims={owner: claim for owner, claim in gate.claims.items() if claim.expires > now})
+    if _is_slowed(live):
+        return "slowed", f"pushed back, so its request rate is now {format_rate(live.pace)}"
     return None
+
+
+def _is_slowed(gate: Gate) -> bool:
+    """A cut is remembered long after it has stopped holding anyone back."""
+    refused_at = gate.throttle.refused_rate
+    if not gate.claims or refused_at is None or gate.pace >= FULL * gate.ceiling:
+        return False
+    return gate.pace < refused_at or sum(claim.demand for claim in gate.claims.values()) > BINDING * gate.pace

@@ -8,8 +8,9 @@ from collections.abc import Callable, Mapping
 
 from metered_fetch.errors import MeteredFetchError
 from metered_fetch.runs.deployment import Deployment
+from metered_fetch.runs.liveness import as_they_are
 from metered_fetch.store.state import run_queries
-from metered_fetch.web import accept, changes, job_pages, record, records, remedies, replay, run_pages
+from metered_fetch.web import accept, changes, fill, job_pages, record, records, remedies, replay, run_pages
 from metered_fetch.web.context import Context, JobContext, RunContext
 from metered_fetch.web.visit import Answer, Visit
 
@@ -27,6 +28,8 @@ _JOB_ROUTES: _Routes = {
     "GET record": record.history,
     "GET changes": changes.newest,
     "GET ": job_pages.job,
+    "GET fill": fill.page,
+    "POST fill": fill.request,
 }
 _RUN_ROUTES: _Routes = {
     **_DATA_ROUTES,
@@ -68,7 +71,7 @@ def _route(context: Context) -> Answer:
     )
     if not rows:
         return context.missing()
-    here = RunContext(**vars(context), job=job, run=rows[0])
+    here = RunContext(**vars(context), job=job, run=as_they_are(rows, context.deployment)[0])
     try:
         return _dispatch(_RUN_ROUTES, here, rest)
     except (OSError, MeteredFetchError) as error:

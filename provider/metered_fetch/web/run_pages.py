@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from typing import Any
 
-from metered_fetch.actions.status import STALLED, state_of
 from metered_fetch.policy.findings import Explanation
 from metered_fetch.policy.reasons import Remedy
 from metered_fetch.policy.run_states import RunState, Stage
@@ -14,7 +13,6 @@ from metered_fetch.store.files.documents import Summary
 from metered_fetch.store.state import run_queries
 from metered_fetch.web import dead_letters, remedies, replay
 from metered_fetch.web.context import RunContext
-from metered_fetch.web.feeds import PROGRESS_LIFE
 from metered_fetch.web.visit import Answer, attachment
 
 REFRESH = 3
@@ -36,21 +34,18 @@ def _page(context: RunContext, name: str, refresh: int, **values: Any) -> Answer
     run, request = context.run, context.request
     progress = context.deployment.database.read(run_queries.progress_by_job).get(run.job, [])
     fetching = next((each for each in progress if each.run == run.run and run.stage is Stage.FETCH), None)
-    summary = Summary(job=run.job, logical_date=run.date, state=run.state, updated_at=run.updated)
-    state = state_of(context.entry.as_job(run.job), context.deployment, summary)
-    if fetching and state == STALLED and time.time() - fetching.updated < PROGRESS_LIFE:
-        state = run.state
     explanation = run.explanation
-    if state in (STALLED, RunState.INTERRUPTED):
-        explanation = Explanation("Nothing is working on it.", remedies=[Remedy.RESUME])
-    is_live = (run.state.is_active and state != STALLED) or (request and request.state != "failed")
+    if run.state in (RunState.STALLED, RunState.INTERRUPTED):
+        cause = f"{run.reason or ''} Nothing is working on it.".strip()
+        explanation = Explanation(cause, remedies=[Remedy.RESUME])
+    is_live = run.state.is_active or (request and request.state != "failed")
     return context.page(
         name,
         refresh=refresh if is_live else None,
         is_live=is_live,
-        state=state,
+        state=run.state,
         explanation=explanation,
-        progress=fetching,
+        progress=fetching if run.state.is_active else None,
         offers=remedies.offers,
         replay=None if Remedy.REPLAY in explanation.remedies else _replay(context),
         **values,
@@ -86,4 +81,7 @@ def letter(context: RunContext, position: str) -> Answer:
 
 
 def _report(context: RunContext) -> RunReport:
-    return RunReport.of(context.files, Summary.require(context.files))
+    summary = Summary.require(context.files)
+    if summary.state.is_active and not context.run.state.has_ended:
+        summary.state, summary.reason = context.run.state, context.run.reason
+    return RunReport.of(context.files, summary)

@@ -10,7 +10,8 @@ from urllib.parse import quote
 
 from metered_fetch.report.rendering import POLICY, allowing
 
-DagState = Literal["on", "paused", "broken", "absent"]
+DagState = Literal["on", "paused", "broken", "absent", "dropped", "unloaded"]
+"""A DAG that Airflow once had is `dropped` if its Python file now makes only others, and else `unloaded`."""
 
 SCRIPT = (files(__package__) / "templates" / "page.js").read_text(encoding="utf-8")
 PAGE_POLICY = f"{POLICY}; script-src {allowing(SCRIPT)}"
@@ -45,8 +46,11 @@ class Viewer(Protocol):
 
     def last_request(self, job: str, stamp: str) -> Request | None: ...
 
+    def requested(self, job: str) -> set[str]:
+        """Return the stamps of the runs for which a button's DAG run is queued or running."""
+
     def trigger(self, job: str, run_id: str, conf: dict[str, object]) -> bool:
-        """Start a DAG run. Return False if it exists already."""
+        """Start a DAG run. Return False if one that was started under this id has yet to end."""
 
 
 @dataclass(frozen=True)

@@ -87,6 +87,8 @@ class Attempt(NamedTuple):
     """The site answered 304, so the status and the body are those of the stored page."""
     body_rules: int | None = None
     """The `policy.checks.body_rules` that its body passed, so that it need not be searched again."""
+    price: str | None = None
+    """Of one unit when it was sent, such as `0.0004 USD`. Empty with no price, and null if it was not kept."""
 
     def envelope(self, body: builtins.bytes) -> Envelope:
         return Envelope(

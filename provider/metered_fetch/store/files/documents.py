@@ -9,16 +9,20 @@ from typing import ClassVar, Literal, TypeVar
 from pydantic import BaseModel
 
 from metered_fetch.errors import MeteredFetchError
+from metered_fetch.job.money import Price, price_behind
 from metered_fetch.policy.drift import Profile
 from metered_fetch.policy.findings import Explanation, Finding
 from metered_fetch.policy.levels import Listed
+from metered_fetch.policy.reasons import LeftOut
 from metered_fetch.policy.run_states import RunState, Stage
 from metered_fetch.policy.sources import Source
 from metered_fetch.store.files.layout import RunFiles
 
 D = TypeVar("D", bound="Document")
+S = TypeVar("S", bound="Summary")
 
 Coverage = Literal["full", "changed", "partial", "dated"]
+Partial = Literal["", "urls", "limit", "window"]
 
 
 class Document(BaseModel):
@@ -241,6 +245,10 @@ class Summary(Document):
     updated_at: float = 0.0
     coverage: Coverage | None = None
     past: bool = False
+    partial: Partial = ""
+    """Set if it is over given URLs, under a trial limit, or over the pages that changed on an earlier date."""
+    limit: int | None = None
+    """The job's `extract.limit`."""
     discovered: int = 0
     eligible: int = 0
     planned: int = 0
@@ -270,8 +278,26 @@ class Summary(Document):
     replays: int = 0
     units: int = 0
     cost: str | None = None
+    old_price: Price | None = None
+    """For its attempts that were stored without one."""
     verified: list[Parsed] = []
     """The parsed files that were judged, and the only ones that publish may take."""
+
+    @classmethod
+    def load(cls: type[S], files: RunFiles, part: str = "") -> S | None:
+        summary = super().load(files, part)
+        if summary and "partial" not in summary.model_fields_set:
+            # An older release wrote it.
+            summary.old_price = price_behind(summary.cost, summary.units)
+            if (
+                summary.coverage in (None, "partial")
+                and (found := Discovery.load(files))
+                and found.from_event
+            ):
+                summary.partial = "urls"
+            elif summary.unpublished.get(LeftOut.LIMIT):
+                summary.limit = summary.planned
+        return summary
 
 
 class Published(Summary):

@@ -8,12 +8,14 @@ from datetime import date, timedelta
 from functools import cache
 from typing import NamedTuple
 
+from metered_fetch.job.money import Price
 from metered_fetch.policy.envelope import Outcome
 from metered_fetch.store.files.attempts import LOST, Attempt, AttemptLog
 
 _EPOCH = date(1970, 1, 1)
 _COLUMNS = (
     "at", "lane", "account", "outcome", "check", "key", "keyed", "units", "is_retry", "replayed", "sent_at", "latency",
+    "price",
 )  # fmt: skip
 
 
@@ -25,6 +27,7 @@ class Item(NamedTuple):
     day: date
     kind: str
     """`fresh`, `replayed`, `retried` or `failed`."""
+    price: Price | None
 
 
 def day_of(moment: float) -> date:
@@ -37,9 +40,13 @@ def _day(number: float) -> date:
 
 
 class Tally:
-    """Adds up units so that a key counts once, and an unclear outcome counts until it is known."""
+    """Adds up units so that a key counts once, and an unclear outcome counts until it is known.
 
-    def __init__(self, attempts: Iterable[Attempt] = ()) -> None:
+    :param old_price: For rows that were stored without one.
+    """
+
+    def __init__(self, attempts: Iterable[Attempt] = (), old_price: Price | None = None) -> None:
+        self._old_price = old_price
         self.requests = 0
         self.replays = 0
         self._seconds = 0.0
@@ -51,8 +58,8 @@ class Tally:
             self.add(attempt)
 
     @classmethod
-    def of(cls, log: AttemptLog) -> Tally:
-        return cls(log.rows(only=_COLUMNS))
+    def of(cls, log: AttemptLog, old_price: Price | None = None) -> Tally:
+        return cls(log.rows(only=_COLUMNS), old_price)
 
     def add(self, attempt: Attempt) -> None:
         self.requests += attempt.sent_at is not None
@@ -60,7 +67,10 @@ class Tally:
         self._seconds += attempt.latency or 0.0
         if not attempt.units:
             return
-        item = Item(attempt.lane, attempt.account, day_of(attempt.sent_at or attempt.at), _kind(attempt))
+        price = self._old_price if attempt.price is None else attempt.price
+        item = Item(
+            attempt.lane, attempt.account, day_of(attempt.sent_at or attempt.at), _kind(attempt), price
+        )
         if not attempt.keyed:
             self._unkeyed[item] += attempt.units
             return
@@ -78,11 +88,18 @@ class Tally:
             total[item] += units * count
         return total
 
-    def by_account_and_day(self, lane: int) -> Counter[tuple[str, date]]:
-        total: Counter[tuple[str, date]] = Counter()
+    def debits(self, lane: int) -> Counter[tuple[str, date, Price | None]]:
+        """Return a lane's units by account, day and price."""
+        total: Counter[tuple[str, date, Price | None]] = Counter()
         for item, units in self.items().items():
             if item.lane == lane:
-                total[item.account, item.day] += units
+                total[item.account, item.day, item.price] += units
+        return total
+
+    def by_price(self) -> Counter[Price | None]:
+        total: Counter[Price | None] = Counter()
+        for item, units in self.items().items():
+            total[item.price] += units
         return total
 
     @property

@@ -41,18 +41,26 @@ META = _table("meta", {"name": sa.Text}, value=sa.Text)
 GATES = _table("gates", {"name": sa.Text}, state=sa.Text, updated=_TIME)
 LEASES = _table("leases", {"name": sa.Text}, owner=sa.Text, process=sa.Text, expires=_TIME)
 DEBITS = _table(
-    "debits", {**_LANE, "ref": sa.Text}, account=sa.Text, day=sa.Date, units=sa.BigInteger, at=_TIME
+    "debits",
+    {**_LANE, "ref": sa.Text},
+    account=sa.Text,
+    day=sa.Date,
+    units=sa.BigInteger,
+    at=_TIME,
+    price=sa.Text,
 )
 RESERVATIONS = _table("reservations", _LANE, account=sa.Text, units=sa.BigInteger, expires=_TIME)
 RUNS = _table("runs", _RUN, state=sa.Text, stage=sa.Text, reason=sa.Text, planned=sa.BigInteger,
               good=sa.BigInteger, dead_letters=sa.BigInteger, units=sa.BigInteger, updated=_TIME,
-              has_records=sa.Boolean, explanation=sa.JSON, task=sa.JSON, steps=sa.JSON)  # fmt: skip
+              has_records=sa.Boolean, explanation=sa.JSON, task=sa.JSON, steps=sa.JSON, cost=sa.Text,
+              partial=sa.Text, past=sa.Boolean)  # fmt: skip
 PROGRESS = _table(
     "progress", _LANE, done=sa.BigInteger, total=sa.BigInteger, rate=_TIME, updated=_TIME, pages=sa.BigInteger
 )
 JOBS = _table("jobs", {"job": sa.Text}, entry=sa.Text)
 INCIDENTS = _table("incidents", {"job": sa.Text, "name": sa.Text}, opened=_TIME)
 sa.Index("metered_fetch_debits_by_day", DEBITS.c.day, DEBITS.c.account)
+sa.Index("metered_fetch_runs_by_state", RUNS.c.state, RUNS.c.updated)
 
 _CLOCKS = {
     "sqlite": "SELECT (julianday('now') - 2440587.5) * 86400.0",

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -56,6 +57,20 @@ def _has_died(process: str | None) -> bool:
         return True
 
 
+def _is_held(held: Any, now: float) -> bool:
+    return bool(held and held.expires > now and not _has_died(held.process))
+
+
+def holders(database: Database) -> dict[str, str]:
+    """Return the owner of each lease that is held, by its name."""
+
+    def read(transaction: Transaction) -> dict[str, str]:
+        rows = transaction.rows(LEASES.select().where(LEASES.c.expires > transaction.now))
+        return {row.name: row.owner for row in rows if _is_held(row, transaction.now)}
+
+    return database.read(read)
+
+
 class Lease:
     def __init__(self, database: Database, name: str, owner: str | None = None) -> None:
         self._database, self._name = database, name
@@ -85,7 +100,7 @@ class Lease:
 
     def _holder(self, transaction: Transaction) -> str | None:
         held = transaction.get(LEASES, name=self._name)
-        return held.owner if held and held.expires > transaction.now and not _has_died(held.process) else None
+        return held.owner if _is_held(held, transaction.now) else None
 
     def release(self) -> None:
         self._database.write(

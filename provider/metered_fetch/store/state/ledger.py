@@ -15,6 +15,7 @@ import sqlalchemy as sa
 
 from metered_fetch.errors import BudgetExceeded
 from metered_fetch.job.account import Account
+from metered_fetch.job.money import Price
 from metered_fetch.job.sections import Budget
 from metered_fetch.job.values import HOUR
 from metered_fetch.policy.budget import CapUsage, shortfall
@@ -103,13 +104,13 @@ class Ledger:
     def settle(
         self,
         lane: int,
-        spent: Mapping[tuple[str, date], int],
+        spent: Mapping[tuple[str, date, Price | None], int],
         *,
         keep_key: Callable[[str], bool] = lambda key: False,
         reserve_rest: bool = False,
         in_doubt: int = 0,
     ) -> set[str]:
-        """Replace a lane's debits with what its rows show, by account and day. Return the keys kept.
+        """Replace a lane's debits with what its rows show, by account, day and price. Return the keys kept.
 
         With `reserve_rest`, what that frees goes back to the lane's reservation, as it is still needed.
         `in_doubt` units stay debited beside the rows.
@@ -119,10 +120,9 @@ class Ledger:
             rows = transaction.rows(DEBITS.select().where(matching(DEBITS, **self._key(lane))))
             kept = [row for row in rows if row.ref.startswith("key ") and keep_key(row.ref[4:])]
             transaction.delete(DEBITS, DEBITS.c.ref.not_in([row.ref for row in kept]), **self._key(lane))
-            for (account, day), units in spent.items():
-                self._put_debit(
-                    transaction, lane, f"settled {day} {account}", units, account=account, day=day
-                )
+            for (account, day, price), units in spent.items():
+                ref = f"settled {day} {account} {price}"
+                self._put_debit(transaction, lane, ref, units, account=account, day=day, price=price)
             if in_doubt:
                 self._put_debit(transaction, lane, "open doubt", in_doubt)
             freed = (
@@ -151,7 +151,12 @@ class Ledger:
         )
 
     def _put_debit(self, transaction: Transaction, lane: int, ref: str, units: int, **filed: object) -> None:
-        filed = {"account": self.account.name, "day": day_of(transaction.now), **filed}
+        filed = {
+            "account": self.account.name,
+            "day": day_of(transaction.now),
+            "price": self.account.unit_price,
+            **filed,
+        }
         transaction.put(DEBITS, **self._key(lane), ref=ref, units=units, at=transaction.now, **filed)
 
     def _require(self, transaction: Transaction, units: int) -> None:
@@ -185,9 +190,9 @@ def _total(transaction: Transaction, table: sa.Table, condition: Any, key: Mappi
     return int(transaction.rows(query)[0][0] or 0)
 
 
-def debits_since(database: Database, since: date) -> dict[tuple[str, str, date], int]:
-    """Return the units debited, by job, account and day."""
-    columns = DEBITS.c.job, DEBITS.c.account, DEBITS.c.day
+def debits_since(database: Database, since: date) -> dict[tuple[str, str, date, Price | None], int]:
+    """Return the units debited, by job, account, day and price. Older releases kept no price."""
+    columns = DEBITS.c.job, DEBITS.c.account, DEBITS.c.day, DEBITS.c.price
     query = sa.select(*columns, sa.func.sum(DEBITS.c.units)).where(DEBITS.c.day >= since).group_by(*columns)
     rows = database.read(lambda transaction: transaction.rows(query))
-    return {(job, account, day): int(units) for job, account, day, units in rows}
+    return {(job, account, day, price): int(units) for job, account, day, price, units in rows}

@@ -3,13 +3,23 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from metered_fetch.policy.run_states import RunState
 from metered_fetch.store.files.documents import Summary
 from metered_fetch.store.files.layout import stamp_of
-from metered_fetch.store.state.database import INCIDENTS, JOBS, META, PROGRESS, RUNS, Database, Transaction
+from metered_fetch.store.state.database import (
+    DEBITS,
+    INCIDENTS,
+    JOBS,
+    META,
+    PROGRESS,
+    RUNS,
+    Database,
+    Transaction,
+    matching,
+)
 
 
 def post_job(database: Database, job: str, entry: Mapping[str, Any]) -> None:
@@ -35,6 +45,21 @@ def post_run(database: Database, summary: Summary) -> None:
             transaction.delete(PROGRESS, **key)
 
     database.write([f"index {summary.job}"], post)
+
+
+def complete_run(database: Database, job: str, run: str, summary: Summary | None) -> None:
+    """Add to an older release's rows of a run what they lack."""
+    values = summary.model_dump(include={"cost", "partial", "past"}) if summary else {"partial": ""}
+
+    def post(transaction: Transaction) -> None:
+        for table, lacking, added in (
+            (RUNS, RUNS.c.partial, values),
+            (DEBITS, DEBITS.c.price, {"price": summary and summary.old_price}),
+        ):
+            old = table.update().where(matching(table, job=job, run=run), lacking.is_(None))
+            transaction.connection.execute(old.values(added))
+
+    database.write([f"index {job}", f"job budget {job}"], post)
 
 
 def post_progress(
@@ -93,6 +118,6 @@ def open_incident(database: Database, job: str, name: str) -> bool:
     return database.write([f"index {job}"], decide)
 
 
-def close_incidents(database: Database, job: str, prefix: str) -> None:
-    named = INCIDENTS.c.name.startswith(prefix, autoescape=True)
-    database.write([f"index {job}"], lambda transaction: transaction.delete(INCIDENTS, named, job=job))
+def close_incidents(database: Database, job: str, prefix: str, *, but: Collection[str] = ()) -> None:
+    named = INCIDENTS.c.name.startswith(prefix, autoescape=True), INCIDENTS.c.name.not_in(list(but))
+    database.write([f"index {job}"], lambda transaction: transaction.delete(INCIDENTS, *named, job=job))
