@@ -2,12 +2,13 @@
 
 import json
 import random
+from html import escape
 from itertools import pairwise
 
 import pytest
 
 from metered_fetch.job.fields import FieldSpec
-from metered_fetch.parsing.field import FieldReader
+from metered_fetch.parsing.field import Cells, FieldReader
 from metered_fetch.parsing.page import Item, Page
 from metered_fetch.policy.envelope import Envelope
 
@@ -111,7 +112,8 @@ def test_a_column_reads_as_its_cells_do(kind):
     for _ in range(100):
         cells = draw.choices(draw.sample(CELLS, 2), k=4)
         tiles = "".join(
-            f"<p>{'' if a is None else f'<b>{a}</b>'}<b>{b}</b><i>7</i>" for a, b in pairwise(cells)
+            f"<p>{'' if a is None else f'<b href={escape(str(a))!r}>{a}</b>'}<b>{b}</b><i>7</i>"
+            for a, b in pairwise(cells)
         )
         data = Page(
             Envelope(
@@ -122,8 +124,9 @@ def test_a_column_reads_as_its_cells_do(kind):
         for page, matches, selector, fallback in (
             (data, data.data, {"json": "a"}, {"json": "b"}),
             (html, html.css("p"), {"css": "b"}, {"css": "i"}),
+            (html, html.css("p"), {"css": "b", "attr": "href"}, {"css": "i"}),
             (html, html.css("p"), {"xpath": "b/text()"}, {"css": "i"}),
         ):
             reader = FieldReader("x", FieldSpec(type=kind, fallback=draw.choice([[], fallback]), **selector))
             items = [Item(page, match) for match in matches]
-            assert reader.read_each(items) == [reader.read(item) for item in items]
+            assert reader.read_each(items) == Cells.of([reader.read(item) for item in items])

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperation
+from functools import cache
 from typing import Any
 
 from metered_fetch.job.fields import DECIMAL_DIGITS, FieldSpec
@@ -111,7 +112,7 @@ def as_text(value: object) -> str:
 
 def _number(value: object, spec: FieldSpec) -> Decimal:
     text = as_text(value)
-    if isinstance(value, bool | date):
+    if isinstance(value, (bool, date)):
         raise BadValue("is not a number; check `type`")
     if isinstance(value, str) and not (isinstance(value, SchemaText) and re.fullmatch(r"-?\d+\.\d+", text)):
         return read_number(text, spec.decimal_separator, spec.language)
@@ -135,9 +136,14 @@ def _integer(number: Decimal) -> int:
     return int(number)
 
 
+@cache
+def _last_place(scale: int) -> Decimal:
+    return Decimal(1).scaleb(-scale)
+
+
 def _decimal(number: Decimal, scale: int) -> Decimal:
     try:
-        scaled = number.quantize(Decimal(1).scaleb(-scale), context=_EXACT)
+        scaled = _EXACT.quantize(number, _last_place(scale))
     except DecimalException:
         raise BadValue(f"does not fit in {DECIMAL_DIGITS} digits with {scale} places; set `scale`") from None
     # As written where it can be, so that 19.99 is not shown as 19.990000000.

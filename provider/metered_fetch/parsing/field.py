@@ -41,6 +41,27 @@ class Found:
     """Where the value came from."""
 
 
+@dataclass(slots=True)
+class Cells:
+    """What a field has `Found` in each of a page's items, as columns."""
+
+    values: list[object]
+    problems: list[tuple[Problem, ...]]
+    sources: list[str | None]
+
+    @classmethod
+    def of(cls, found: Sequence[Found]) -> Cells:
+        return cls(
+            [each.value for each in found], [each.problems for each in found], [each.source for each in found]
+        )
+
+    def __iadd__(self, more: Cells) -> Cells:
+        self.values += more.values
+        self.problems += more.problems
+        self.sources += more.sources
+        return self
+
+
 class FieldReader:
     def __init__(self, name: str, spec: FieldSpec) -> None:
         self.name = name
@@ -48,16 +69,16 @@ class FieldReader:
         self._sources = [_Source(selector, spec) for selector in spec.selectors]
         self.same_for_all_items = all(selector.page for selector in spec.selectors)
 
-    def read_each(self, scopes: Sequence[Scope]) -> list[Found]:
+    def read_each(self, scopes: Sequence[Scope]) -> Cells:
         """As `read` for each. The plain cells of a column are found and converted together."""
         if len(scopes) < 2 or not self._sources or (raws := self._sources[0].first_values(scopes)) is None:
-            return [self.read(scope) for scope in scopes]
+            return Cells.of([self.read(scope) for scope in scopes])
         page, source = scopes[0].page, self._sources[0].description
         values = convert_all(raws, self.spec, lambda: page.base_url)
-        cells = [Found() if value is None else Found(value, (), source) for value in values]
-        for index, value in enumerate(values):
-            if value is None and (raws[index] is not None or self._sources[1:]):
-                cells[index] = self.read(scopes[index])
+        cells = Cells(values, [()] * len(values), [source] * len(values))
+        for at in [at for at, value in enumerate(values) if value is None]:
+            found = self.read(scopes[at]) if raws[at] is not None or self._sources[1:] else Found()
+            values[at], cells.problems[at], cells.sources[at] = found.value, found.problems, found.source
         return cells
 
     def read(self, scope: Scope) -> Found:
@@ -130,7 +151,7 @@ class _Source:
             if self._finder.engine == "json" and not self._regex:
                 search = searcher(self.expression)
                 return [search(scope.data) for scope in scopes]
-            if self._finder.engine == "css" and not (self._regex or self._gives_links):
+            if self._finder.engine == "css" and not self._regex:
                 found = [scope.css(self.expression) for scope in scopes]
                 return [self._match_value(matches[0], page) or "" if matches else None for matches in found]
             return [next(filterfalse(_is_blank, self._values_in(scope)), None) for scope in scopes]

@@ -10,7 +10,7 @@ from metered_fetch.job.coherence import declared_fields
 from metered_fetch.job.fields import FieldSpec
 from metered_fetch.job.loader import error_at
 from metered_fetch.job.model import Job
-from metered_fetch.parsing.field import FieldReader, Problem, unpacked
+from metered_fetch.parsing.field import Cells, FieldReader, Problem, unpacked
 from metered_fetch.parsing.page import Page
 from metered_fetch.parsing.records import Reading, RecordReader, read_within_limits
 from metered_fetch.parsing.worker import Worker
@@ -107,7 +107,7 @@ class PageReader:
         page, parsed = Page(envelope), [dict[str, object]() for _ in rows]
         for reader in self._parsed[host_key]:
             cells = [reader.converted(unpacked(row.get(reader.name), reader.spec), page) for row in rows]
-            for row, value in zip(parsed, reading.add(reader, cells), strict=True):
+            for row, value in zip(parsed, reading.add(reader, Cells.of(cells)), strict=True):
                 row[reader.name] = value
         reading.rows = [selected | row for selected in reading.rows for row in parsed]
         if reading.sources is not None and self._parser:

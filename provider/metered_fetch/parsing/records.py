@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 from metered_fetch.job.auto import AutoField
 from metered_fetch.job.fields import FieldSpec, Items
 from metered_fetch.parsing.computed import holds
-from metered_fetch.parsing.field import MAX_RAW, FieldReader, Found, Problem
+from metered_fetch.parsing.field import MAX_RAW, Cells, FieldReader, Found, Problem
 from metered_fetch.parsing.page import Page, Scope
 from metered_fetch.parsing.refusals import BadValue, Unreadable
 from metered_fetch.parsing.selection import ItemFinder
@@ -35,19 +36,19 @@ class Reading:
     def failed(cls, check: str, expected: str, actual: str) -> Reading:
         return cls([], failure=(check, expected, actual[:MAX_RAW]))
 
-    def add(self, reader: FieldReader, cells: Sequence[Found]) -> list[object]:
+    def add(self, reader: FieldReader, cells: Cells) -> list[object]:
         """Note the problems of one field's cells, and the first that is required and missing. Return their values."""
-        self.problems += [problem for found in cells for problem in found.problems]
-        values = [found.value for found in cells]
+        self.problems += chain.from_iterable(cells.problems)
+        values = cells.values
         if self.sources is not None:
-            self.sources[reader.name] = [found.source for found in cells]
+            self.sources[reader.name] = cells.sources
         if reader.spec.required and not self.failure and None in values:
             index = values.index(None)
-            actual = next((f"{each.raw!r} {each.why}" for each in cells[index].problems), "nothing")
+            actual = next((f"{each.raw!r} {each.why}" for each in cells.problems[index]), "nothing")
             self.failure = (
                 field_check(reader.name),
                 "a value",
-                f"{actual} in item {index + 1}" if cells[1:] else actual,
+                f"{actual} in item {index + 1}" if values[1:] else actual,
             )
         return values
 
@@ -103,7 +104,7 @@ class RecordReader:
                 reading.rows.append(scope.record)
                 kept.append(cells)
         for index, reader in enumerate(self._fields):
-            reading.add(reader, [cells[index] for cells in kept])
+            reading.add(reader, Cells.of([cells[index] for cells in kept]))
         return reading
 
 
@@ -130,7 +131,7 @@ def _readers(fields: Mapping[str, FieldSpec]) -> list[FieldReader]:
 
 def _column(reader: FieldReader, scopes: Sequence[Scope], reading: Reading) -> list[object]:
     distinct = scopes[:1] if reader.same_for_all_items else scopes
-    cells: list[Found] = []
+    cells = Cells([], [], [])
     try:
         for start in range(0, len(distinct), _ITEMS_PER_STEP):
             begin_step(f"reading {reader.name}")
