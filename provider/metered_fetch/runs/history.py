@@ -37,6 +37,7 @@ IS_CURRENT = pc.field("published").is_valid() & pc.field("left").is_null()
 """Picks the pages of the current view."""
 
 _OVERVIEW_KEY = b"metered_fetch.overview"
+_VARIED = "order", "url", "lastmod", "content", "attempt_id", "fetched", "downloaded"
 # Runs that are no baseline (events, backfills) may lie between those that are.
 _LOOK_BACK = 60
 
@@ -66,7 +67,9 @@ class History:
         return self._files.history.row_batches(HISTORY_FILE, Known, columns)
 
     def select(self, where: pc.Expression, columns: list[str]) -> pa.Table:
-        parts = (pa.table(batch).filter(where).select(columns) for batch in self.pages())
+        """`where` may ask about these columns, and those of `IS_CURRENT`."""
+        batches = self.pages(list({*columns, "published", "left"}))
+        parts = (pa.table(batch).filter(where).select(columns) for batch in batches)
         return pa.concat_tables([KNOWN.empty_table().select(columns), *parts])
 
     @cached_property
@@ -91,8 +94,10 @@ class History:
         levels = self.overview.levels
         return levels if run.stamp in levels.recent else levels.scaled(plan.share_left)
 
-    def after(self, run: Run, plan: Plan, shown: Iterable[Batch]) -> Iterator[pa.Table]:
-        """Yield the pages as they are once the run is published."""
+    def after(
+        self, run: Run, plan: Plan, shown: Iterable[Batch], columns: list[str] | None = None
+    ) -> Iterator[pa.Table]:
+        """Yield the pages as they are once the run is published. `columns` may be `OF_THE_CENSUS`."""
         moment = run.logical_date.timestamp()
         occasion = Occasion(
             number=self._runs_with(run, plan),
@@ -100,7 +105,7 @@ class History:
             horizon=self._horizon(plan),
             expects_values=self.overview.levels.reached.get(Check.BLANK, 0) >= USUAL and not run.carries_date,
         )
-        pages: Iterable[Batch] = self.pages()
+        pages: Iterable[Batch] = self.pages(columns)
         if self.is_newest(run, plan):
             moves = run.files.folder.row_table(LEFT_FILE, Move)
             parts = aligned(pages, moves.to_batches(BATCH_ROWS), moves.schema)
@@ -116,7 +121,7 @@ class History:
         overview = self._overview_after(run, plan, summary) if self.is_newest(run, plan) else self.overview
         schema = KNOWN.with_metadata({**KNOWN.metadata, _OVERVIEW_KEY: overview.model_dump_json()})
         pages = self.after(run, plan, read_shown(run.files))
-        with self._files.history.row_writer(HISTORY_FILE, schema) as writer:
+        with self._files.history.row_writer(HISTORY_FILE, schema, varied=_VARIED) as writer:
             for batch in itertools.chain.from_iterable(part.to_batches() for part in pages):
                 writer.add_batch(batch)
 

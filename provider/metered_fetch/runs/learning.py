@@ -14,7 +14,6 @@ from metered_fetch.policy.sources import UNKNOWN
 from metered_fetch.policy.validators import modified_at
 from metered_fetch.runs.columns import beside, holds, places_in, project, rows_for, was
 from metered_fetch.store.files.folder import to_rows
-from metered_fetch.store.files.tables import KNOWN
 
 RECORD = (
     "published",
@@ -30,6 +29,12 @@ RECORD = (
     "downloaded",
 )
 """The columns that describe a page's last good records."""
+
+OF_THE_CENSUS = [
+    "order", "url", "state", "tried", "published", "bytes", "filled", "records", "misses", "empty_looks",
+    "source", "left",
+]  # fmt: skip
+"""The columns that tell which pages are current and what they hold. Their rules ask about no others."""
 
 _NO_TIME = pc.scalar(pa.scalar(None, pa.float64()))
 
@@ -108,12 +113,15 @@ def learn(known: pa.Table, shown: pa.Table, occasion: Occasion) -> pa.Table:
             columns[name] = pc.coalesce(columns[name], pc.scalar(default))
     is_first_dated = was("published").is_null() & (now("lastmod").is_valid() | now("validator").is_valid())
     shows_habits = is_try & is_good & (holds(was("published") < moment) | is_first_dated)
-    learnt = project(pages, columns | {"shows_habits": shows_habits})
-    learnt = _with_habits(learnt, pages, occasion.interval)
+    if known.column_names == OF_THE_CENSUS:
+        learnt = project(pages, {name: columns[name] for name in OF_THE_CENSUS})
+    else:
+        learnt = project(pages, columns | {"shows_habits": shows_habits})
+        learnt = _with_habits(learnt, pages, occasion.interval)
     # A past run's failure is no news of a page that the job has never had.
     learnt = learnt.filter(now("tried").is_valid() | now("published").is_valid())
     return pa.concat_tables(
-        [known.filter(pc.invert(is_shown)), learnt.select(KNOWN.names).cast(KNOWN)]
+        [known.filter(pc.invert(is_shown)), learnt.select(known.column_names).cast(known.schema)]
     ).sort_by("order")
 
 
@@ -165,7 +173,8 @@ def take_back(known: pa.Table, withdrawn: pa.Table, earlier: pa.Table, moment: f
     if not pc.any(mask).as_py():
         return known
     before = rows_for(known, earlier)
-    known = _replaced(known, **{name: pc.if_else(mask, before[name], known[name]) for name in RECORD})
+    names = set(RECORD).intersection(known.column_names)
+    known = _replaced(known, **{name: pc.if_else(mask, before[name], known[name]) for name in names})
     return _replaced(known, records=known["records"].fill_null(0))
 
 

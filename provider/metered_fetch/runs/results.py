@@ -29,6 +29,7 @@ _SLIM = [
     "position", "check", "attempts", "attempt_id", "status", "content_type", "fetched_at", "bytes", "content",
     "filled", "records", "landing", "body_hash", "validator", "not_modified",
 ]  # fmt: skip
+_COMPARED = ["order", "url", "state", "lastmod", "published", "content", "bytes", "filled", "records"]
 _OF_THE_PLAN = ["position", "order", "url", "lastmod", "failed_before", "source", "stored"]
 
 
@@ -103,7 +104,7 @@ class Results:
 
     def _before(self) -> Iterator[pa.Table | pa.RecordBatch]:
         if not self._run.files.is_published:
-            yield from self.history.pages()
+            yield from self.history.pages(_COMPARED)
             return
         others = () if self._plan.past and self._run.carries_date else self.history.pages()
         for known, own in aligned(others, read_shown(self._run.files, self._run.job), KNOWN):

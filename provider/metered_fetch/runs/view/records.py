@@ -9,10 +9,10 @@ from functools import cached_property
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from metered_fetch.policy.keys import fingerprint
 from metered_fetch.runs.view.entries import ENTRY, Entry
 from metered_fetch.runs.view.identity import Identity
 from metered_fetch.runs.view.spelling import plain_column
+from metered_fetch.sources.url_columns import fingerprints
 from metered_fetch.store.files.folder import BATCH_BYTES, BATCH_ROWS, batches_of
 from metered_fetch.store.files.layout import RECORDS, JobFiles, moment_of
 
@@ -42,16 +42,16 @@ class Records:
         key = identity.key if set(identity.key) <= set(self.schema.names) else []
         parts, start = [], 0
         for batch in batches_of(self._file, list(dict.fromkeys(["url", *key, *compared]))):
-            size, page = len(batch), _hashes(batch["url"])
+            size, page = len(batch), fingerprints(batch["url"])
             has_key, ids = pa.repeat(False, size), pa.nulls(size, pa.int64()) if identity.has_lists else page
             if key:
                 text = _joined(batch, key)
                 has_key = pc.not_equal(text, _joined(batch, []))
-                ids = pc.if_else(has_key, _hashes(text), ids)
+                ids = pc.if_else(has_key, fingerprints(text), ids)
             own = {
                 "id": ids,
                 "page": page,
-                "digest": pc.bit_wise_xor(_hashes(_joined(batch, compared)), pc.coalesce(ids, page)),
+                "digest": pc.bit_wise_xor(fingerprints(_joined(batch, compared)), pc.coalesce(ids, page)),
                 "row": pa.array(range(start, start + size), pa.int64()),
                 "stays": pc.and_(has_key, is_dated),
             }
@@ -94,10 +94,6 @@ def _joined(batch: pa.RecordBatch, names: Sequence[str]) -> pa.Array:
         for name in names
     )
     return pc.binary_join_element_wise(pa.repeat("\x1d", len(batch)), *parts, "")
-
-
-def _hashes(texts: pa.Array) -> pa.Array:
-    return pa.array(map(fingerprint, texts.cast(pa.binary()).to_pylist()), pa.int64(), size=len(texts))
 
 
 def _one_for_each_key(entries: pa.Table) -> pa.Table:

@@ -234,7 +234,7 @@ def collect(
 ) -> None:
     """Read the job's sources into `folder`, and complete `found`."""
     robots = RobotsCache(deployment.user_agent, read_robots(folder) if found.replay else ())
-    with folder.row_writer(ENTRIES_FILE, FOUND) as writer:
+    with folder.row_writer(ENTRIES_FILE, FOUND, varied=["url"]) as writer:
         entries = _Entries(found, writer, run.job.discover.max_urls, runner, url_secrets(run))
         named = _read_named(run, deployment.open_folder, entries)
         named |= prepare_steps(run, deployment.open_folder, found, folder)

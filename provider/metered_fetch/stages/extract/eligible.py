@@ -10,14 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from metered_fetch.policy.findings import EXAMPLES
-from metered_fetch.policy.keys import fingerprint
 from metered_fetch.policy.patterns import url_matcher
 from metered_fetch.policy.reasons import LeftOut
 from metered_fetch.policy.scope import Scope
 from metered_fetch.policy.sources import DATED, SEVERAL
 from metered_fetch.policy.urls import host_of, hostname_of, origin_of, param_dropper, with_params
 from metered_fetch.runs.run import Run
-from metered_fetch.sources.url_columns import count_origins, origins_of
+from metered_fetch.sources.url_columns import count_origins, fingerprints, origins_of
 from metered_fetch.store.files.documents import Discovery, RequestOptions
 from metered_fetch.store.files.folder import BATCH_ROWS, Folder
 from metered_fetch.store.files.spill import in_ranges, joined
@@ -127,7 +126,7 @@ class Eligible:
         self.entries += len(urls)
         is_dated = _by_origin(urls, lambda origin: self._host_key(origin) in self._dated_params)
         columns = [
-            pa.array(map(fingerprint, urls.cast(pa.binary()).to_pylist()), pa.int64()),
+            fingerprints(urls),
             urls,
             entries["lastmod"],
             pc.or_(entries["dated"], is_dated),

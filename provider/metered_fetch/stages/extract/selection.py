@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from metered_fetch.policy import selection
 from metered_fetch.policy.findings import EXAMPLES
+from metered_fetch.policy.page_habits import Habits
 from metered_fetch.policy.pages import EMPTY, FAILED, GONE, GOOD
 from metered_fetch.policy.reasons import LeftOut
 from metered_fetch.runs.columns import aligned, beside, count_true, holds, project, rows_besides, was
@@ -30,6 +31,10 @@ from metered_fetch.store.files.tables import MOVE, Planned, read_robots
 from metered_fetch.traffic.robots_cache import RobotsCache
 
 _LISTED = ["order", "url", "lastmod", "carried", "source"]
+_ASKED_ABOUT = [
+    "order", "url", "state", "tried", "lastmod", "published", "attempt_id", "fetched", "asked_with", "read_with",
+    "validator", "downloaded", "due_run", "source", "left",
+]  # fmt: skip
 # What the fetch stage needs, to download and store only what has changed.
 _LAST_VERSION = {
     "earlier": was("attempt_id"),
@@ -121,7 +126,8 @@ class Selection:
         if self._run.full:
             columns["validator"] = pc.scalar(pa.scalar(None, pa.string()))
         is_outdated = _is_outdated(read_with(self._run.job)) & self._is_incremental
-        for known, entries in aligned(self.history.pages(), self._urls.batches(), ELIGIBLE):
+        wanted = [*_ASKED_ABOUT, *(Habits._fields if self._extract.select == "adaptive" else ())]
+        for known, entries in aligned(self.history.pages(wanted), self._urls.batches(), ELIGIBLE):
             self.eligible += len(entries)
             digests = asked_with(self._run.job, self.options, entries["url"])
             pages = beside(entries.append_column("asked_with", digests), known)

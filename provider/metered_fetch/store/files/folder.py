@@ -169,11 +169,15 @@ class Folder:
 
     @contextmanager
     def row_writer(
-        self, name: str, schema: pa.Schema, *, drafts: Folder | None = None
+        self, name: str, schema: pa.Schema, *, drafts: Folder | None = None, varied: Sequence[str] = ()
     ) -> Iterator[RowWriter]:
+        """The `varied` columns seldom repeat a value, so a dictionary would only cost time and room."""
+        others = [
+            name + part for name in schema.names if name not in varied for part in ("", ".list.element")
+        ]
         with (
             self.writing(name, drafts=drafts) as draft,
-            pq.ParquetWriter(draft, schema, compression="zstd") as file,
+            pq.ParquetWriter(draft, schema, compression="zstd", use_dictionary=others) as file,
         ):
             writer = RowWriter(file, schema)
             yield writer
