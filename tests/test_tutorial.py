@@ -54,7 +54,10 @@ def test_the_tutorial_and_the_failed_run_after_it(project):
         elif block.startswith("  stock:"):
             job.write_text(job.read_text() + block)
 
-    assert f"{project.box.site_url}/product/142,Clay jug 142,134.98" in (project.folder / "prices.csv").read_text()
+    assert (
+        f"{project.box.site_url}/product/142,Clay jug 142,134.98"
+        in (project.folder / "prices.csv").read_text()
+    )
     for language, block in blocks("recipes/failed-run.md", project.box):
         if language == "console":
             follow(block, cli, rf"{TIME}|127\.0\.0\.1:\d+|\d+(?= URLs| requests)")
