@@ -146,7 +146,7 @@ def _vendor_usage(deployment: Deployment, account: Account) -> str | None:
 
             return MeteredFetchHook(account.conn_id).vendor_usage()
     except MeteredFetchError as error:
-        warn(f"The vendor's own figure for {account.name} could not be had: {error}")
+        warn(f"The vendor's own figure for {account.name} is not available: {error}")
         return None
 
 
@@ -186,10 +186,10 @@ def _remarks(data: dict[str, Any]) -> Iterator[str]:
         if row["month_projection_cost"]:
             yield f"Account {row['account']} is heading for {row['month_projection_cost']} this month."
         if row["month_budget"] is not None and row["month_projection"] > row["month_budget"]:
-            yield f"Account {row['account']} is heading past its budget.per_month of {row['month_budget']:,}."
+            yield f"Account {row['account']} is on course to exceed its budget.per_month of {row['month_budget']:,}."
         if row["vendor_usage"]:
             yield f"Account {row['account']}, by the vendor's own count: {row['vendor_usage']}"
     for jump in data["jumps"]:
         yield f"The spend of {jump['job']} jumped to {jump['units']:,} on {jump['day']}, from about {jump['usual']:,} a day."
     if data["total"][IN_DOUBT]:
-        yield "Units in doubt were debited and have no attempt row yet: a run is going, or was killed and not resumed."
+        yield "Units in doubt were debited and have no attempt row yet: a run is in progress, or was killed and not resumed."

@@ -74,9 +74,7 @@ def watching_outages(run: Run, database: Database, observer: Observer, session: 
             if lasted >= run.job.alerts.outage_after and health.name not in told:
                 told.add(health.name)
                 subject = f"{run.job.id}: {health.name} has been down for {format_duration(lasted)}"
-                text = (
-                    f"The last request ended in: {health.last_failure}. The run waits, and goes on by itself."
-                )
+                text = f"The last request ended in: {health.last_failure}. The run waits, and continues by itself."
                 incident = Incident("outage", run.job.id, run.stamp, subject, text)
                 sender.submit(announce, database, observer, f"trouble outage {health.name}", incident)
 

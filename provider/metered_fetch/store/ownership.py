@@ -32,8 +32,8 @@ def require_owner(output: Folder, database: Database) -> None:
     if marker and marker["location"] != database.location:
         raise SetupError(
             f"{output} belongs to the shared state in {marker['location']}, but this process uses "
-            f"{database.location}. Two states would double every pace and budget. Point [metered_fetch] "
-            "state_url at the first, or use another `output`; if the first is gone for good, run "
+            f"{database.location}. Two states would double every rate and budget. Point [metered_fetch] "
+            "state_url at the first, or use another `output`; if the first no longer exists, run "
             "`metered-fetch adopt JOB`."
         )
     if marker:
