@@ -15,6 +15,7 @@ BENCHMARKS = {
     "changed": "changed:run",
     "ten-million": "changed:at_scale",
     "auto-product": "auto_product:run",
+    "repair": "repair:run",
     "scheduler": "scheduler:run",
     "large-run": "scale:run",
     "record-changes": "record_changes:run",

@@ -18,10 +18,12 @@ import re
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from lxml import html
 
+from benchmarks.harness import Figure
 from benchmarks.redesigns import MARK, Redesign, Shop, changed, product, unmarked
 from metered_fetch.job.edit import SELECTOR_KEYS
 from metered_fetch.job.fields import FieldSpec
@@ -30,6 +32,9 @@ from metered_fetch.parsing.page import Page
 from metered_fetch.policy.envelope import Envelope
 from metered_fetch.repair.deadline import Deadline
 from metered_fetch.repair.search import Sample, Search
+
+FIRST_SEED, SITES = 1000, 100
+TOOLS = "repair", "scrapling"
 
 
 class RealShop:
@@ -156,28 +161,42 @@ def shops(folder: Path | None, seeds: range):
             yield key, shop, random.Random(f"{seeds[0]} {key}")
 
 
+def figures(
+    folder: Path | None, seeds: range, tools: Sequence[str] = TOOLS, *, verbose: bool = False
+) -> Iterator[Figure]:
+    logging.disable(logging.WARNING)  # Scrapling warns of each page on which it finds nothing.
+    counts = {tool: Counter() for tool in tools}
+    seconds = [
+        measure(shop, rng, (20, 5) if folder else (60, 20), counts, verbose=label * verbose)
+        for label, shop, rng in shops(folder, seeds)
+    ]
+    logging.disable(logging.NOTSET)
+    for tool, count in counts.items():
+        repaired, wrong = count["repaired"] / count["present"], count["wrong"] / count["fields"]
+        value = f"repaired {count['repaired']} of {count['present']} ({repaired:.1%}), "
+        value += f"wrong {count['wrong']} of {count['fields']} ({wrong:.1%})"
+        target = ("90%, under 1%", repaired >= 0.9 and wrong < 0.01) if tool == "repair" else ()
+        yield Figure(tool, value, *target)
+    yield Figure(f"The longest search of {len(seconds)} sites", f"{max(seconds):.1f} s of CPU")
+
+
+def run() -> Iterator[Figure]:
+    return figures(None, range(FIRST_SEED, FIRST_SEED + SITES))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--first-seed", type=int, default=1000)
-    parser.add_argument("--sites", type=int, default=100)
+    parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
+    parser.add_argument("--sites", type=int, default=SITES)
     parser.add_argument("--pages", type=Path, metavar="FOLDER")
     parser.add_argument("--no-peer", action="store_true")
     parser.add_argument("-v", action="store_true", help="show each miss")
     given = parser.parse_args()
-    logging.disable(logging.WARNING)  # Scrapling warns of each page on which it finds nothing.
-    counts = {tool: Counter() for tool in ("repair", "scrapling")[: 1 if given.no_peer else 2]}
-    seconds = [
-        measure(shop, rng, (20, 5) if given.pages else (60, 20), counts, verbose=label * given.v)
-        for label, shop, rng in shops(given.pages, range(given.first_seed, given.first_seed + given.sites))
-    ]
-    for tool, count in counts.items():
-        print(
-            f"{tool}: repaired {count['repaired']} of {count['present']} ({count['repaired'] / count['present']:.1%}), "
-            f"wrong {count['wrong']} of {count['fields']} ({count['wrong'] / count['fields']:.1%})"
-        )
-    print(f"{len(seconds)} sites; the longest search took {max(seconds):.1f} CPU seconds")
+    seeds = range(given.first_seed, given.first_seed + given.sites)
+    for figure in figures(given.pages, seeds, TOOLS[:1] if given.no_peer else TOOLS, verbose=given.v):
+        print(f"{figure.name}: {figure.value}")
 
 
 if __name__ == "__main__":
