@@ -75,6 +75,10 @@ def prepare(box: Sandbox, home: Path = HOME, files: Iterable[str] = (f"{JOB}.yam
     for name in (*LOADER_FILES, "defaults.yaml", *files):
         text = (ROOT / "dags" / name).read_text(encoding="utf-8")
         (dags / name).write_text(text.replace(TEMPLATE_SHOP, box.site_url), encoding="utf-8")
+    return environment(box, home)
+
+
+def environment(box: Sandbox, home: Path) -> dict[str, str]:
     return {
         **{name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")},
         "AIRFLOW_HOME": str(home),
