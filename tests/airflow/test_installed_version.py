@@ -73,12 +73,12 @@ def test_a_plain_and_a_mapped_task_come_back_when_they_asked_to(world):
 
 def test_the_connection_form_has_the_vendors_fields(world):
     if not AIRFLOW_3:
-        assert 'name="extra__metered_fetch__vendor"' in world.airflow.browser().get("/connection/add").text
+        assert 'name="extra__metered_fetch__rate"' in world.airflow.browser().get("/connection/add").text
         return
     forms = world.airflow.client().get("/ui/connections/hook_meta").json()
     (form,) = (each for each in forms if each["connection_type"] == "metered_fetch")
     assert form["standard_fields"]["password"]["title"] == "API key"
-    assert {"vendor", "rate", "price"} <= set(form["extra_fields"])
+    assert {"rate", "price"} <= set(form["extra_fields"])
 
 
 def test_the_command_finds_a_state_url_that_a_command_gives(world):

@@ -446,10 +446,10 @@ def the_connection_has_a_form_and_a_test(w):
         forms = w.airflow.client().get("/ui/connections/hook_meta").json()
         (form,) = (each for each in forms if each["connection_type"] == "metered_fetch")
         assert form["standard_fields"]["password"]["title"] == "API key"
-        assert {"vendor", "rate", "price"} <= set(form["extra_fields"])
+        assert {"rate", "price"} <= set(form["extra_fields"])
     else:
         page = w.airflow.browser().get("/connection/add").text
-        assert 'name="extra__metered_fetch__vendor"' in page
+        assert 'name="extra__metered_fetch__rate"' in page
         assert "Metered Fetch" in page
 
 

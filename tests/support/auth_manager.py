@@ -10,3 +10,8 @@ class OneDagForOutsiders(SimpleAuthManager):
         return super().is_authorized_dag(
             method=method, user=user, access_entity=access_entity, details=details
         )
+
+    def is_authorized_connection(self, *, method, user, details=None):
+        return user.username != "outsider" and super().is_authorized_connection(
+            method=method, user=user, details=details
+        )

@@ -14,13 +14,14 @@ from metered_fetch.actions.accept import accept as accept_refusal
 from metered_fetch.actions.plan import preview
 from metered_fetch.actions.replay import replay as replay_dead_letters
 from metered_fetch.actions.run import Pipeline
-from metered_fetch.job.account import Account
+from metered_fetch.job.connection import read_connection
 from metered_fetch.job.loader import load_job
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.store.files.documents import Summary
 from metered_fetch.store.files.folder import Folder
 from metered_fetch.store.files.layout import stamp_of
 from metered_fetch.traffic.runner import Runner
+from metered_fetch.vendors.registry import vendor_names
 
 ROOT = Path(__file__).parents[2]
 NOW = datetime.now(timezone.utc).replace(microsecond=0)
@@ -44,8 +45,8 @@ def deployment_from(env):
 
     def find_account(conn_id):
         connection = json.loads(env[f"AIRFLOW_CONN_{conn_id.upper()}"])
-        return Account.from_connection(
-            conn_id, connection["host"], connection["password"], connection["extra"]
+        return read_connection(
+            conn_id, connection["host"], None, connection["password"], connection["extra"], vendor_names
         )
 
     return Deployment(

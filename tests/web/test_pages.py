@@ -40,6 +40,9 @@ class Person:
     def factory_dags(self):
         return {"shop": "", "d_failed": ""} | {job: "" for job, dag in self.dags.items() if dag != "absent"}
 
+    def wrong_connections(self):
+        return []
+
     def last_request(self, job, stamp):
         asked = [run_id for each, run_id in self.triggered if each == job and stamp in run_id]
         return Request(asked[-1], self.request_state, time.time()) if asked else None

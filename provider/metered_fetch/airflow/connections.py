@@ -14,6 +14,7 @@ from urllib.parse import unquote, urlsplit
 from metered_fetch.airflow.settings import airflow_is_loaded, airflow_setting, using_airflow
 from metered_fetch.errors import SetupError
 from metered_fetch.job.account import Account
+from metered_fetch.job.connection import read_connection
 
 
 @dataclass(frozen=True)
@@ -47,15 +48,23 @@ def hide(secret: str) -> None:
         mask_secret(secret)
 
 
-def find_account(conn_id: str) -> Account:
-    connection = find_connection(conn_id)
+def account_of(connection: Connection) -> Account:
+    from metered_fetch.vendors.registry import vendor_names
+
+    conn_id = connection.conn_id
     try:
         base_url = connection.base_url
     except ValueError:
         raise SetupError(
             f"The host of connection {conn_id!r} is not a URL. Write it as https://host:port."
         ) from None
-    account = Account.from_connection(conn_id, base_url, connection.password, connection.extra_dejson)
+    return read_connection(
+        conn_id, base_url, connection.login, connection.password, connection.extra_dejson, vendor_names
+    )
+
+
+def find_account(conn_id: str) -> Account:
+    account = account_of(find_connection(conn_id))
     hide(account.key.get_secret_value())
     for proxy in account.proxies:
         password = proxy.get_secret_value().rpartition("@")[0].split("://")[-1].partition(":")[2]
@@ -69,11 +78,11 @@ def find_connection(conn_id: str) -> Connection:
     text = os.environ.get(variable, "").strip()
     # Airflow asks a secrets backend before the environment. Without one, JSON there needs no Airflow.
     if text.startswith("{") and not airflow_is_loaded() and not airflow_setting("secrets", "backend"):
-        return _connection(conn_id, _json_object(text, variable).get)
+        return connection_from(conn_id, _json_object(text, variable).get)
     with using_airflow():
         found = _ask_airflow(conn_id)
         if found is not None:
-            return _connection(conn_id, lambda name: getattr(found, name))
+            return connection_from(conn_id, lambda name: getattr(found, name))
     if text.startswith("{"):
         _json_object(text, variable)
     raise SetupError(
@@ -101,7 +110,7 @@ def lent_to_providers(conn_id: str) -> Iterator[None]:
         os.environ.pop(variable, None)
 
 
-def _connection(conn_id: str, value_of: Callable[[str], Any]) -> Connection:
+def connection_from(conn_id: str, value_of: Callable[[str], Any]) -> Connection:
     values = {name: value_of(name) for name in ("conn_type", "host", "schema", "login", "password")}
     extra = value_of("extra") or {}
     return Connection(

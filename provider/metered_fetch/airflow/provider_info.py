@@ -31,19 +31,20 @@ OPTIONS = {
 
 # Name in the connection's extra: label, description.
 CONNECTION_FIELDS = {
-    "vendor": (
-        "Vendor",
-        "roamingproxy, zyte, scrapingbee, scraperapi, scrapfly, zenrows, direct, or a plugin's.",
-    ),
     "account": ("Account", "Connections with the same value share one rate, concurrency and budget."),
-    "rate": ("Rate", "The most requests over all jobs, such as 20/s."),
+    "rate": ("Requests a second", "The most over all jobs, such as 20. For another period, write 600/m."),
     "concurrency": ("Concurrency", "The most requests in flight over all jobs."),
-    "price": ("Price", "What one billed unit costs, such as 0.0004."),
+    "price": ("Price", "What one billed unit costs, such as 0.0004 or $0.40 per 1000."),
     "currency": ("Currency", "Printed beside amounts. Default: USD."),
 }
-HIDDEN_FIELDS = ["schema", "port", "login"]
-RELABELING = {"host": "Base URL", "password": "API key"}
-PLACEHOLDERS = {"host": "Default: the vendor's", "extra": '{"budget": {"per_month": 2000000}, "proxies": []}'}
+HIDDEN_FIELDS = ["schema", "port"]
+# Airflow 3 folds a provider's own fields away, so the one value that is required takes a standard field.
+RELABELING = {"host": "Base URL", "login": "Vendor", "password": "API key"}
+PLACEHOLDERS = {
+    "login": "Required, such as roamingproxy, zyte, scrapingbee or direct",
+    "host": "Default: the vendor's",
+    "extra": '{"budget": {"per_month": 2000000}, "proxies": []}',
+}
 
 
 def get_provider_info() -> dict[str, Any]:

@@ -14,9 +14,10 @@ from airflow.providers.http.hooks.http import HttpHook
 
 from metered_fetch.airflow import provider_info
 from metered_fetch.airflow.sdk import AirflowException, get_current_context
-from metered_fetch.airflow.version_compat import AIRFLOW_V_3_0_PLUS
 from metered_fetch.errors import MeteredFetchError, SetupError
+from metered_fetch.job.account import Account
 from metered_fetch.job.sections import DIRECT
+from metered_fetch.job.values import UNLIMITED, format_rate
 from metered_fetch.operators import identity
 from metered_fetch.operators.source import job_for_urls
 from metered_fetch.policy.reasons import Check
@@ -165,11 +166,13 @@ class MeteredFetchHook(HttpHook):
             vendor = self._vendor()
             if (call := vendor.test_call()) is None:
                 untried = f" {vendor.name} has no free call, so the key was not tried."
-                return True, "The settings are valid." + untried * (vendor.name != DIRECT)
+                return True, "The settings are valid." + untried * (vendor.name != DIRECT) + _as_read(
+                    vendor.account
+                )
             ask(vendor, call)
         except MeteredFetchError as error:
             return False, str(error)
-        return True, f"{vendor.name} accepts the key."
+        return True, f"{vendor.name} accepts the key.{_as_read(vendor.account)}"
 
     def vendor_usage(self) -> str | None:
         """Return the vendor's own count of the account's spend, if it offers one."""
@@ -212,14 +215,9 @@ class MeteredFetchHook(HttpHook):
 
     @classmethod
     def get_connection_form_widgets(cls) -> dict[str, Any]:
-        from wtforms import StringField  # type: ignore[import-untyped]
+        from metered_fetch.airflow.connection_form import form_widgets
 
-        # Airflow 3 draws the form itself, and its stand-in for the field takes no more than this.
-        looks = {} if AIRFLOW_V_3_0_PLUS else {"render_kw": {"class": "form-control"}}
-        return {
-            name: StringField(label, description=description, **looks)
-            for name, (label, description) in provider_info.CONNECTION_FIELDS.items()
-        }
+        return form_widgets()
 
     @classmethod
     def get_ui_field_behaviour(cls) -> dict[str, Any]:
@@ -228,6 +226,14 @@ class MeteredFetchHook(HttpHook):
             "relabeling": provider_info.RELABELING,
             "placeholders": provider_info.PLACEHOLDERS,
         }
+
+
+def _as_read(account: Account) -> str:
+    """Say how the values that may be spelled in several ways were taken."""
+    rate = f" The rate is {format_rate(account.rate)}." if account.rate != UNLIMITED else ""
+    return rate + (
+        f" One unit costs {account.price:f} {account.currency}." if account.price is not None else ""
+    )
 
 
 def _task_context() -> Any:

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import Field, PositiveInt, SecretStr, ValidationError
+from pydantic import Field, PositiveInt, SecretStr
 
-from metered_fetch.errors import SetupError
 from metered_fetch.job.money import Price, cost_of, price_of
 from metered_fetch.job.sections import DIRECT, Budget
 from metered_fetch.job.values import UNLIMITED, OneOrMany, Rate, Section
@@ -53,24 +51,3 @@ class Account(Section):
     def money(self, units: float) -> str | None:
         """Spell what these units would cost now, if the connection has a price."""
         return cost_of({self.unit_price: round(units)})
-
-    @classmethod
-    def from_connection(
-        cls, conn_id: str, base_url: str | None, password: str | None, extra: Mapping[str, Any]
-    ) -> Account:
-        # Airflow's forms save the fields left blank, too.
-        stated = {name: value for name, value in extra.items() if value not in (None, "", [], {})}
-        if "vendor" not in stated:
-            # Guessing `direct` would bypass a vendor; guessing a vendor would hand it another's key.
-            raise SetupError(
-                f"Connection {conn_id!r} names no vendor. "
-                'Set its extra to {"vendor": "roamingproxy"}, or name zyte, direct or another.'
-            )
-        try:
-            return cls.model_validate(
-                {**stated, "conn_id": conn_id, "base_url": base_url or None, "key": (password or "").strip()}
-            )
-        except ValidationError as error:
-            # Built from locations and messages only: pydantic's own text would quote the key.
-            problems = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-        raise SetupError(f"Connection {conn_id!r} has wrong extras: {problems}")

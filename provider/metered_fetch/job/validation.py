@@ -67,7 +67,7 @@ def _mistake(details: ErrorDetails, data: Mapping[str, Any]) -> Mistake:
             return Mistake(
                 path, "this key is required, with one of site, sitemaps, urls, file, listing, steps or crawl"
             )
-    return Mistake(path, _message(details), about_key=details["loc"][-1:] == ("[key]",))
+    return Mistake(path, plain_message(details), about_key=details["loc"][-1:] == ("[key]",))
 
 
 def _path_in(data: Any, location: KeyPath) -> KeyPath:
@@ -82,7 +82,7 @@ def _path_in(data: Any, location: KeyPath) -> KeyPath:
     return tuple(path)
 
 
-def _message(details: ErrorDetails) -> str:
+def plain_message(details: ErrorDetails) -> str:
     kind, value = details["type"], details["input"]
     if kind == "value_error":
         return str(details["ctx"]["error"])

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from airflow.api.common.trigger_dag import trigger_dag
-from airflow.auth.managers.models.resource_details import DagAccessEntity, DagDetails
+from airflow.auth.managers.models.resource_details import ConnectionDetails, DagAccessEntity, DagDetails
 from airflow.www.extensions.init_auth_manager import get_auth_manager
 
 from metered_fetch.web.access import AirflowViewer
+from metered_fetch.web.connections import wrong_connections
 
 
 class FlaskViewer(AirflowViewer):
@@ -18,6 +21,10 @@ class FlaskViewer(AirflowViewer):
 
     def may_trigger(self, dag_id: str) -> bool:
         return self._may("POST", dag_id, DagAccessEntity.RUN)
+
+    def wrong_connections(self) -> list[str]:
+        may = partial(get_auth_manager().is_authorized_connection, method="GET", user=self.user)
+        return wrong_connections(lambda conn_id: may(details=ConnectionDetails(conn_id=conn_id)))
 
     def start_run(self, dag_id: str, run_id: str, conf: dict[str, object]) -> None:
         # Runs are unique by date here, and a whole second may be another run's.

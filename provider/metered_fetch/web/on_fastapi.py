@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 from airflow.api.common.trigger_dag import trigger_dag
 from airflow.api_fastapi.app import get_auth_manager
 from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity, DagDetails
-from airflow.api_fastapi.core_api.security import get_user, requires_access_dag
+from airflow.api_fastapi.core_api.security import get_user, requires_access_connection, requires_access_dag
 from airflow.utils.types import DagRunTriggeredByType
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.exception_handlers import http_exception_handler
@@ -20,6 +20,7 @@ from metered_fetch.airflow.links import base_path
 from metered_fetch.airflow.version_compat import AIRFLOW_VERSION
 from metered_fetch.web import PREFIX, token_bridge
 from metered_fetch.web.access import AirflowViewer, answer
+from metered_fetch.web.connections import wrong_connections
 from metered_fetch.web.visit import Visit
 
 app = FastAPI(openapi_url=None)
@@ -38,10 +39,16 @@ class _Viewer(AirflowViewer):
         )
 
     def may_trigger(self, dag_id: str) -> bool:
-        # Airflow's own check for this route knows which team the DAG belongs to.
-        request = Request({"type": "http", "path_params": {"dag_id": dag_id}})
+        return self._passes(requires_access_dag("POST", DagAccessEntity.RUN), dag_id=dag_id)
+
+    def wrong_connections(self) -> list[str]:
+        check = requires_access_connection("GET")
+        return wrong_connections(lambda conn_id: self._passes(check, connection_id=conn_id))
+
+    def _passes(self, check: Any, **path_params: str) -> bool:
+        """Airflow's own check for a route knows which team a DAG or a connection belongs to."""
         try:
-            requires_access_dag("POST", DagAccessEntity.RUN)(request, self.user)
+            check(Request({"type": "http", "path_params": path_params}), self.user)
         except HTTPException:
             return False
         return True

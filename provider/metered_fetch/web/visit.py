@@ -44,6 +44,9 @@ class Viewer(Protocol):
 
     def may_replay(self, job: str) -> bool: ...
 
+    def wrong_connections(self) -> list[str]:
+        """Say what is wrong with the connections that they may read."""
+
     def last_request(self, job: str, stamp: str) -> Request | None: ...
 
     def requested(self, job: str) -> set[str]:
