@@ -129,8 +129,12 @@ def test_in_chromium_the_menu_leads_to_a_failed_runs_cause_and_to_its_replay(wor
     page.get_by_role("link", name="All dead letters").click()
     page.get_by_role("button", name="Replay the dead letter").click()
     expect(page.locator("#request")).to_contain_text("Replay requested")
+    tab.reload()
+    # With no further click, the run's page follows the replay to its end.
+    expect(page.locator("#verdict")).to_contain_text("2 records from 2 of 2", timeout=300_000)
+    expect(page.locator("#request")).to_have_count(0)
 
     (replay,) = replays(world)
     assert airflow.wait_for_run("secret", replay["run_id"]) == "success"
     assert world.box.bill().pages == 1
-    assert "2 records from 2 of 2" in world.client().get(world.run).text
+    assert "Refresh" not in world.client().get(world.run).headers

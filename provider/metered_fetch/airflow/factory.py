@@ -214,7 +214,7 @@ def _broken_dag(path: Path, error: JobError, taken: Collection[str]) -> Any:
         dag_id = f"broken.{re.sub(r'[^A-Za-z0-9_-]+', '_', path.name)}"[:200]
     while dag_id in taken:
         dag_id += "_"
-    description = f"Broken, and not scheduled until {path.name} is mended: {str(error).splitlines()[0]}"
+    description = f"No run starts until this is fixed: {str(error).splitlines()[0]}"
     dag = DAG(
         dag_id=dag_id,
         description=description[:1000],

@@ -92,12 +92,16 @@ def explain(reason: str, error: BaseException, otherwise: Remedy, run_option: st
 
 
 def explain_text(reason: str) -> Explanation:
-    """For a run of which an older release stored only the text. Its acceptance is still offered."""
-    ways = (Remedy.ACCEPT, Remedy.ACCEPT_UNCHANGED)
-    return Explanation(reason, remedies=[each for each in ways if f"\n{each.when}: " in reason])
+    """Upgrade a failure of which an older release stored only the text, with a line for each remedy."""
+    lines = reason.split("\n")
+    remedies = {line: each for line in lines for each in Remedy if line.startswith(f"{each.when}: ")}
+    cause = "\n".join(line for line in lines if line not in remedies)
+    return Explanation(cause, remedies=list(remedies.values()) or [Remedy.FIX_CAUSE])
 
 
 def refusal_text(cause: str, findings: Iterable[Finding], remedies: Iterable[Remedy], run_option: str) -> str:
     """Word a refusal: why, what was found, and the ways out. `run_option` names the run on the command line."""
-    found = (f"  - {finding}" for finding in findings)
-    return "\n".join([f"{cause}:", *found, *(remedy.advice(run_option) for remedy in remedies)])
+    found = [f"  - {finding}" for finding in findings]
+    return "\n".join(
+        [cause + (":" if found else "."), *found, *(remedy.advice(run_option) for remedy in remedies)]
+    )

@@ -10,8 +10,9 @@ from metered_fetch.policy.findings import Explanation, Finding
 from metered_fetch.policy.run_states import RunState
 from metered_fetch.report.charts import Timeline
 from metered_fetch.report.rendering import environment
+from metered_fetch.report.steps import StepRow, step_rows
 from metered_fetch.report.traffic import Traffic
-from metered_fetch.store.files.documents import Plan, Summary
+from metered_fetch.store.files.documents import Discovery, Plan, StepCount, Summary
 from metered_fetch.store.files.layout import RunFiles
 from metered_fetch.store.files.tables import Result, read_dead_letters
 
@@ -19,7 +20,7 @@ REPORT_FILE = "report.html"
 DEAD_LETTERS_SHOWN = 25
 
 
-class Step(NamedTuple):
+class FunnelBar(NamedTuple):
     """One bar of the funnel."""
 
     name: str
@@ -37,10 +38,11 @@ class RunReport:
     dead_letters: list[Result]
     published_earlier: bool
     """Records from an earlier pass over this run are still in place."""
+    steps: list[StepCount]
 
     @classmethod
     def of(cls, files: RunFiles, summary: Summary) -> RunReport:
-        traffic = Traffic.of(files.log)
+        traffic, found = Traffic.of(files.log), Discovery.load(files)
         return cls(
             summary,
             Plan.load(files),
@@ -48,11 +50,15 @@ class RunReport:
             Timeline(traffic) if traffic.buckets else None,
             list(islice(read_dead_letters(files), min(summary.dead_letters, DEAD_LETTERS_SHOWN))),
             published_earlier=summary.state is not RunState.PUBLISHED and files.is_published,
+            steps=found.steps if found else [],
         )
 
     @property
     def explanation(self) -> Explanation:
         return self.summary.explanation or Explanation(self.summary.reason or "")
+
+    def step_rows(self) -> list[StepRow]:
+        return step_rows(self.steps, self.summary)
 
     @property
     def is_judged(self) -> bool:
@@ -60,14 +66,22 @@ class RunReport:
         return self.summary.profile is not None
 
     @property
-    def funnel(self) -> list[Step]:
+    def funnel(self) -> list[FunnelBar]:
         summary = self.summary
         left_out = self.plan.left_out if self.plan else summary.unpublished
         failed = {why: count - left_out.get(why, 0) for why, count in summary.unpublished.items()}
-        steps = [Step("Discovered", summary.discovered, {}), Step("Planned", summary.planned, left_out)]
+        steps = [
+            FunnelBar("Discovered", summary.discovered, {}),
+            FunnelBar("Planned", summary.planned, left_out),
+        ]
         if self.is_judged:
-            steps.append(Step("Good", summary.good, {why: count for why, count in failed.items() if count}))
-        return [*steps, Step("Published", summary.good if summary.state is RunState.PUBLISHED else 0, {})]
+            steps.append(
+                FunnelBar("Good", summary.good, {why: count for why, count in failed.items() if count})
+            )
+        return [
+            *steps,
+            FunnelBar("Published", summary.good if summary.state is RunState.PUBLISHED else 0, {}),
+        ]
 
     @property
     def checks(self) -> list[tuple[str, Finding]]:

@@ -58,6 +58,7 @@ class StepSources:
             intermediate = IntermediateSteps(
                 job, self.fetcher, self.scope, self.runner, self.folder, failures.add, self.watch
             )
+            found.steps = intermediate.counts  # The dashboard watches them grow.
             table = intermediate.walk()
         with closing(table):
             # In a replay, a page stays in the run even if its list no longer has it.
@@ -71,7 +72,7 @@ class StepSources:
                 sources = {named.id if row.source is None else row.source for row in rows}
                 source = SEVERAL if len(sources) > 1 else sources.pop()
                 self.add(Entry(url, lastmod), any(row.dated for row in rows), source)
-        found.steps, found.steps_settings = intermediate.counts, steps_digest(job)
+        found.steps_settings = steps_digest(job)
         found.step_problems = intermediate.problems.sorted()
         found.notes += [note for count in intermediate.counts for note in left_out_notes(count)]
         for step, count in zip(job.discover.steps, intermediate.counts, strict=True):
@@ -90,9 +91,9 @@ class StepSources:
                 add(url)
             return
         crawler = Crawler(self.run.job, spec, self.fetcher, self.scope, self.runner.observer, add)
+        self.found.steps = [crawler.count]
         with self.folder.row_writer(STEP_FAILURES_FILE, RESULT) as failures:
             count = crawler.crawl(start, failures.add, self.watch)
-        self.found.steps = [count]
         self.found.notes += [*crawler.notes, *left_out_notes(count)]
         source.gap = "unread" if count.cut or crawler.has_hidden_links else None
         self._note_failures()

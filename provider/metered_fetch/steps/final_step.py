@@ -11,6 +11,7 @@ from typing import Any
 from metered_fetch.errors import FetchStopped
 from metered_fetch.parsing.lists import ListPage
 from metered_fetch.policy.checks import Miss
+from metered_fetch.policy.findings import refusal_of
 from metered_fetch.policy.reasons import Remedy
 from metered_fetch.policy.urls import path_of
 from metered_fetch.runs.deployment import Deployment
@@ -50,9 +51,8 @@ class FinalStep:
         """Tell `session.on_page` of each planned request as it is settled, with all its pages."""
         discover = self.run.job.discover
         if pending and (len(discover.steps) or bool(discover.crawl)) != self.planned_steps:
-            raise FetchStopped(
-                f"The job has other steps than when this run was planned. {Remedy.REPLAY.advice(self.run.date_option)}"
-            )
+            cause = "The job has other steps than when this run was planned"
+            raise refusal_of(FetchStopped, cause, [], [Remedy.REPLAY], self.run.date_option)
         if discover.crawl:
             for queued in pending:
                 page = self.fetcher.replies.last_try(queued.url)

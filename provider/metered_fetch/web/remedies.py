@@ -31,7 +31,8 @@ def offers(page: Context, run: RunRow, explanation: Explanation) -> list[Offer]:
 
 def _offer(context: RunContext, remedy: Remedy, explanation: Explanation) -> Offer:
     run, url, may = context.run, context.url, context.may_trigger
-    if remedy is Remedy.CLEAR_TASK:
+    if remedy is Remedy.CLEAR_TASK or (run.partial == "urls" and not run.planned and remedy is Remedy.RESUME):
+        remedy = Remedy.CLEAR_TASK
         return (
             Offer(remedy.when, "Open the task", context.airflow.log(run.task))
             if run.task

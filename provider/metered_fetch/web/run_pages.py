@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import time
-from typing import Any
 
 from metered_fetch.policy.findings import Explanation
 from metered_fetch.policy.reasons import Remedy
 from metered_fetch.policy.run_states import RunState, Stage
 from metered_fetch.report.run_report import RunReport
+from metered_fetch.report.steps import step_rows
 from metered_fetch.store.files.documents import Summary
 from metered_fetch.store.state import run_queries
 from metered_fetch.web import dead_letters, remedies, replay
@@ -30,7 +30,7 @@ def unread(context: RunContext) -> Answer:
     return _page(context, "run_unread.html", REFRESH)
 
 
-def _page(context: RunContext, name: str, refresh: int, **values: Any) -> Answer:
+def _page(context: RunContext, name: str, refresh: int, report: RunReport | None = None) -> Answer:
     run, request = context.run, context.request
     progress = context.deployment.database.read(run_queries.progress_by_job).get(run.job, [])
     fetching = next((each for each in progress if each.run == run.run and run.stage is Stage.FETCH), None)
@@ -39,6 +39,12 @@ def _page(context: RunContext, name: str, refresh: int, **values: Any) -> Answer
         cause = f"{run.reason or ''} Nothing is working on it.".strip()
         explanation = Explanation(cause, remedies=[Remedy.RESUME])
     is_live = run.state.is_active or (request and request.state != "failed")
+    steps = []
+    if report:
+        summary = report.summary.model_copy(update={"state": run.state})
+        steps = step_rows(
+            run.steps or report.steps, summary, *((fetching.done, fetching.pages) if fetching else ())
+        )
     return context.page(
         name,
         refresh=refresh if is_live else None,
@@ -48,7 +54,8 @@ def _page(context: RunContext, name: str, refresh: int, **values: Any) -> Answer
         progress=fetching if run.state.is_active else None,
         offers=remedies.offers,
         replay=None if Remedy.REPLAY in explanation.remedies else _replay(context),
-        **values,
+        report=report,
+        steps=steps,
     )
 
 

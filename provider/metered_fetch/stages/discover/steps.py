@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
+from contextlib import nullcontext
 
 from metered_fetch.errors import Skip
 from metered_fetch.job.sections import UrlFile
@@ -11,6 +12,7 @@ from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.replays import current_round
 from metered_fetch.runs.run import Run
 from metered_fetch.runs.step_needs import check_file_columns
+from metered_fetch.runs.step_progress import posting_steps
 from metered_fetch.sources.entry import Entry, Invalid
 from metered_fetch.stages.discover.named_urls import OpenFolder, open_file, rendered_url
 from metered_fetch.stages.discover.sitemaps import Sitemaps
@@ -88,7 +90,11 @@ def follow_replies(
     job, discover, conceal = run.job, run.job.discover, session.config.url_secrets.conceal
     if not (discover.listing or discover.steps or discover.crawl):
         return
-    with open_list_fetcher(run, deployment, runner, session, lane_log, found.since_round) as fetcher:
+    is_a_plan = not lane_log.keep_bodies
+    with (
+        open_list_fetcher(run, deployment, runner, session, lane_log, found.since_round) as fetcher,
+        nullcontext() if is_a_plan else posting_steps(run, found, deployment.database),
+    ):
         watch = EarlyStop(run, lane_log, session, Counter(), 0)
         sources = StepSources(run, found, folder, fetcher, session.config.scope, runner, watch, add)
         # A crawl's replies are the run's pages, and a past run's rows must be read again from its own.
@@ -103,7 +109,6 @@ def follow_replies(
         if discover.crawl:
             start = [conceal(rendered_url(job, run.variables, template)) for template in discover.crawl.start]
             # A plan does not crawl, as that would cost what the run does.
-            is_a_plan = not lane_log.keep_bodies
             sources.crawl(discover.crawl, start, only_start=is_a_plan or _is_undated_past(run))
 
 

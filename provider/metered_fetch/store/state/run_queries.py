@@ -173,8 +173,9 @@ def _brief(transaction: Transaction, query: Any, **values: object) -> list[RunRo
 
 def _checked(row: Mapping[str, Any]) -> RunRow:
     # Older releases stored a reason's text alone.
+    explain = explain_text if row["state"] == RunState.FAILED else Explanation
     lacking = {
-        "explanation": row["explanation"] or explain_text(row["reason"] or ""),
+        "explanation": row["explanation"] or explain(row["reason"] or ""),
         "steps": row["steps"] or [],
     }
     return _RUN_ROW.validate_python({**row, **lacking})
