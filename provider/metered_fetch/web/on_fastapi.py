@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import inspect
 from typing import Annotated, Any
 from urllib.parse import urlencode
 
@@ -48,7 +50,10 @@ class _Viewer(AirflowViewer):
     def _passes(self, check: Any, **path_params: str) -> bool:
         """Airflow's own check for a route knows which team a DAG or a connection belongs to."""
         try:
-            check(Request({"type": "http", "path_params": path_params}), self.user)
+            outcome = check(Request({"type": "http", "path_params": path_params}), self.user)
+            # Some are coroutines in some versions, and would pass anyone if they were not run.
+            if inspect.iscoroutine(outcome):
+                asyncio.run(outcome)
         except HTTPException:
             return False
         return True
