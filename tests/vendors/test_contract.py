@@ -123,7 +123,7 @@ def test_a_method_and_body_reach_the_target_or_the_vendor_says_it_cannot(box, fe
     headers, body = {"Content-Type": "application/json"}, '{"q": "a&b=c#d é"}'
     problems = fetch.vendor.request_problems(method=method, headers=headers, has_body=True)
     if fetch.vendor.name in ("roamingproxy", "relay"):
-        assert [problem.partition(":")[0] for problem in problems] == ["method"]
+        assert [part for part, _ in problems] == ["method"]
         return
     box.route("/search", lambda hit: hit.body)
     reply = fetch("/search", method=method, headers=headers, body=body.encode())

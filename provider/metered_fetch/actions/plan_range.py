@@ -20,7 +20,7 @@ from metered_fetch.stages.extract.stage import Draft, draft_plan
 from metered_fetch.traffic.runner import Runner
 
 
-class Dated(NamedTuple):
+class RunEstimate(NamedTuple):
     logical_date: datetime
     pages: int
     units: int
@@ -33,7 +33,7 @@ class Dated(NamedTuple):
 class Forecast:
     preview: Preview
     """Of the whole range's past, as if it were one run."""
-    runs: list[Dated]
+    runs: list[RunEstimate]
     discoveries: int
     """Past runs share one, unless the sitemaps or listings carry the date, or the job has steps."""
 
@@ -62,7 +62,7 @@ def forecast(run: Run, deployment: Deployment, runner: Runner, dates: list[datet
     shares_one = not (any(map(carries_date, sources)) or discover.follows_replies)
     result = Forecast(
         seen,
-        [priced.get(moment, Dated(moment, 0, 0, 0.0, started=True)) for moment in dates],
+        [priced.get(moment, RunEstimate(moment, 0, 0, 0.0, started=True)) for moment in dates],
         len(fresh) - (max(0, len(past) - 1) if shares_one else 0),
     )
     seen.objection = seen.objection or _over_budget(result)
@@ -76,7 +76,7 @@ def _spanning(start: datetime, last: Run) -> Run:
     return run
 
 
-def _past_runs(past: list[Run], whole: Draft, drafted: Callable[[Run], Draft]) -> dict[datetime, Dated]:
+def _past_runs(past: list[Run], whole: Draft, drafted: Callable[[Run], Draft]) -> dict[datetime, RunEstimate]:
     """Two selections serve any number of dates: what an empty window gets, every run gets."""
     always = {row.url for row in drafted(_spanning(past[-1].logical_date, past[-1])).selection}
     lastmods = sorted(row.lastmod or 0 for row in whole.selection if row.url not in always)
@@ -91,10 +91,10 @@ def _past_runs(past: list[Run], whole: Draft, drafted: Callable[[Run], Draft]) -
     return {run.logical_date: _share(run, whole, pages(run)) for run in past}
 
 
-def _share(run: Run, draft: Draft, pages: int) -> Dated:
+def _share(run: Run, draft: Draft, pages: int) -> RunEstimate:
     planned, spread = max(draft.plan.planned, 1), run.job.fetch.spread
     seconds = max(draft.pacing.seconds * pages / planned, (spread or 0) * bool(pages))
-    return Dated(run.logical_date, pages, math.ceil(draft.plan.units * pages / planned), seconds)
+    return RunEstimate(run.logical_date, pages, math.ceil(draft.plan.units * pages / planned), seconds)
 
 
 def _over_budget(result: Forecast) -> BudgetExceeded | None:

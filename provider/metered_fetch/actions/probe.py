@@ -31,7 +31,7 @@ class Observation:
     detail: str
 
 
-class _Receipts(Observer):
+class _AttemptRecorder(Observer):
     def __init__(self, shown_by: Observer) -> None:
         self.sent: list[Attempt] = []
         self._shown_by = shown_by
@@ -57,7 +57,7 @@ class Probe:
         self.most_units = pages * self._price + self.vendor.max_units(region=self._fetch.region, render=False)
 
     def send(self, runner: Runner) -> list[Observation]:
-        receipts, mark = _Receipts(runner.observer), uuid.uuid4().hex[:12]
+        receipts, mark = _AttemptRecorder(runner.observer), uuid.uuid4().hex[:12]
         fetch = partial(
             fetch_urls, self._run, self._deployment, replace(runner, observer=receipts),
             purpose="probe", key_seed=f"probe-{mark}", robots=RobotsCache(self._deployment.user_agent),

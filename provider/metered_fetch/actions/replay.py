@@ -51,11 +51,11 @@ def replay(pipeline: Pipeline, token: str | None = None) -> int:
 
 def _dead_letters(pipeline: Pipeline) -> pa.Table:
     run, deployment = pipeline.run, pipeline.deployment
-    if (parsed := parsed_lanes(run)) is None or not run.files.is_published:
+    if (parsed := parsed_lanes(run.job, run.files)) is None or not run.files.is_published:
         # Judged by the job as it now is, so that nothing is bought again that has become good.
         for lane in range(run.job.fetch.workers):
             parse(run, lane, pipeline.runner)
-        parsed = parsed_lanes(run) or []
+        parsed = parsed_lanes(run.job, run.files) or []
     letters = [result[:2] for result in Results(run, parsed).dead_letters()]
     if len(letters) == (plan := Plan.require(run.files)).planned:
         # With no good page to mix with, the requests may be corrected.

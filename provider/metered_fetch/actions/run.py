@@ -22,7 +22,7 @@ from metered_fetch.runs.index import index_plan
 from metered_fetch.runs.lifecycle import Lifecycle
 from metered_fetch.runs.retention import has_lost_pages, prune_pages
 from metered_fetch.runs.run import Run, now
-from metered_fetch.runs.turns import SoleRight, turn_of
+from metered_fetch.runs.turns import RunLock, turn_of
 from metered_fetch.stages.discover.stage import discover
 from metered_fetch.stages.extract.extend import extend_plan
 from metered_fetch.stages.extract.stage import changed_since, extract
@@ -51,11 +51,11 @@ class Pipeline:
     runner: Runner = field(default_factory=Runner)
     may_fork: bool = False
     """Whether lanes may have processes of their own, which an Airflow task cannot allow."""
-    sole_right: SoleRight | None = None
+    run_lock: RunLock | None = None
 
     @property
     def lifecycle(self) -> Lifecycle:
-        return Lifecycle(self.run, self.deployment, self.runner, self.sole_right)
+        return Lifecycle(self.run, self.deployment, self.runner, self.run_lock)
 
     def run_all(self) -> Summary:
         """Start or resume the run, and publish it. Raises Skip if it has nothing to do."""
@@ -131,13 +131,13 @@ class Pipeline:
 
     @contextmanager
     def _alone(self) -> Iterator[Pipeline]:
-        if self.sole_right:
+        if self.run_lock:
             yield self
             return
-        sole_right = SoleRight(self.run, self.deployment.database)
-        with sole_right.held(self.runner):
+        run_lock = RunLock(self.deployment.database, self.run.job.id, self.run.stamp)
+        with run_lock.held(self.runner):
             self._skip_if_pruned()
-            yield replace(self, sole_right=sole_right)
+            yield replace(self, run_lock=run_lock)
 
     def _each_lane(self, stage: Callable[[Pipeline, int], object]) -> None:
         def work(lane: int, runner: Runner) -> None:
@@ -152,8 +152,8 @@ class Pipeline:
             in_threads(work, lanes, self.runner)
 
     def _skip_if_pruned(self) -> None:
-        """Before the run's state moves, as a published run stays published. With the sole right, once is enough."""
-        if not self.sole_right and has_lost_pages(self.run.files):
+        """Before the run's state moves, as a published run stays published. Under the run lock, once is enough."""
+        if not self.run_lock and has_lost_pages(self.run.files):
             raise Skip(PAGES_DELETED)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import asdict
 from typing import Any
 
 from metered_fetch.actions.plan import Preview, open_size, preview
@@ -21,6 +20,8 @@ from metered_fetch.traffic.runner import Runner
 
 MONTH_DAYS = 30
 _MOST_DATES_SHOWN = 62
+
+_OF_A_CAP = "holder", "period", "cap", "spent", "reserved", "left"
 
 
 def plan(console: Console, name: str, date: str | None, *, only_urls: bool, full: bool) -> None:
@@ -91,7 +92,7 @@ def _figures(run: Run, seen: Preview) -> dict[str, Any]:
         "rate": pacing.rate or None,
         "concurrency": pacing.concurrency,
         "limited_by": pacing.limit if pacing.seconds else None,
-        "budgets": [asdict(each) | {"left": each.left} for each in seen.caps],
+        "budgets": [{name: getattr(each, name) for name in _OF_A_CAP} for each in seen.caps],
         "objection": str(seen.objection) if isinstance(seen.objection, MeteredFetchError) else None,
         "notes": [f"Skipped: {seen.objection}"] if isinstance(seen.objection, Skip) else [],
     }

@@ -16,13 +16,18 @@ SUDDEN_URLS = 1000
 class CapUsage:
     """One cap, and what already counts against it."""
 
-    holder: str
-    """Such as `job shop` or `account main`."""
+    scope: str
+    """`job` or `account`."""
+    name: str
     period: str
     """`per_run`, `per_day` or `per_month`."""
     cap: int
     spent: int
     reserved: int
+
+    @property
+    def holder(self) -> str:
+        return f"{self.scope} {self.name}"
 
     @property
     def left(self) -> int:
@@ -34,7 +39,7 @@ def shortfall(caps: Iterable[CapUsage], units: int) -> str | None:
     tightest = min(caps, key=lambda usage: usage.left, default=None)
     if tightest is None or units <= tightest.left:
         return None
-    where = "the job file" if tightest.holder.startswith("job") else "the connection's extras"
+    where = "the job file" if tightest.scope == "job" else "the connection's extras"
     wait = {"per_day": ", or run again on the next UTC day", "per_month": ", or run again next month"}
     return (
         f"{units:,} more units do not fit budget.{tightest.period} of {tightest.holder}: the cap is "

@@ -37,13 +37,7 @@ class Miss(NamedTuple):
 
     @property
     def detail(self) -> str:
-        """As messages word it. Attempt rows store this too, and `from_detail` reads it back."""
         return f"expected {self.expected}, got {self.actual}"
-
-    @classmethod
-    def from_detail(cls, check: str, detail: str) -> Miss:
-        expected, _, actual = detail.removeprefix("expected ").partition(", got ")
-        return cls(check, expected, actual)
 
 
 def check_page(

@@ -30,7 +30,7 @@ from metered_fetch.runs.run import Run
 from metered_fetch.runs.shown import read_shown
 from metered_fetch.store.files.documents import Discovery, Plan, Published, Summary
 from metered_fetch.store.files.folder import BATCH_ROWS
-from metered_fetch.store.files.layout import JobFiles, moment_of, stamp_of
+from metered_fetch.store.files.layout import JobFiles, RunFiles, moment_of, stamp_of
 from metered_fetch.store.files.tables import HISTORY_FILE, KNOWN, LEFT_FILE, Move, read_dead_letters
 
 IS_CURRENT = pc.field("published").is_valid() & pc.field("left").is_null()
@@ -90,9 +90,9 @@ class History:
             plan
         )
 
-    def levels_for(self, run: Run, plan: Plan) -> Levels:
+    def levels_for(self, stamp: str, plan: Plan) -> Levels:
         levels = self.overview.levels
-        return levels if run.stamp in levels.recent else levels.scaled(plan.share_left)
+        return levels if stamp in levels.recent else levels.scaled(plan.share_left)
 
     def after(
         self, run: Run, plan: Plan, shown: Iterable[Batch], columns: list[str] | None = None
@@ -137,7 +137,7 @@ class History:
             planned_at=plan.made_at,
             listed=plan.listed,
             sources=self.judge_sources(run, Discovery.require(run.files)).known if is_new else before.sources,
-            levels=self.levels_for(run, plan).after(
+            levels=self.levels_for(run.stamp, plan).after(
                 run.stamp, figures, accepted=accepted, floating=run.carries_date
             ),
         )
@@ -241,13 +241,13 @@ def baseline(files: JobFiles, before: str | None = None) -> list[Published]:
     return runs
 
 
-def failures_of_refused_run(run: Run) -> list[str]:
+def failures_of_refused_run(run: RunFiles) -> list[str]:
     """Return the dead letters of the run before, if it was refused although other pages were good.
 
     Only a publish updates the history, so two broken pages would otherwise block an incremental job for good.
     """
-    stamp = max((each for each in run.job_files.run_stamps() if each < run.stamp), default=None)
-    summary = Summary.load(run.job_files.run(stamp)) if stamp else None
+    stamp = max((each for each in run.job.run_stamps() if each < run.stamp), default=None)
+    summary = Summary.load(run.job.run(stamp)) if stamp else None
     if (
         stamp is None
         or summary is None
@@ -255,4 +255,4 @@ def failures_of_refused_run(run: Run) -> list[str]:
         or not summary.good
     ):
         return []
-    return [letter.url for letter in read_dead_letters(run.job_files.run(stamp))]
+    return [letter.url for letter in read_dead_letters(run.job.run(stamp))]

@@ -13,7 +13,7 @@ from metered_fetch.job.values import format_duration
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.health import Health, stale_from
 from metered_fetch.runs.index import complete_old_runs, current_entry
-from metered_fetch.runs.run import Run, now
+from metered_fetch.runs.run import now
 from metered_fetch.store.files.documents import Summary
 from metered_fetch.store.files.layout import moment_of, stamp_at, stamp_of
 from metered_fetch.store.state import run_index
@@ -65,17 +65,19 @@ def run_published(database: Database, observer: Observer, job_id: str) -> None:
 
 
 @contextmanager
-def watching_outages(run: Run, database: Database, observer: Observer, session: Session) -> Iterator[None]:
+def watching_outages(
+    job: Job, stamp: str, database: Database, observer: Observer, session: Session
+) -> Iterator[None]:
     told: set[str] = set()
 
     def look() -> None:
         for health in session.outages():
             lasted = time.monotonic() - (health.streak.since or time.monotonic())
-            if lasted >= run.job.alerts.outage_after and health.name not in told:
+            if lasted >= job.alerts.outage_after and health.name not in told:
                 told.add(health.name)
-                subject = f"{run.job.id}: {health.name} has been down for {format_duration(lasted)}"
+                subject = f"{job.id}: {health.name} has been down for {format_duration(lasted)}"
                 text = f"The last request ended in: {health.last_failure}. The run waits, and continues by itself."
-                incident = Incident("outage", run.job.id, run.stamp, subject, text)
+                incident = Incident("outage", job.id, stamp, subject, text)
                 sender.submit(announce, database, observer, f"trouble outage {health.name}", incident)
 
     # A notifier may be slow, and other hosts' requests must not wait for it.
@@ -87,18 +89,18 @@ def watching_outages(run: Run, database: Database, observer: Observer, session: 
             look()
 
 
-def check_budgets(run: Run, observer: Observer, ledger: Ledger) -> None:
+def check_budgets(job: Job, observer: Observer, ledger: Ledger) -> None:
     for usage in ledger.caps():
-        if usage.period == "per_run" or usage.spent < run.job.alerts.budget_at * usage.cap:
+        if usage.period == "per_run" or usage.spent < job.alerts.budget_at * usage.cap:
             continue
         period = f"{now():%Y-%m-%d}" if usage.period == "per_day" else f"{now():%Y-%m}"
-        subject = f"{run.job.id}: budget.{usage.period} of {usage.holder} is nearly spent"
+        subject = f"{job.id}: budget.{usage.period} of {usage.holder} is nearly spent"
         text = (
             f"{usage.spent:,} of {usage.cap:,} units are spent in {period}. Runs that do not fit will fail."
         )
         # Filed under its holder, so that ten jobs on one account send one message.
         name, holder = f"budget {usage.period} {period} {usage.cap}", usage.holder
-        incident = Incident("budget", run.job.id, run.stamp, subject, text)
+        incident = Incident("budget", job.id, ledger.run, subject, text)
         announce(ledger.database, observer, name, incident, filed_under=holder)
 
 

@@ -13,6 +13,7 @@ from metered_fetch.policy.pages import EMPTY, FAILED, GONE, GONE_AFTER, LONGEST_
 from metered_fetch.policy.sources import UNKNOWN
 from metered_fetch.policy.validators import modified_at
 from metered_fetch.runs.columns import beside, holds, places_in, project, rows_for, was
+from metered_fetch.runs.view.entries import replaced
 from metered_fetch.store.files.folder import to_rows
 
 RECORD = (
@@ -158,7 +159,7 @@ def relist(known: pa.Table, moves: pa.Table, moment: float) -> pa.Table:
     index = pc.index_in(known["order"], moves["order"])
     source = moves["source"].take(index)
     left = pc.if_else(pc.is_null(source), moment, pa.scalar(None, pa.float64()))
-    return _replaced(
+    return replaced(
         known,
         source=pc.coalesce(source, known["source"]),
         left=pc.if_else(pc.is_valid(index), left, known["left"]),
@@ -174,9 +175,5 @@ def take_back(known: pa.Table, withdrawn: pa.Table, earlier: pa.Table, moment: f
         return known
     before = rows_for(known, earlier)
     names = set(RECORD).intersection(known.column_names)
-    known = _replaced(known, **{name: pc.if_else(mask, before[name], known[name]) for name in names})
-    return _replaced(known, records=known["records"].fill_null(0))
-
-
-def _replaced(table: pa.Table, **columns: pa.ChunkedArray) -> pa.Table:
-    return pa.table([columns.get(name, table[name]) for name in table.column_names], schema=table.schema)
+    known = replaced(known, **{name: pc.if_else(mask, before[name], known[name]) for name in names})
+    return replaced(known, records=known["records"].fill_null(0))

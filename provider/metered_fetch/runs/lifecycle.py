@@ -23,7 +23,7 @@ from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.index import index_job
 from metered_fetch.runs.partial import note_extent
 from metered_fetch.runs.run import Run, now
-from metered_fetch.runs.turns import SoleRight, skip_if_overtaken, taking_turn
+from metered_fetch.runs.turns import RunLock, skip_if_overtaken, taking_turn
 from metered_fetch.store.files.documents import Discovery, RunStart, Summary
 from metered_fetch.store.files.spend import Tally
 from metered_fetch.store.state import run_index
@@ -39,12 +39,12 @@ class Lifecycle:
     run: Run
     deployment: Deployment
     runner: Runner
-    sole_right: SoleRight | None = None
+    run_lock: RunLock | None = None
 
     @contextmanager
     def stage(self, stage: Stage, lane: int = 0) -> Iterator[None]:
         with (
-            self.sole_right.renewed(self.runner) if self.sole_right else nullcontext(),
+            self.run_lock.renewed(self.runner) if self.run_lock else nullcontext(),
             self._stage(stage, lane),
         ):
             yield
@@ -122,7 +122,7 @@ class Lifecycle:
         run = self.run
         start = RunStart.load(run.files)
         if start is None or not run.is_frozen:
-            on_time = not run.schedule.is_past(run.logical_date, now()) or _goes_on_live(run, start)
+            on_time = not run.schedule.is_past(run.logical_date, now()) or _goes_on_live(run.summary(), start)
             live = run.kind != "backfill" and (on_time or (run.kind == "scheduled" and not run.job.catchup))
             started_at = start.started_at if start else time.time()
             start = RunStart(started_at=started_at, live=live, dated_by_fire_time=True)
@@ -138,14 +138,14 @@ class Lifecycle:
                 summary, Event.INTERRUPT, stage, "Stopped on request. Running it again resumes.", lane=lane
             )
             return
-        lasting = isinstance(error, MeteredFetchError | Skip)
-        if not (lasting or self.runner.last_try):
+        is_permanent = isinstance(error, MeteredFetchError | Skip)
+        if not (is_permanent or self.runner.last_try):
             self.move(
                 summary, Event.WAIT, stage, f"Airflow will retry after {type(error).__name__}.", lane=lane
             )
             return
         is_unplanned = stage in (Stage.DISCOVER, Stage.EXTRACT) and not run.is_frozen
-        if is_unplanned and lasting and (found := Discovery.load(run.files)):
+        if is_unplanned and is_permanent and (found := Discovery.load(run.files)):
             found.state = "failed" if found.state in ("started", "failed") else "refused"
             found.save(run.files)
         self.release_budget(lane if stage is Stage.FETCH else None)
@@ -154,7 +154,7 @@ class Lifecycle:
             self.move(summary, Event.SKIP, stage, str(error))
             return
         summary.failed_checks = error.findings if isinstance(error, Refusal) else []
-        reason = str(error) if lasting else f"An unexpected {type(error).__name__}; see the task's log."
+        reason = str(error) if is_permanent else f"An unexpected {type(error).__name__}; see the task's log."
         # URLs that came with the DAG run are stored only once the plan is frozen.
         remedy = Remedy.CLEAR_TASK if is_unplanned and run.urls is not None else Remedy.FIX_CAUSE
         summary.explanation = explain(reason, error, remedy, run.date_option)
@@ -162,9 +162,7 @@ class Lifecycle:
         incidents.run_failed(self.deployment.database, self.runner.observer, summary, error)
 
 
-def _goes_on_live(run: Run, start: RunStart | None) -> bool:
+def _goes_on_live(summary: Summary, start: RunStart | None) -> bool:
     """A run that began on time does not turn into a backfill by waiting its turn, or by being accepted."""
-    if start is None or not start.live:
-        return False
-    summary = run.summary()
-    return summary.state is RunState.WAITING and time.time() - summary.updated_at < HOUR
+    is_waiting = summary.state is RunState.WAITING and time.time() - summary.updated_at < HOUR
+    return start is not None and start.live and is_waiting

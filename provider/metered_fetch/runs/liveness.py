@@ -39,8 +39,8 @@ class _Look:
             return run
         if dag_run == "idle":
             return run._replace(state=RunState.WAITING, reason="Airflow has yet to start its next task.")
-        patience = LONGEST_WAIT if run.state is RunState.WAITING else BETWEEN_TASKS
-        is_alive = time.time() - run.updated < patience or (run.job, run.run) in self._leased
+        timeout = LONGEST_WAIT if run.state is RunState.WAITING else BETWEEN_TASKS
+        is_alive = time.time() - run.updated < timeout or (run.job, run.run) in self._leased
         return run if is_alive else run._replace(state=RunState.STALLED)
 
     @cached_property

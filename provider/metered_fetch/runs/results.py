@@ -22,6 +22,7 @@ from metered_fetch.runs.run import Run, digest
 from metered_fetch.runs.shown import read_shown
 from metered_fetch.store.files.documents import Parsed, Plan
 from metered_fetch.store.files.folder import to_rows
+from metered_fetch.store.files.layout import RunFiles
 from metered_fetch.store.files.rows import decode
 from metered_fetch.store.files.tables import KNOWN, PLANNED, Planned, Result, shard_name
 
@@ -41,10 +42,10 @@ def parse_settings(job: Job) -> str:
     return digest(stated, job.extract.allow_hosts, job.fetch.workers, *filter(None, later.values()))
 
 
-def parsed_lanes(run: Run) -> list[Parsed] | None:
+def parsed_lanes(job: Job, files: RunFiles) -> list[Parsed] | None:
     """Return every lane's parsed output, or None if any was made with other settings or before a replay."""
-    wanted = parse_settings(run.job), current_round(run.files)
-    lanes = [Parsed.load(run.files, str(lane)) for lane in range(run.job.fetch.workers)]
+    wanted = parse_settings(job), current_round(files)
+    lanes = [Parsed.load(files, str(lane)) for lane in range(job.fetch.workers)]
     current = [lane for lane in lanes if lane is not None and (lane.settings, lane.round) == wanted]
     return current if len(current) == len(lanes) else None
 

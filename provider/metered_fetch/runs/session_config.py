@@ -51,7 +51,7 @@ def _header_problems(selector: Query, vendor: Vendor | None) -> list[str]:
         return []
     if not is_stored(selector.header):
         return [f"header: {selector.header} is not stored with a page, so no field can read it."]
-    return vendor.request_problems(reads_headers=True) if vendor else []
+    return list(map(": ".join, vendor.request_problems(reads_headers=True))) if vendor else []
 
 
 def request_options(job: Job, variables: Variables) -> dict[str, RequestOptions]:

@@ -74,8 +74,7 @@ def _vendor_problems(job: Job, vendor: Vendor, in_discovery: bool) -> Iterator[t
             reads_headers=bool(_headers_read(step)),
             render=job.fetch.render,
         )
-        for problem in problems:
-            part, _, message = problem.partition(": ")
+        for part, message in problems:
             yield ("discover", "steps", index, *([part] if part == "headers" else ())), message
 
 

@@ -23,14 +23,14 @@ def turn_of(database: Database, job_id: str, stamp: str | None = None) -> Lease:
     return Lease(database, f"turn {job_id}", stamp)
 
 
-class SoleRight:
+class RunLock:
     """Keeps other processes from taking a run through its stages meanwhile, as each would undo the other's.
 
     Only the stages renew it, so that no thread of its own is at work when the lanes are forked.
     """
 
-    def __init__(self, run: Run, database: Database) -> None:
-        self._lease = Lease(database, f"run {run.job.id} {run.stamp}")
+    def __init__(self, database: Database, job_id: str, stamp: str) -> None:
+        self._lease = Lease(database, f"run {job_id} {stamp}")
 
     @contextmanager
     def held(self, runner: Runner) -> Iterator[None]:

@@ -23,7 +23,7 @@ from metered_fetch.policy.stand_ins.addresses import redirected_away
 from metered_fetch.policy.urls import host_of, hostname_of, normalise, param_dropper, path_of
 from metered_fetch.steps.list_fetcher import FetchedList, ListFetcher
 from metered_fetch.steps.list_judge import check_any, unanswered
-from metered_fetch.steps.outcomes import OutcomeCounter, WallWatch
+from metered_fetch.steps.outcomes import FailureWatch, OutcomeCounter
 from metered_fetch.steps.request_loop import RequestFlow
 from metered_fetch.store.files.documents import StepCount
 from metered_fetch.store.files.tables import Result
@@ -74,7 +74,7 @@ class Crawler:
         self._doubtful_landings: set[str] = set()
 
     def crawl(
-        self, start: Iterable[str], on_failure: Callable[[Result], None], watch: WallWatch | None = None
+        self, start: Iterable[str], on_failure: Callable[[Result], None], watch: FailureWatch | None = None
     ) -> StepCount:
         """`on_failure` hears of the pages that were wanted only for their links. The others are in the plan."""
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime, timezone
+from functools import partial
 
 from metered_fetch.errors import DiscoveryError
 from metered_fetch.job.sections import Listing
@@ -24,7 +25,7 @@ from metered_fetch.steps.list_fetcher import ListFetcher
 from metered_fetch.steps.listing import walk_listing
 from metered_fetch.steps.outcomes import (
     STEP_FAILURES_FILE,
-    WallWatch,
+    FailureWatch,
     left_out_notes,
     paging_notes,
     unplanned_failures,
@@ -47,7 +48,7 @@ class StepSources:
     fetcher: ListFetcher
     scope: Scope
     runner: Runner
-    watch: WallWatch
+    watch: FailureWatch
     add: Callable[[Entry | Invalid, bool, int], None]
     """Takes an entry, whether it carries the date, and its source."""
 
@@ -101,9 +102,8 @@ class StepSources:
     def listing(self, spec: Listing, first: str) -> None:
         source, dated = self._source(f"{spec.url} {spec.links}"), carries_date(spec.url)
         source.optional = dated
-        fetched = walk_listing(
-            self.run, spec, first, self.fetcher, self.scope, lambda link: self._add(link, dated, source)
-        )
+        add = partial(self._add, dated=dated, source=source)
+        fetched = walk_listing(self.run.job, self.run.variables, spec, first, self.fetcher, self.scope, add)
         chain, notes = fetched.chain, self.found.notes
         url, miss = fetched.last.attempt.url if fetched.last else first, chain.miss
         if chain.is_cut:

@@ -103,8 +103,7 @@ class FinalStep:
         """Record which replies make up a planned request. Parse judges them anew if the job has changed."""
         attempt = self.session.journal.add(
             outcome=JOINED, url=queued.url, purpose=PAGE, position=queued.position, settled=True, parts=parts,
-            **verdict,
-            check=str(miss.check) if miss else None, detail=miss and miss.detail,
+            check=miss and str(miss.check), detail=miss and miss.detail, miss=miss and [*miss[1:]], **verdict,
         )  # fmt: skip
         return FetchResult(queued, attempt, None, miss)
 

@@ -20,7 +20,7 @@ from metered_fetch.runs.run import digest
 from metered_fetch.steps.for_each import combinations
 from metered_fetch.steps.list_fetcher import ListFetcher
 from metered_fetch.steps.list_judge import ReadyStep
-from metered_fetch.steps.outcomes import OutcomeCounter, WallWatch
+from metered_fetch.steps.outcomes import FailureWatch, OutcomeCounter
 from metered_fetch.steps.request_loop import RequestFlow, without_requests
 from metered_fetch.steps.requests import NoRequest
 from metered_fetch.steps.rows import Row, RowTable
@@ -54,7 +54,7 @@ class IntermediateSteps:
     folder: Folder
     """Holds the steps' files, and what their sitemaps list."""
     on_failure: Callable[[Result], None] = lambda letter: None
-    watch: WallWatch | None = None
+    watch: FailureWatch | None = None
     sample: int | None = None
     """Make only so many requests of each step."""
     problems: Findings = field(default_factory=Findings)

@@ -40,7 +40,7 @@ class FetchedList:
     parts: list[str] = field(default_factory=list)
     """The attempts that brought its replies."""
     last: FetchResult | None = None
-    mend_from: float = math.inf
+    refetch_from: float = math.inf
     """The page from which on it cannot be trusted, if it was stored in an earlier round."""
 
 
@@ -63,13 +63,13 @@ class ListFetcher:
         self, step: ReadyStep, row: Row, url: str, on_page: OnPage, planned: QueuedRequest | None = None
     ) -> RequestFlow[FetchedList]:
         """`url` is the identity of its first request, and `planned` what the plan knows of that."""
-        mend_from = math.inf
+        refetch_from = math.inf
         if self.is_old and self.loop:
             stored = without_requests(self._walk(step, row, url, lambda reply, page: None, planned, None))
             # A fault that only parsing found may be on any page.
             is_dead = url in self.dead and stored.last and self.is_old(stored.last.attempt)
-            mend_from = 1 if is_dead and not stored.chain.miss else stored.mend_from
-        return (yield from self._walk(step, row, url, on_page, planned, mend_from if self.loop else None))
+            refetch_from = 1 if is_dead and not stored.chain.miss else stored.refetch_from
+        return (yield from self._walk(step, row, url, on_page, planned, refetch_from if self.loop else None))
 
     def stored(self, last: Attempt | None) -> FetchResult | None:
         try:
@@ -95,9 +95,9 @@ class ListFetcher:
         url: str,
         on_page: OnPage,
         planned: QueuedRequest | None,
-        mend_from: float | None,
+        refetch_from: float | None,
     ) -> RequestFlow[FetchedList]:
-        """With `mend_from` None, it goes only as far as the stored replies."""
+        """With `refetch_from` None, it goes only as far as the stored replies."""
         fetched, turn, was_new = FetchedList(Chain(step.judge.step.paginate)), step.requests.first, False
         chain, apart = fetched.chain, apart_by(self.sessions.steps, row)
         while not chain.is_over and chain.pages < self.most_pages:
@@ -109,9 +109,9 @@ class ListFetcher:
                     url = step.requests.identity(row, turn, session)
                 last = self.replies.last_try(url)
                 reply: FetchResult | Miss | None = self._stored(
-                    last, row, is_spoilt=chain.pages + 1 >= (mend_from or math.inf)
+                    last, row, is_stale=chain.pages + 1 >= (refetch_from or math.inf)
                 )
-                if reply is None and mend_from is not None:
+                if reply is None and refetch_from is not None:
                     reply = yield from self._fetch(step, row, turn, url, planned)
             except NoRequest as error:
                 reply = Miss(Check.REQUEST, "values that make a request", str(error))
@@ -121,7 +121,7 @@ class ListFetcher:
             if self.is_old:
                 # What follows a page that has been fetched again may not fit it.
                 if was_new and self.is_old(reply.attempt):
-                    fetched.mend_from = min(fetched.mend_from, chain.pages + 1)
+                    fetched.refetch_from = min(fetched.refetch_from, chain.pages + 1)
                 was_new = not self.is_old(reply.attempt)
             fetched.parts.append(reply.attempt.attempt_id)
             fetched.last = reply
@@ -130,11 +130,11 @@ class ListFetcher:
             if page := step.judge.hear(chain, reply):
                 on_page(reply, page)
             self.sessions.on_reply(step, reply, page, chain)
-        if mend_from is not None and _has_visited(row, step) and self._is_last(step):
+        if refetch_from is not None and _has_visited(row, step) and self._is_last(step):
             self.sessions.forget_cookies(row)
         if chain.miss and chain.miss is not MISSING:
-            fetched.mend_from = min(
-                fetched.mend_from, 1 if chain.miss.check in START_OVER else chain.sound_pages + 1
+            fetched.refetch_from = min(
+                fetched.refetch_from, 1 if chain.miss.check in START_OVER else chain.sound_pages + 1
             )
         return fetched
 
@@ -148,8 +148,8 @@ class ListFetcher:
         """Say whether cookies from this step would be new to the row, and have a request to go with."""
         return step.purpose != LISTING and self._leads_on(step) and not _has_visited(row, step)
 
-    def _stored(self, last: Attempt | None, row: Row, *, is_spoilt: bool) -> FetchResult | None:
-        if last is None or (is_spoilt and self.is_old and self.is_old(last)):
+    def _stored(self, last: Attempt | None, row: Row, *, is_stale: bool) -> FetchResult | None:
+        if last is None or (is_stale and self.is_old and self.is_old(last)):
             return None
         return (
             None if last.status == 401 and self.loop and self.sessions.can_renew(row) else self.stored(last)
@@ -166,7 +166,7 @@ class ListFetcher:
             # Another flow may have got it while this one waited for a token.
             last = self.replies.last_try(url)
             is_news = last is not None and last.attempt_id != refused
-            if row.visits and is_news and (stored := self._stored(last, row, is_spoilt=True)):
+            if row.visits and is_news and (stored := self._stored(last, row, is_stale=True)):
                 return stored
             queued = QueuedRequest(
                 url, planned.position if planned else NOT_IN_PLAN, step.purpose,

@@ -6,7 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from metered_fetch.errors import DiscoveryError
+from metered_fetch.job.model import Job
 from metered_fetch.job.sections import Listing
+from metered_fetch.job.step_templates import Variables
 from metered_fetch.job.steps import Paginate, Step
 from metered_fetch.parsing.lists import ListPage, unreadable
 from metered_fetch.parsing.worker import GaveUp, Worker
@@ -15,7 +17,6 @@ from metered_fetch.policy.envelope import Envelope
 from metered_fetch.policy.paging import Frame, Leaf
 from metered_fetch.policy.reasons import Check
 from metered_fetch.policy.scope import Scope
-from metered_fetch.runs.run import Run
 from metered_fetch.sources.entry import Entry, Invalid
 from metered_fetch.sources.listing import read_listing
 from metered_fetch.steps.list_fetcher import FetchedList, ListFetcher
@@ -50,7 +51,8 @@ class _LinkReader:
 
 
 def walk_listing(
-    run: Run,
+    job: Job,
+    variables: Variables,
     spec: Listing,
     first: str,
     fetcher: ListFetcher,
@@ -61,12 +63,10 @@ def walk_listing(
     bound = {"max_pages": spec.max_pages} if "max_pages" in spec.model_fields_set else {}
     # The reader finds the next link, so the selector here only says that there is one.
     step = Step(url="{{ row.url }}", paginate=Paginate.model_validate({"next": {"css": "a"}, **bound}))
-    discover = run.job.discover.model_copy(update={"steps": [step]})
-    job = run.job.extracting(drop_params=[]).model_copy(update={"discover": discover})
+    discover = job.discover.model_copy(update={"steps": [step]})
+    job = job.extracting(drop_params=[]).model_copy(update={"discover": discover})
     reader, ends = _LinkReader(spec), []
-    ready = ReadyStep(
-        0, StepRequests(job, 0, run.variables), ListJudge(step, lambda url: reader, scope), LISTING
-    )
+    ready = ReadyStep(0, StepRequests(job, 0, variables), ListJudge(step, lambda url: reader, scope), LISTING)
 
     def take(reply: object, page: ListPage) -> None:
         for row in page.rows:

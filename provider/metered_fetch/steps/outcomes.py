@@ -58,7 +58,7 @@ def result_of(url: str, position: int, miss: Miss | None, last: Attempt | None, 
     )  # fmt: skip
 
 
-class WallWatch(Protocol):
+class FailureWatch(Protocol):
     """Halts the session when nearly every request fails."""
 
     def expect(self, more: Counter[str]) -> None: ...
@@ -68,7 +68,7 @@ class WallWatch(Protocol):
 
 class OutcomeCounter:
     def __init__(
-        self, count: StepCount, on_failure: Callable[[Result], None], watch: WallWatch | None
+        self, count: StepCount, on_failure: Callable[[Result], None], watch: FailureWatch | None
     ) -> None:
         self.count, self._on_failure, self._watch = count, on_failure, watch
         self._began = time.time()

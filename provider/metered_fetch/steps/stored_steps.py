@@ -66,7 +66,7 @@ class StoredSteps:
             if chain.is_over:
                 # Fetching has had the step's other lists to compare a first page with.
                 if not chain.miss and joined.check == Check.CUT_SHORT and has_same_rules:
-                    chain.miss = Miss.from_detail(Check.CUT_SHORT, str(joined.detail))
+                    chain.miss = Miss(Check.CUT_SHORT, *joined.miss or ("a whole list", str(joined.detail)))
                 return
         # No request could be made of the row, or the job now wants more pages than it did.
         could_not_ask = joined.check and joined.detail and not joined.parts

@@ -93,7 +93,7 @@ def why_unsendable(config: SessionConfig, request: PageRequest) -> str | None:
     problems = config.vendor.request_problems(
         method=request.method, headers=headers, has_body=request.body is not None, render=request.render
     )
-    return " ".join(problems) or None
+    return " ".join(map(": ".join, problems)) or None
 
 
 def _wanted_statuses(queued: QueuedRequest) -> tuple[int, ...]:

@@ -122,7 +122,8 @@ class Vendor(ABC):
         """What the job asks for or asserts that this vendor cannot give. Each message names the setting."""
         found = [*self._region_problems(fetch.region, expect.region)]
         found += [
-            f"fetch.{each}" for each in self.request_problems(headers=fetch.headers, render=fetch.render)
+            f"fetch.{part}: {why}"
+            for part, why in self.request_problems(headers=fetch.headers, render=fetch.render)
         ]
         if fetch.render and not self.renders:
             found.append(
@@ -148,24 +149,24 @@ class Vendor(ABC):
         cookies: bool = False,
         reads_headers: bool = False,
         render: bool = False,
-    ) -> list[str]:
-        """What a request needs that this vendor cannot do. Each message starts with the part at fault.
+    ) -> list[tuple[str, str]]:
+        """What a request needs that this vendor cannot do: each part at fault, and why.
 
         :param headers: Their values may be templates, or have their secrets masked.
         :param cookies: The request is to keep and send the site's cookies.
         """
-        found = list(self._header_problems(headers or {}, has_body))
+        found = [("headers", why) for why in self._header_problems(headers or {}, has_body)]
         elsewhere = "Use `connection: direct`, or a vendor that can."
         if method not in self.methods:
-            found.append(f"method: {self.name} cannot send {method} requests. {elsewhere}")
+            found.append(("method", f"{self.name} cannot send {method} requests. {elsewhere}"))
         elif render and method != "GET":
-            found.append(f"method: {self.name} cannot render a {method} request. Remove fetch.render.")
+            found.append(("method", f"{self.name} cannot render a {method} request. Remove fetch.render."))
         elif has_body and method == "GET" and self.follows_redirects:
-            found.append(f"method: {self.name} cannot send a body with GET. {elsewhere}")
+            found.append(("method", f"{self.name} cannot send a body with GET. {elsewhere}"))
         if cookies and not self.forwards_cookies:
-            found.append(f"cookies: {self.name} cannot pass cookies on. {elsewhere}")
+            found.append(("cookies", f"{self.name} cannot pass cookies on. {elsewhere}"))
         if reads_headers and not self.reports_headers:
-            found.append(f"header: {self.name} cannot report the site's response headers. {elsewhere}")
+            found.append(("header", f"{self.name} cannot report the site's response headers. {elsewhere}"))
         return found
 
     def _region_problems(self, region: str | None, accepted: list[str]) -> Iterator[str]:
@@ -197,13 +198,13 @@ class Vendor(ABC):
             if (lower == "content-type" and has_body) or (lower == "cookie" and self.forwards_cookies):
                 continue
             if not self.forwards_headers:
-                yield f"headers: {self.name} cannot pass headers on. Remove them, or fetch directly."
+                yield f"{self.name} cannot pass headers on. Remove them, or fetch directly."
                 return
             if lower in _TRANSPORT_HEADERS:
-                yield f"headers: {name} is set by the HTTP client. Remove it."
+                yield f"{name} is set by the HTTP client. Remove it."
             elif carries_secrets_away and (is_secret_name(name) or MASK in value or uses_conn(value)):
                 yield (
-                    f"headers: {name} is a secret, and {self.name} may carry it along a redirect to "
+                    f"{name} is a secret, and {self.name} may carry it along a redirect to "
                     "another host. Remove it, or use `connection: direct`."
                 )
 

@@ -45,13 +45,12 @@ class Zyte(ApiVendor):
     def regions(self) -> Collection[str]:
         return countries()
 
-    def request_problems(self, **needs: Any) -> list[str]:
+    def request_problems(self, **needs: Any) -> list[tuple[str, str]]:
         found = super().request_problems(**needs)
         headers = {name.lower() for name in needs.get("headers") or ()}
         if needs.get("render") and headers - {"cookie", "referer"}:
-            found.append(
-                "headers: zyte passes on only Referer and Cookie with fetch.render. Remove one of the two."
-            )
+            why = "zyte passes on only Referer and Cookie with fetch.render. Remove one of the two."
+            found.append(("headers", why))
         return found
 
     def build(self, request: PageRequest) -> Call:

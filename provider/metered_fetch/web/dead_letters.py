@@ -37,7 +37,7 @@ def search(files: RunFiles, text: str, skip: int) -> Matches:
 
 
 @dataclass
-class Letter:
+class DeadLetter:
     result: Result
     attempts: list[Attempt]
     source: str | None = None
@@ -46,14 +46,16 @@ class Letter:
     is_cut: bool = False
 
 
-def open_letter(files: RunFiles, position: int) -> Letter | None:
+def open_letter(files: RunFiles, position: int) -> DeadLetter | None:
     if not files.folder.exists(DEAD_LETTERS_FILE):
         return None
     batches = files.folder.batches(DEAD_LETTERS_FILE)
     rows = (row for batch in batches for row in to_rows(batch.filter(pc.equal(batch["position"], position))))
     if (result := next(map(Result._make, rows), None)) is None:
         return None
-    letter = Letter(result, sorted(files.log.rows(pc.field("position") == position), key=lambda row: row.at))
+    letter = DeadLetter(
+        result, sorted(files.log.rows(pc.field("position") == position), key=lambda row: row.at)
+    )
     answered = [attempt for attempt in letter.attempts if attempt.status is not None]
     with suppress(FileNotFoundError):
         if answered:

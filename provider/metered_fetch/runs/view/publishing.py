@@ -45,7 +45,7 @@ def finish_publishing(run: Run) -> dict[str, int]:
                 writer.add_batch(batch)
         if step.stamp == run.stamp:
             counts = changes.counts
-        elif is_alone and _is_as_before(timeline, step, run):
+        elif is_alone and _is_as_before(timeline, step, run.logical_date.timestamp()):
             break
         _keep(files, step, stamps)
     for stamp in stamps[-3:-2]:
@@ -56,9 +56,9 @@ def finish_publishing(run: Run) -> dict[str, int]:
     return counts
 
 
-def _is_as_before(timeline: Timeline, step: Step, run: Run) -> bool:
+def _is_as_before(timeline: Timeline, step: Step, moment: float) -> bool:
     """Once the run has left no trace in a view, the later ones stand."""
-    if pc.any(pc.equal(step.after["run"], int(run.logical_date.timestamp()))).as_py():
+    if pc.any(pc.equal(step.after["run"], int(moment))).as_py():
         return False
     stored = timeline.stored_view(step.stamp)
     return stored is not None and stored.equals(step.after)

@@ -52,7 +52,7 @@ _NAMED = source_id("named")
 def discover(run: Run, deployment: Deployment, runner: Runner) -> Discovery:
     if run.is_frozen:
         found = Discovery.require(run.files)
-        if (again := for_replay(run, found)) is None:
+        if (again := for_replay(run.job, run.files, found)) is None:
             return found
         _collect_for_run(run, deployment, runner, again, None)
         again.save(run.files)
@@ -252,7 +252,7 @@ def collect(
         )
         with (
             open_session(config, lane_log, runner, robots) as session,
-            incidents.watching_outages(run, deployment.database, runner.observer, session),
+            incidents.watching_outages(run.job, run.stamp, deployment.database, runner.observer, session),
         ):
             if lender:
                 session.borrow(*lender)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 
 from metered_fetch.errors import Skip
+from metered_fetch.job.model import Job
 from metered_fetch.job.sections import UrlFile
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.replays import current_round
@@ -24,6 +25,7 @@ from metered_fetch.steps.intermediate_steps import sitemap_entries_name, steps_d
 from metered_fetch.store.files.attempts import AttemptLog
 from metered_fetch.store.files.documents import Discovery
 from metered_fetch.store.files.folder import Folder
+from metered_fetch.store.files.layout import RunFiles
 from metered_fetch.store.files.tables import FOUND, Found
 from metered_fetch.traffic.runner import Runner
 from metered_fetch.traffic.session import LaneLog, Session
@@ -45,13 +47,13 @@ def take_over_replies(run: Run, found: Discovery) -> None:
         found.since_round = found.round
 
 
-def for_replay(run: Run, earlier: Discovery) -> Discovery | None:
+def for_replay(job: Job, files: RunFiles, earlier: Discovery) -> Discovery | None:
     """Return a discovery that goes on from a frozen run's, if the replay that has begun has more to find."""
-    replay, discover = current_round(run.files), run.job.discover
+    replay, discover = current_round(files), job.discover
     if not earlier.steps or replay == earlier.replay:
         return None
     has_failures = any(count.failed or count.gone for count in earlier.steps)
-    if not (discover.crawl or has_failures or steps_digest(run.job) != earlier.steps_settings):
+    if not (discover.crawl or has_failures or steps_digest(job) != earlier.steps_settings):
         return None
     kept = earlier.model_dump(include={"settings", "started_at", "since_round", "step_files"})
     found = Discovery(round=earlier.round + replay - earlier.replay, replay=replay, **kept)

@@ -118,7 +118,7 @@ class Selection:
 
     def _candidates(self, due: Due) -> Iterator[pa.Table]:
         """Yield the pages that are due, and those that can be read again from the store if they are not fetched."""
-        refused_for = pa.array(failures_of_refused_run(self._run) * self._is_incremental, pa.string())
+        refused_for = pa.array(failures_of_refused_run(self._run.files) * self._is_incremental, pa.string())
         failed_before = pc.field("url").isin(refused_for) | holds(was("state").isin([FAILED, GONE]))
         columns = {name: pc.field(name) for name in (*_LISTED, "reason", "is_due", "stored")}
         columns |= {"failed_before": failed_before & self._is_incremental, **_LAST_VERSION}

@@ -247,7 +247,7 @@ def _refuse_overrun(run: Run, draft: Draft) -> None:
 def _drift(run: Run, draft: Draft) -> list[Finding]:
     plan, history = draft.plan, draft.selection.history
     findings = []
-    levels = history.levels_for(run, plan).reached if history.is_newest(run, plan) else {}
+    levels = history.levels_for(run.stamp, plan).reached if history.is_newest(run, plan) else {}
     if fall := url_count_drift(plan.eligible, levels, run.job.expect):
         findings.append(fall)
     sizes = [each.planned for each in baseline(run.job_files, before=run.stamp)]

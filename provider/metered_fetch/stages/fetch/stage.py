@@ -79,14 +79,14 @@ def fetch(run: Run, lane: int, deployment: Deployment, runner: Runner) -> dict[s
     robots = RobotsCache(deployment.user_agent, read_robots(run.files.folder))
     with (
         open_session(config, lane_log, runner, robots) as session,
-        incidents.watching_outages(run, deployment.database, runner.observer, session),
+        incidents.watching_outages(run.job, run.stamp, deployment.database, runner.observer, session),
         final_step(run, found, deployment, runner, session, lane_log) as steps,
     ):
         fetcher = _Lane(run, plan, lane_log, session, replayed, runner.observer, steps)
         fetcher.fetch(fetching.started_at)
         fetcher.validators.refetch_doubtful(runner)
     ledger.release(lane)
-    incidents.check_budgets(run, runner.observer, ledger)
+    incidents.check_budgets(run.job, runner.observer, ledger)
     return {"pages": fetcher.total, "fetched": fetcher.done - fetcher.done_before}
 
 

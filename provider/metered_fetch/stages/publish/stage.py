@@ -29,7 +29,7 @@ from metered_fetch.store.files.tables import (
 def publish(run: Run, summary: Summary) -> None:
     """The caller sees to it that no other run of the job publishes meanwhile."""
     plan = Plan.require(run.files)
-    if not summary.verified or summary.verified != parsed_lanes(run):
+    if not summary.verified or summary.verified != parsed_lanes(run.job, run.files):
         raise MeteredFetchError(
             "What was last parsed has not passed verify with the current job file. Clear `parse`; that is free."
         )

@@ -91,7 +91,7 @@ class Comparison:
 
     def _drift(self, profile: Profile, site: Profile | None) -> Iterator[Finding]:
         run, plan, expect = self._run, self._plan, self._run.job.expect
-        levels = self._history.levels_for(run, plan).reached
+        levels = self._history.levels_for(run.stamp, plan).reached
         yield from self._nothing_read(profile, levels)
         yield from drift.reparse_drift(self._reread.profile(), self._first_read.profile(), expect)
         if plan.past:

@@ -28,7 +28,7 @@ from metered_fetch.store.files.tables import DEAD_LETTERS_FILE, KNOWN, RESULT, V
 
 
 def verify(run: Run) -> Summary:
-    if (parsed := parsed_lanes(run)) is None:
+    if (parsed := parsed_lanes(run.job, run.files)) is None:
         raise MeteredFetchError(
             "The run has not been parsed with the current job file. Clear `parse`; that is free."
         )
@@ -51,7 +51,7 @@ def verify(run: Run) -> Summary:
     summary.profile = comparison.profile()
     summary.site = comparison.site(folder.row_batches(VERIFIED_FILE, Known))
     summary.notes = [*found.notes, *plan.notes, *comparison.notes()]
-    account_for_key(run, parsed, summary)
+    account_for_key(run.job.key, folder, parsed, summary)
     drift = account_for_steps(run, plan, found, parsed, summary)
     drift += comparison.drift(summary.profile, summary.site)
     drift += filter(None, [copy_of_another_date(run, plan)])

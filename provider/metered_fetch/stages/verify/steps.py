@@ -13,6 +13,7 @@ from metered_fetch.runs.keyed_rows import KeyedRows, rejected_urls
 from metered_fetch.runs.run import Run
 from metered_fetch.steps.outcomes import paging_notes, unplanned_failures
 from metered_fetch.store.files.documents import Discovery, Parsed, Plan, StepCount, Summary
+from metered_fetch.store.files.folder import Folder
 
 
 def account_for_steps(
@@ -51,18 +52,15 @@ def broken_steps(job: Job, found: Discovery) -> list[Finding]:
     return [finding for count in found.steps[:-1] for finding in (*_failed(job, count), *_gone(job, count))]
 
 
-def account_for_key(run: Run, parsed: list[Parsed], summary: Summary) -> None:
-    if not run.job.key:
+def account_for_key(key: list[str], folder: Folder, parsed: list[Parsed], summary: Summary) -> None:
+    if not key:
         return
-    folder = run.files.folder
-    rows = KeyedRows(folder, [lane.records for lane in parsed], run.job.key, rejected_urls(folder))
+    rows = KeyedRows(folder, [lane.records for lane in parsed], key, rejected_urls(folder))
     summary.records -= rows.repeats
     if rows.repeats:
         summary.notes.append(f"{rows.repeats:,} records repeat another's key, and are left out.")
     if rows.keyless:
-        summary.notes.append(
-            f"{rows.keyless:,} records have no value for their key ({', '.join(run.job.key)})."
-        )
+        summary.notes.append(f"{rows.keyless:,} records have no value for their key ({', '.join(key)}).")
 
 
 def _failed(job: Job, count: StepCount) -> list[Finding]:

@@ -89,6 +89,8 @@ class Attempt(NamedTuple):
     """The `policy.checks.body_rules` that its body passed, so that it need not be searched again."""
     price: str | None = None
     """Of one unit when it was sent, such as `0.0004 USD`. Empty with no price, and null if it was not kept."""
+    miss: list[str] | None = None
+    """In a `joined` row that failed: what was expected, and what came."""
 
     def envelope(self, body: builtins.bytes) -> Envelope:
         return Envelope(

@@ -10,13 +10,13 @@ _UPLOAD_FAULTS = ("RequestTimeout", "IncompleteBody", "BadDigest", "XAmzContentS
 
 
 def may_pass(error: Exception) -> bool:
-    # Each store's library has errors of its own for an outage, so name the lasting ones instead.
+    # Each store's library has errors of its own for an outage, so name the permanent ones instead.
     status, code = _answer(error)
     if 300 <= status < 500:
         return status in _BUSY_STATUSES or code in _UPLOAD_FAULTS
-    lasting = FileNotFoundError | PermissionError | ValueError | TypeError | NotImplementedError
+    permanent = FileNotFoundError | PermissionError | ValueError | TypeError | NotImplementedError
     return not (
-        isinstance(error, lasting)
+        isinstance(error, permanent)
         or _is_about_credentials(error)
         or type(error).__name__ == "ParamValidationError"
     )

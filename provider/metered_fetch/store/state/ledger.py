@@ -165,12 +165,9 @@ class Ledger:
 
     def _caps(self, transaction: Transaction) -> list[CapUsage]:
         today = day_of(transaction.now)
-        holders = (
-            (f"job {self.job}", self.budget, {"job": self.job}),
-            (f"account {self.account.name}", self.account.budget, {"account": self.account.name}),
-        )
+        holders = ("job", self.job, self.budget), ("account", self.account.name, self.account.budget)
         caps = []
-        for holder, budget, whose in holders:
+        for scope, name, budget in holders:
             for period, since in (
                 ("per_run", date.min),
                 ("per_day", today),
@@ -178,10 +175,10 @@ class Ledger:
             ):
                 if (cap := getattr(budget, period)) is None:
                     continue
-                key = {**whose, "job": self.job, "run": self.run} if period == "per_run" else whose
+                key = {scope: name} | ({"job": self.job, "run": self.run} if period == "per_run" else {})
                 spent = _total(transaction, DEBITS, DEBITS.c.day >= since, key)
                 reserved = _total(transaction, RESERVATIONS, RESERVATIONS.c.expires > transaction.now, key)
-                caps.append(CapUsage(holder, period, cap, spent, reserved))
+                caps.append(CapUsage(scope, name, period, cap, spent, reserved))
         return caps
 
 
