@@ -16,7 +16,7 @@ from metered_fetch.traffic.runner import Runner
 
 # What a hard kill can lose, and so what a vendor without keys can bill twice.
 SEGMENT_SECONDS = 2.0
-SEGMENT_BYTES = 8 * 2**20
+SEGMENT_BYTES = 16 * 2**20
 MOST_UNWRITTEN = 2
 
 

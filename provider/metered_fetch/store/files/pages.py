@@ -101,20 +101,10 @@ class PageFiles:
 
     def read(self, segment: str, wanted: Iterable[int] | None = None) -> dict[str, Stored]:
         """Return some of a segment's rows, or all, by address. Raises FileNotFoundError if it has been deleted."""
-        folder, name = self.place(segment)
-        file = folder.parquet(name)
-        found: dict[str, Stored] = {}
-        require_readable(version_of(file.schema_arrow), folder)
-        sizes = (file.metadata.row_group(group).num_rows for group in range(file.num_row_groups))
-        starts, by_group = [0, *accumulate(sizes)], defaultdict(list)
-        for row in range(starts[-1]) if wanted is None else wanted:
-            by_group[bisect_right(starts, row) - 1].append(row)
-        for group, rows in by_group.items():
-            table = file.read_row_group(group, use_threads=False)
-            if wanted is not None:
-                table = table.take([row - starts[group] for row in rows])
-            found.update(zip((f"{segment}:{row}" for row in rows), decode(table, Stored), strict=True))
-        return found
+        opened, by_group = _OpenSegment(self, segment), defaultdict(list)
+        for row in range(opened.size) if wanted is None else wanted:
+            by_group[opened.group_of(row)].append(row)
+        return {address: row for each in by_group.items() for address, row in opened.read(*each).items()}
 
     def read_many(self, addresses: Iterable[str]) -> dict[str, Stored]:
         """Return those of these rows that can be read, opening each segment once."""
@@ -129,6 +119,28 @@ class PageFiles:
             return {}
 
         return {address: row for rows in self.runs.each(read, wanted) for address, row in rows.items()}
+
+
+class _OpenSegment:
+    def __init__(self, files: PageFiles, segment: str) -> None:
+        folder, name = files.place(segment)
+        self._segment, self._file = segment, folder.parquet(name)
+        require_readable(version_of(self._file.schema_arrow), folder)
+        sizes = (self._file.metadata.row_group(group).num_rows for group in range(self._file.num_row_groups))
+        self._starts = [0, *accumulate(sizes)]
+        self.size: int = self._starts[-1]
+
+    def group_of(self, row: int) -> int:
+        return bisect_right(self._starts, row) - 1
+
+    def read(self, group: int, rows: Sequence[int] | None = None) -> dict[str, Stored]:
+        """Return some of a group's rows, or all, by address."""
+        table, start = self._file.read_row_group(group, use_threads=False), self._starts[group]
+        if rows is None:
+            rows = range(start, start + len(table))
+        else:
+            table = table.take([row - start for row in rows])
+        return dict(zip((f"{self._segment}:{row}" for row in rows), decode(table, Stored), strict=True))
 
 
 class PageWriter:
@@ -184,7 +196,7 @@ class PageReader:
 
     def __init__(self, files: PageFiles) -> None:
         self._files = files
-        self._open: dict[str, dict[str, Stored] | None] = {}
+        self._open: dict[str, tuple[_OpenSegment, dict[str, Stored]]] = {}
 
     def body(self, address: str) -> bytes:
         """Raise FileNotFoundError if the body has been deleted."""
@@ -205,17 +217,20 @@ class PageReader:
         raise SetupError(f"The stored page {address} in {self._files.runs} is damaged ({cause}).")
 
     def _rows(self, address: str) -> dict[str, Stored]:
-        """One page costs only its own bases. A second from the same segment is taken as the start of a scan."""
-        segment = segment_of(address)
-        is_scan = segment in self._open
-        rows = self._open.pop(segment, None)
-        if is_scan and rows is None:
-            rows = self._files.read(segment)
-            rows |= self._files.read_many(base for row in rows.values() for base in row.bases or ())
-        self._open[segment] = rows
+        """Unpack the page's group. Only a second page from a segment, as in a scan, brings the others' bases."""
+        segment, _, row = address.rpartition(":")
+        opened, rows = self._open.pop(segment, None) or (_OpenSegment(self._files, segment), {})
+        self._open[segment], is_scan = (opened, rows), bool(rows)
         if len(self._open) > self._OPEN_SEGMENTS:
             del self._open[next(iter(self._open))]
-        return rows or self._one(address)
+        if address not in rows:
+            rows |= opened.read(opened.group_of(int(row)))
+        if is_scan and not all(base in rows for base in rows[address].bases or ()):
+            own = (stored for each, stored in rows.items() if segment_of(each) == segment)
+            rows |= self._files.read_many(
+                {base for stored in own for base in stored.bases or ()} - rows.keys()
+            )
+        return rows
 
     def _one(self, address: str) -> dict[str, Stored]:
         segment, _, row = address.rpartition(":")
