@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection
+from typing import Any
 from urllib.parse import quote
 
 from metered_fetch.policy.envelope import Envelope, Outcome, PageRequest, Reply
@@ -44,24 +45,25 @@ class RoamingProxy(ApiVendor):
 
     def read(self, request: PageRequest, response: Response) -> Reply | None:
         # The outer status may be the target's or the vendor's. Only the envelope tells which.
-        if "result" not in (reply := response.json()):
+        if "result" not in (reply := response.json(as_utf8="result")):
             return None
-        text = text_field(reply, "result") or ""
+        if not isinstance(body := reply["result"], bytes | None):
+            raise TypeError("result is not text")
         envelope = Envelope(
             url=request.url,
             status=http_status(reply.get("status", response.status)),
             final_url=text_field(reply, "final_url"),
             content_type=text_field(reply, "content_type"),
-            body=text.encode("utf-8", "replace"),
+            body=body or b"",
             region_used=text_field(reply, "region_used"),
             encoding="utf-8",
             exit=text_field(reply, "public_ip"),
         )
-        size = reply.get("bytes")
-        if envelope.status < 300 and _is_ruined(envelope, text, size):
+        size: Any = reply.get("bytes")
+        if envelope.status < 300 and _is_ruined(envelope, size):
             return Reply(Outcome.REFUSED, units=1, detail=_RUINED)
         # No encoding takes over four bytes a character, or for its byte order mark.
-        if envelope.status < 300 and (size or 0) > 4 * (len(text) + 1):
+        if envelope.status < 300 and (size or 0) > envelope.bytes and size > 4 * (len(envelope.text) + 1):
             return Reply(Outcome.BLOCKED, units=1, detail=f"roamingproxy sent only a part of {size} bytes")
         return Reply(Outcome.ANSWERED, envelope, units=1, retry_after=response.headers.get("retry-after"))
 
@@ -72,12 +74,12 @@ class RoamingProxy(ApiVendor):
         return AccountCall("GET", f"{self.base_url}/v2/proxy/regions", {"x-api-key": self.key})
 
 
-def _is_ruined(envelope: Envelope, text: str, size: int | None) -> bool:
+def _is_ruined(envelope: Envelope, size: int | None) -> bool:
     """Binary, by its label or its look, and not shown to have come through unchanged."""
-    looks_binary = text.startswith("\x1f") or "\0" in text[:1024]
+    looks_binary = envelope.body.startswith(b"\x1f") or b"\0" in envelope.body[:1024]
     if not looks_binary and is_text_type(envelope.content_type or "text/plain"):
         return False
     if size is None:
-        return looks_binary or not text.isascii()
+        return looks_binary or not envelope.body.isascii()
     byte_order_mark = 0 if looks_binary else 3
-    return "\ufffd" in text or size - envelope.bytes not in (0, byte_order_mark)
+    return "\ufffd" in envelope.text or size - envelope.bytes not in (0, byte_order_mark)
