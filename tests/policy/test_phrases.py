@@ -20,7 +20,7 @@ def test_a_phrase_is_found_wherever_the_unescaped_page_has_it():
         text = "".join(draw.choices(PIECES, k=25))
         shown = " ".join(html.unescape(text).split())
         expected = [phrase in text or " ".join(phrase.split()) in shown for phrase in phrases]
-        assert list(found_in(text, phrases)) == expected, text
+        assert list(found_in(text.encode(), phrases)) == expected, text
         hits += sum(expected)
     assert hits > 2000
 

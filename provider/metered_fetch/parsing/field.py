@@ -229,7 +229,9 @@ def _described(selector: Selector) -> str:
 
 def _captures(regex: re.Pattern[str], values: Iterable[object]) -> Iterator[str]:
     for value in values:
-        for match in () if value is None else regex.finditer(as_text(value)):
+        for match in (
+            () if value is None else regex.finditer(value if isinstance(value, str) else as_text(value))
+        ):
             yield (match[kept_group(match)] or "").strip()
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from metered_fetch.parsing.js_literal import parse_literals
+from metered_fetch.policy.byte_search import Pattern
 
 # Nothing inside these, or inside a comment, is an element of the page.
 _OPAQUE = (b"script", b"style", b"textarea", b"template")
@@ -19,6 +20,7 @@ _CLOSING[b""] = re.compile(rb"--!?>").search
 _is_jsonld = re.compile(
     rb"""(?<![\w-])type\s*=\s*["']?[\w\s/&#;]*ld(?:\+|&#x2b;|&#0*43;|&plus;)json""", re.IGNORECASE
 ).search
+_END_OF_TYPE = Pattern(rb"(?i).json", b"+j", b"+J", b";j", b";J")
 _ends_in_attribute = re.compile(
     rb"""<[a-zA-Z](?:[^<>"']|"[^"]*"|'[^']*')*=\s*(?:(")[^"]*|'[^']*)"""
 ).fullmatch
@@ -30,8 +32,8 @@ def blocks_in(markup: bytes) -> list[Any]:
 
 
 def _scripts(markup: bytes) -> Iterator[bytes]:
-    position = 0
-    while opening := _next_opening(markup, position):
+    position, last = 0, max((each.start() for each in _END_OF_TYPE.finditer(markup)), default=0)
+    while position < last and (opening := _next_opening(markup, position)):
         start = opening.start()
         if (tag_start := markup.rfind(b"<", position, start)) >= 0 and (
             in_attribute := _ends_in_attribute(markup, tag_start, start)

@@ -11,7 +11,6 @@ from typing import Any, Literal
 
 from lxml import etree
 from selectolax.lexbor import LexborNode
-from w3lib.encoding import html_body_declared_encoding, http_content_type_encoding, read_bom
 
 from metered_fetch.parsing import html, jsonld, microdata, xml
 from metered_fetch.parsing.exact_json import json_text, parse_json
@@ -19,11 +18,12 @@ from metered_fetch.parsing.graph import Graph, Subject
 from metered_fetch.parsing.js_literal import parse_literal
 from metered_fetch.parsing.refusals import Unreadable
 from metered_fetch.parsing.xpath import evaluate
+from metered_fetch.policy.byte_search import Pattern
 from metered_fetch.policy.envelope import Envelope
 from metered_fetch.policy.urls import normalise
 
 _starts_like_json = re.compile(r"[\s\ufeff]*[\[{]").match
-_has_base = re.compile(rb"<[bB][aA][sS][eE][\s/]").search
+_has_base = Pattern(rb"<(?i:base)[\s/]", b"<ba", b"<bA", b"<B").search
 _asks_for_bare_title = re.compile(r"(?:^|,)\s*(?:html\s+)?title\s*(?:,|$)").search
 _has_microdata = re.compile(rb"(?:item[sStT]|ITEM[ST])(?i:cope|ype)").search
 _TITLE_PARTS = re.compile(r"\s+[|:\u00b7\u2013\u2014-]+\s+")
@@ -117,16 +117,7 @@ class Page(Scope):
 
     @cached_property
     def _utf8(self) -> bytes:
-        """The text in UTF-8. Most bodies are just that, and decoding one costs a fifth as much as parsing it."""
-        page = self.envelope
-        stated = (
-            page.encoding
-            or http_content_type_encoding(page.content_type)
-            or html_body_declared_encoding(page.body)
-        )
-        if stated == "utf-8" and not read_bom(page.body)[0]:
-            return page.body
-        return self.text.encode(errors="replace")
+        return self.envelope.utf8
 
     @cached_property
     def kind(self) -> Literal["html", "xml", "json"]:

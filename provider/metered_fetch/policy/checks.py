@@ -93,7 +93,7 @@ def _check_final_url(page: Envelope, expect: PageExpect, owns: Callable[[str], b
 
 def _check_text(page: Envelope, expect: PageExpect) -> Miss | None:
     phrases = [*expect.contains, *expect.not_contains]
-    for index, is_found in enumerate(found_in(page.text, phrases) if phrases else ()):
+    for index, is_found in enumerate(found_in(page.utf8, phrases) if phrases else ()):
         if index < len(expect.contains) and not is_found:
             return Miss(Check.CONTAINS, f"the text {phrases[index]!r}", "not found")
         if index >= len(expect.contains) and is_found:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import builtins
 import enum
 import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from w3lib.encoding import html_to_unicode
+from w3lib.encoding import html_body_declared_encoding, html_to_unicode, http_content_type_encoding, read_bom
 
 from metered_fetch.policy.headers import Headers
 from metered_fetch.policy.request import Request
@@ -69,6 +70,14 @@ class Envelope:
             with suppress(UnicodeDecodeError):
                 return self.body.decode()
         return html_to_unicode(content_type, self.body)[1]
+
+    @property
+    def utf8(self) -> builtins.bytes:
+        """The text in UTF-8. Most bodies are just that, and decoding one costs a fifth as much as parsing it."""
+        stated = self.encoding or http_content_type_encoding(self.content_type)
+        if (stated or html_body_declared_encoding(self.body)) == "utf-8" and not read_bom(self.body)[0]:
+            return self.body
+        return self.text.encode(errors="replace")
 
     @property
     def charset(self) -> str:

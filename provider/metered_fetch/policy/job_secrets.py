@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from urllib.parse import quote, quote_plus, unquote_plus
 
+from metered_fetch.policy.byte_search import holds
 from metered_fetch.policy.scope import site_of
 from metered_fetch.policy.secrets import MASK, SHORTEST_UNMISTAKABLE, is_secret_name
 from metered_fetch.policy.urls import hostname_of
@@ -95,7 +96,7 @@ class Echoes:
 
     def mask(self, data: bytes) -> bytes:
         for old, new in self._replacements:
-            data = data.replace(old, new)
+            data = data.replace(old, new) if holds(data, old) else data
         return data
 
     def mask_text(self, text: str) -> str:

@@ -11,21 +11,26 @@ from contextlib import suppress
 from functools import cache, lru_cache
 from html.entities import html5
 
-_has_escaped_letters = re.compile(
-    r"&#(?:0*(?:4[89]|5[0-7]|[6-9]\d|1[0-2]\d)(?!\d)|[xX]0*[3-7][\da-fA-F](?![\da-fA-F]))"
+from metered_fetch.policy.byte_search import Pattern, holds
+
+_has_escaped_letters = Pattern(
+    rb"&#(?:0*(?:4[89]|5[0-7]|[6-9]\d|1[0-2]\d)(?!\d)|[xX]0*[3-7][\da-fA-F](?![\da-fA-F]))", b"&#"
 ).search
+_plain_words = re.compile(rb"[A-Za-z0-9]+").findall
 _SPACES = [chr(code) for code in range(0x3001) if chr(code).isspace()]
 
 
-def found_in(text: str, phrases: Iterable[str]) -> Iterator[bool]:
-    """Yield whether the text holds each phrase."""
-    hides_letters = None
+def found_in(utf8: bytes, phrases: Iterable[str]) -> Iterator[bool]:
+    """Yield whether a text holds each phrase."""
+    text = cache(lambda: utf8.decode(errors="replace"))
+    # Few pages do this, and plain letters are found much faster.
+    hides_letters = cache(lambda: bool(_has_escaped_letters(utf8)))
     for phrase in phrases:
-        if not (found := bool(_pattern(phrase, letters_too=False).search(text))):
-            # Few pages do this, and a pattern that starts with plain letters is found much faster.
-            hides_letters = bool(_has_escaped_letters(text)) if hides_letters is None else hides_letters
-            found = hides_letters and bool(_pattern(phrase, letters_too=True).search(text))
-        yield found
+        words = sorted(_plain_words(phrase.encode(errors="replace")), key=len, reverse=True)
+        found = all(holds(utf8, word) for word in words) and _pattern(phrase, letters_too=False).search(
+            text()
+        )
+        yield bool(found or (hides_letters() and _pattern(phrase, letters_too=True).search(text())))
 
 
 @lru_cache(maxsize=1024)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import zlib
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -15,7 +14,7 @@ from metered_fetch.policy.secrets import MASK, SHORTEST_UNMISTAKABLE, is_secret_
 from metered_fetch.traffic.config import SessionConfig
 from metered_fetch.traffic.outgoing import SITEMAP_BYTES
 from metered_fetch.traffic.queued_request import SITEMAP, QueuedRequest
-from metered_fetch.transport.body import GZIP_MAGIC, Body, TooLarge
+from metered_fetch.transport.body import GZIP_MAGIC, Body, Corrupt, TooLarge
 
 
 class Masking:
@@ -66,7 +65,7 @@ _echoes_of = lru_cache(maxsize=64)(Echoes)
 
 def _without_echoes(body: bytes, echoes: Echoes, *, may_be_packed: bool) -> bytes:
     if may_be_packed and body.startswith(GZIP_MAGIC):
-        with suppress(zlib.error, TooLarge):
+        with suppress(Corrupt, TooLarge):
             unpacker = Body("gzip", SITEMAP_BYTES)
             unpacker.add(body)
             text = unpacker.whole()

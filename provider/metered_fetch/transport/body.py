@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-import zlib
 from functools import lru_cache
+
+from zlib_ng import zlib_ng as zlib  # Inflates twice as fast.
 
 GZIP_MAGIC = b"\x1f\x8b"
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _FRAMING = 2**16
 """What compression may add to a body that does not shrink."""
+
+
+Corrupt = zlib.error
 
 
 class TooLarge(Exception):
@@ -35,7 +39,7 @@ def _is_wrapped(start: bytes) -> bool:
 
 
 class Body:
-    """Raises zlib.error for a compressed body that is corrupt or cut short."""
+    """Raises Corrupt for a compressed body that is corrupt or cut short."""
 
     def __init__(self, content_encoding: str, limit: int) -> None:
         self._unpacker = zlib.decompressobj(_GZIP_OR_ZLIB) if _is_packed(content_encoding) else None
@@ -74,7 +78,7 @@ class Body:
 
     def whole(self) -> bytes:
         if self._unpacker and self._received and not self._unpacker.eof:
-            raise zlib.error("the compressed body is cut short")
+            raise Corrupt("the compressed body is cut short")
         return b"".join(self._parts)
 
     def _keep(self, data: bytes) -> None:

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from itertools import islice
 from urllib.parse import unquote
 
+from metered_fetch.policy.byte_search import Pattern
 from metered_fetch.policy.envelope import Envelope
 from metered_fetch.policy.reasons import Check
 from metered_fetch.policy.stand_ins.addresses import is_login, is_not_found, redirected_away
@@ -44,15 +45,15 @@ _is_hollow = re.compile(
     rb"(?i)(?:\s|&nbsp;|<![^>]*>|</?(?:html|head|body)\b[^>]*>|</?pre>|<title>[^<]*</title>"
     rb"""|<meta (?:charset|name=["']?viewport|http-equiv=["']?content-type)[^>]*>)*"""
 ).fullmatch
-_TITLE = re.compile(rb"<(?:title|TITLE|Title)\b[^>]{0,300}>([^<]{0,400})")
-_H1, _H2 = (re.compile(rb"<[hH]%d\b[^>]{0,1000}>" % level) for level in (1, 2))
-_MAIN = re.compile(rb"<main\b[^>]{0,1000}>")
+_TITLE = Pattern(rb"<(?:title|TITLE|Title)\b[^>]{0,300}>([^<]{0,400})", b"<title", b"<T")
+_H1, _H2 = (Pattern(rb"<[hH]\d\b[^>]{0,1000}>", b"<h%d" % level, b"<H%d" % level) for level in (1, 2))
+_MAIN = Pattern(rb"<main\b[^>]{0,1000}>", b"<main")
 _HEADING_END = re.compile(rb"</[hH][12]\s*>")
 _is_logo = re.compile(rb"""logo|href=["']?(?:https?://[^/"'\s>]+/?|/(?:\w\w/)?)["'\s>]""").search
 _is_about_page_or_visitor = re.compile(
     "(?i)p[aá]g[ei]|seite|stron|страниц|элемент|раздел|ページ|页面|頁面|페이지|sayfa|halaman|404|human|browser|robot"
 ).search
-_BODY = re.compile(rb"<(?:body|BODY)\b([^>]{0,4000})")
+_BODY = Pattern(rb"<(?i:body)\b([^>]{0,4000})", b"<body", b"<BODY")
 # What WordPress, Magento, Shopify, PrestaShop and Next.js put on their own "not found".
 _is_error_layout = re.compile(
     rb"""["'\s](?:error404|cms-no-?route(?:-index)?|template-+404|pagenotfound|error-404|page-not-found)["'\s]"""
@@ -160,7 +161,7 @@ def _is_suspect(page: Envelope, body: bytes) -> bool:
     return len(text) < 40 or said_in(text) is not None or _has_marks(body)
 
 
-def _headings(opening: re.Pattern[bytes], body: bytes, start: int) -> Iterator[tuple[bytes, bytes, int]]:
+def _headings(opening: Pattern, body: bytes, start: int) -> Iterator[tuple[bytes, bytes, int]]:
     """Yield the markup of the first two headings, that of what follows each, and where each starts."""
     for found in islice(opening.finditer(body, start), 2):
         if body.endswith(b"<noscript>", 0, found.start()):
