@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from typing import Any
 
 from zlib_ng import zlib_ng as zlib  # Inflates twice as fast.
 
@@ -12,7 +13,7 @@ _FRAMING = 2**16
 """What compression may add to a body that does not shrink."""
 
 
-Corrupt = zlib.error
+Corrupt: Any = zlib.error
 
 
 class TooLarge(Exception):

@@ -219,8 +219,9 @@ class PageReader:
     def _rows(self, address: str) -> dict[str, Stored]:
         """Unpack the page's group. Only a second page from a segment, as in a scan, brings the others' bases."""
         segment, _, row = address.rpartition(":")
-        opened, rows = self._open.pop(segment, None) or (_OpenSegment(self._files, segment), {})
-        self._open[segment], is_scan = (opened, rows), bool(rows)
+        is_scan = segment in self._open
+        opened, rows = self._open.pop(segment) if is_scan else (_OpenSegment(self._files, segment), {})
+        self._open[segment] = opened, rows
         if len(self._open) > self._OPEN_SEGMENTS:
             del self._open[next(iter(self._open))]
         if address not in rows:
