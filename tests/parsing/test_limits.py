@@ -84,6 +84,17 @@ def test_a_crash_or_an_exception_is_the_pages_and_a_killed_child_is_not():
     assert not psutil.pid_exists(child)
 
 
+def test_a_page_is_let_go_once_it_is_read():
+    reader, before = reader_of(sku={"schema": "Product.sku"}), set(psutil.Process().children())
+    large = page(f"{GOOD}<script>{'x' * 4_000_000}</script>")
+    reader.read(large, None)
+    (child,) = set(psutil.Process().children()) - before
+    first = child.memory_info().rss
+    for _ in range(25):
+        assert reader.read(large, None).rows == [{"name": "Lamp", "sku": None}]
+    assert child.memory_info().rss - first < 60e6
+
+
 def test_threads_get_their_own_pages():
     reader = reader_of()
     with ThreadPoolExecutor(4) as pool:

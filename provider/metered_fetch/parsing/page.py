@@ -92,6 +92,9 @@ class Scope(ABC):
 
 
 class Page(Scope):
+    auto: Any = None
+    """The product or article that `auto` has found in it, which each of its columns asks for."""
+
     def __init__(self, envelope: Envelope) -> None:
         self.envelope = envelope
 

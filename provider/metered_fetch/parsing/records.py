@@ -120,11 +120,10 @@ def read_within_limits(
 def _readers(fields: Mapping[str, FieldSpec]) -> list[FieldReader]:
     if not any(isinstance(spec, AutoField) for spec in fields.values()):
         return [FieldReader(name, spec) for name, spec in fields.items()]
-    from metered_fetch.parsing.auto.reader import AutoReader, Subjects  # Compiles many patterns.
+    from metered_fetch.parsing.auto.reader import AutoReader  # Compiles many patterns.
 
-    subjects = Subjects()
     return [
-        AutoReader(name, spec, subjects) if isinstance(spec, AutoField) else FieldReader(name, spec)
+        AutoReader(name, spec) if isinstance(spec, AutoField) else FieldReader(name, spec)
         for name, spec in fields.items()
     ]
 

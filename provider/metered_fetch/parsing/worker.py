@@ -7,6 +7,7 @@ ends it when a step has used up its CPU time, which a busy machine does not shor
 from __future__ import annotations
 
 import gc
+import itertools
 import mmap
 import os
 import pickle
@@ -30,6 +31,7 @@ SECONDS_PER_MB = 0.5
 _EXTRA_MEMORY = 3 * 2**30
 # A child that waits for a lock which another thread held at the fork uses no CPU.
 _STUCK_SECONDS = 300
+_FULL_COLLECTION_EVERY = 1000
 _LABEL_BYTES = 256
 _SHARED_FROM, _SHARED_BYTES = 4096, 32 * 2**20
 # A list of its values is pickled several times as fast as an Envelope.
@@ -150,7 +152,7 @@ def _serve(function: Callable[..., object], shared: mmap.mmap, input_fd: int, ou
         # Once it has freed a block this large, glibc keeps a page's memory for the next one. That saves 40%.
         bytes(30 * 2**20)
         requests, results = os.fdopen(input_fd, "rb"), os.fdopen(output_fd, "wb")
-        while True:
+        for number in itertools.count(1):
             values, size, arguments = pickle.load(requests)
             envelope = Envelope(*values)
             if envelope.body is None:
@@ -165,6 +167,9 @@ def _serve(function: Callable[..., object], shared: mmap.mmap, input_fd: int, ou
             signal.alarm(0)
             results.write(pickle.dumps(result, pickle.HIGHEST_PROTOCOL))
             results.flush()
+            del result
+            # A page refers to itself. The collector counts objects, not bytes, and would let gigabytes of trees wait.
+            gc.collect(0 if number % _FULL_COLLECTION_EVERY else 2)
     finally:
         os._exit(0)
 
@@ -172,6 +177,7 @@ def _serve(function: Callable[..., object], shared: mmap.mmap, input_fd: int, ou
 def _detach(pipes: list[int]) -> None:
     """Let go of the parent's signals, sockets and locks on files."""
     gc.freeze()  # Its garbage is not ours to finalise.
+    gc.disable()
     signal.set_wakeup_fd(-1)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)

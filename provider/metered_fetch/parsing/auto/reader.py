@@ -4,30 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from metered_fetch.job.auto import AutoField, AutoKind
+from metered_fetch.job.auto import AutoField
 from metered_fetch.parsing.auto.article import Article, load_extractor
 from metered_fetch.parsing.auto.claims import Clue, Doubt
 from metered_fetch.parsing.auto.product import Product
 from metered_fetch.parsing.field import FieldReader, Found, Problem
-from metered_fetch.parsing.page import Page, Scope
-
-
-class Subjects:
-    """Keeps the last page's product or article, since each of its columns asks for it."""
-
-    def __init__(self) -> None:
-        self._last: tuple[Page, Product | Article] | None = None
-
-    def of(self, page: Page, kind: AutoKind) -> Product | Article:
-        if self._last is None or self._last[0] is not page:
-            self._last = page, Product(page) if kind == "product" else Article(page)
-        return self._last[1]
+from metered_fetch.parsing.page import Scope
 
 
 class AutoReader(FieldReader):
-    def __init__(self, name: str, spec: AutoField, subjects: Subjects) -> None:
+    def __init__(self, name: str, spec: AutoField) -> None:
         super().__init__(name, spec)
-        self._kind, self._subjects = spec.kind, subjects
+        self._kind = spec.kind
         if spec.kind == "article":
             load_extractor()
 
@@ -47,5 +35,6 @@ class AutoReader(FieldReader):
     def _clues(self, scope: Scope) -> Iterable[Clue]:
         if scope.page.kind != "html":
             return ()
-        subject = self._subjects.of(scope.page, self._kind)
+        if (subject := scope.page.auto) is None:
+            subject = scope.page.auto = (Product if self._kind == "product" else Article)(scope.page)
         return getattr(subject, self.name)() if subject.is_present else ()
