@@ -24,6 +24,7 @@ BENCHMARKS = {
     "hidden-limit": "hidden_limit:run",
     "freshness": "freshness:run",
     "pages": "pages:run",
+    "data-pages": "data_pages:run",
     "storage": "storage:run",
 }
 

@@ -47,7 +47,7 @@ def test_a_redesign_shows_the_lost_values_and_the_repair(project, box):
     assert "price: expected a fill rate" in words(page, "#findings li")[0]
     rows = cells(page, "#compared")
     assert len(rows) == 10
-    for url, change, name, price in rows:
+    for url, change, price, name in rows:
         before = was[url.split()[0]]
         assert (change, name, price) == ("changed", before["name"], f"{before['price'].normalize():f} null")
     assert words(page, "#repair pre")[0].startswith("fields.price: {")
@@ -108,8 +108,8 @@ def test_a_list_that_shrank_shows_the_items_that_would_go(project):
         feed.publish(priced({0: 2, 1: 1}))
 
     first, second, *_, last = cells(visit(project, f"{RUN}/accept"), "#compared")
-    assert "60 → 2 records" in first[0] and first[1:] == ["changed", "0", "Thing 0", "1 2"]
-    assert second == ["removed", "2", "Thing 2", "1"] and last == ["and 54 more"]
+    assert "60 → 2 records" in first[0] and first[1:] == ["changed", "0", "1 2", "Thing 0"]
+    assert second == ["removed", "2", "1", "Thing 2"] and last == ["and 54 more"]
 
 
 def test_the_pages_that_lost_a_field_come_before_those_that_only_changed(project):
@@ -155,5 +155,5 @@ def test_pages_that_are_all_new_stand_beside_the_last_runs(project):
 
     refused(project, change, fields=FIELDS)
     page = visit(project, f"{RUN}/accept")
-    assert all(price.endswith("EUR") for price in column(page, 2, "#earlier")) and cells(page, "#earlier")
-    assert column(page, 3, "#compared") == ["null"] * 10
+    assert all(price.endswith("EUR") for price in column(page, 1, "#earlier")) and cells(page, "#earlier")
+    assert column(page, 2, "#compared") == ["null"] * 10

@@ -48,6 +48,7 @@ def test_a_viewer_finds_a_record_follows_it_and_downloads_the_data(dashboard):
     page.get_by_role("link", name="Changes").click()
     expect(page.locator("#changes")).to_contain_text("+20.0%")
     page.get_by_role("link", name="Records", exact=True).click()
+    page.locator("#records").wait_for()
     page.get_by_role("searchbox").fill("ONERROR")
     page.get_by_role("button", name="Search").click()
     expect(page.locator("#total")).to_have_text("1 found")

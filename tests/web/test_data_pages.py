@@ -182,11 +182,11 @@ def test_a_runs_changes_have_old_and_new_values_and_whole_records(project):
     assert f"{ROOT}/{run}/changes" in visit(project, run).html and "/records" in visit(project, JOB).html
     page = visit(project, f"{run}/changes")
     assert cells(page, "#changes") == [
-        ["5", "added", "", "", "name Thing 5 price 50"],
-        ["1", "changed", "price", "10", "7.5 -25.0%"],
-        ["3", "changed", "price", "30", "null"],
-        ["4", "changed", "price", "0", "1"],
-        ["2", "removed", "", "name Thing 2 price 20", ""],
+        ["5", "added", "name Thing 5 price 50"],
+        ["1", "changed", "price 10 7.5 -25.0%"],
+        ["3", "changed", "price 30 null"],
+        ["4", "changed", "price 0 1"],
+        ["2", "removed", "name Thing 2 price 20"],
     ]
     assert words(page, ".chips a") == ["all 5", "added 1", "removed 1", "price changed 3"]
     assert column(follow(project, page.css(".chips a")[2]), table="#changes") == ["2"]
@@ -213,7 +213,7 @@ def test_items_with_no_key_have_their_own_values_on_every_page_of_the_changes(pr
 
     pages = [visit(project, f"{run}/changes", skip=str(skip)) for skip in (0, 50, 100)]
     edited = [n for n in range(99) if n % 3]
-    assert [row[3] + row[4] for page in pages for row in cells(page, "#changes")] == [
+    assert [row[2] for page in pages for row in cells(page, "#changes")] == [
         *(f"id {n} name Thing {n} price 2" for n in edited),
         *(f"id {n} name Thing {n} price 1" for n in [*edited, 99]),
     ]
@@ -283,7 +283,7 @@ def test_a_sites_text_stays_text_in_pages_and_spreadsheets(project):
 
     page = visit(project, f"{JOB}/records")
     assert column(page) == column(visit(project, f"{run}/changes"), table="#changes") == texts
-    assert [words(follow(project, link), "h1")[0] for link in page.css("#records td a")] == texts
+    assert [words(follow(project, link), "h1")[0] for link in page.css("#records td a")] == [f"name: {each}" for each in texts]
     for path in ("records", "columns", "changes"):
         assert visit(project, f"{run}/{path}", q=texts[1]).css_first("[name=q]").attrs["value"] == texts[1]
     answer = fetch(project, f"{JOB}/records.csv", q="A")
@@ -340,7 +340,7 @@ def test_an_output_on_an_object_store(project, tmp_path):
     assert not project.output.exists()
     page = follow(project, visit(project, f"{JOB}/records").css_first("#records td a"))
     assert column(page, 3, "#history") == ["2 3", "1 2", "1"]
-    assert column(visit(project, f"{runs[1]}/changes"), 3, "#changes") == ["1"]
+    assert column(visit(project, f"{runs[1]}/changes"), 2, "#changes") == ["price 1 2 +100.0%"]
     assert parquet_table(fetch(project, f"{JOB}/records.parquet"))["price"].to_pylist() == [3]
 
 

@@ -13,7 +13,7 @@ from metered_fetch.dataset.refused import compare
 from metered_fetch.dataset.versions import Difference, Versions
 from metered_fetch.errors import MeteredFetchError
 from metered_fetch.job.edit import flow
-from metered_fetch.policy.reasons import Check, Remedy
+from metered_fetch.policy.reasons import Check, Remedy, field_check
 from metered_fetch.policy.run_states import RunState, Stage
 from metered_fetch.runs.dates import spelled
 from metered_fetch.runs.run import digest
@@ -100,9 +100,13 @@ def _evidence(context: RunContext) -> dict[str, Any]:
         batch = next(context.job_files.records(runs[0]).batches(RECORDS), None)
         found["earlier"] = rows = batch[:_ROWS].to_pylist() if batch else []
     sides = [rows, *(side for page in pages for side in page.version)]
-    found["fields"] = fields = fields_of((name for side in sides for row in side[:1] for name in row), key)
+    fields = fields_of((name for side in sides for row in side[:1] for name in row), key)
     found["pages"] = [
         (page, page.version.differences(fields, key) or [Difference(row, row) for row in page.version.after])
         for page in pages
     ]
+    # A job may have more fields than fit on the screen.
+    checks = {each.check for each in summary.failed_checks}
+    changed = {name for _, some in found["pages"] for each in some[:_ROWS] for name in fields if each.changes(name)}
+    found["fields"] = sorted(fields, key=lambda name: (name not in key, field_check(name) not in checks, name not in changed))
     return found
