@@ -283,7 +283,9 @@ def test_a_sites_text_stays_text_in_pages_and_spreadsheets(project):
 
     page = visit(project, f"{JOB}/records")
     assert column(page) == column(visit(project, f"{run}/changes"), table="#changes") == texts
-    assert [words(follow(project, link), "h1")[0] for link in page.css("#records td a")] == [f"name: {each}" for each in texts]
+    assert [words(follow(project, link), "h1")[0] for link in page.css("#records td a")] == [
+        f"name: {each}" for each in texts
+    ]
     for path in ("records", "columns", "changes"):
         assert visit(project, f"{run}/{path}", q=texts[1]).css_first("[name=q]").attrs["value"] == texts[1]
     answer = fetch(project, f"{JOB}/records.csv", q="A")

@@ -13,13 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from metered_fetch.dataset.current import STATUS_COLUMNS, current_batches
+from metered_fetch.dataset.current import STATUS_COLUMNS, current_batches, view_parts
 from metered_fetch.errors import MeteredFetchError, SetupError
 from metered_fetch.job.loader import load_job
 from metered_fetch.job.model import Job
 from metered_fetch.policy.envelope import Envelope
 from metered_fetch.runs.ranges import read_range, read_span, stamps_within
-from metered_fetch.runs.view.entries import listed
 from metered_fetch.runs.view.identity import Identity
 from metered_fetch.runs.view.schemas import conformed, unified
 from metered_fetch.runs.view.timeline import Timeline
@@ -155,8 +154,9 @@ class Dataset:
     def count(self, *, keep_unlisted: bool = False, as_of: When | None = None) -> int:
         """Return how many records `current` has, without reading them."""
         timeline = Timeline(self._files, self._identity)
-        view = timeline.view_after(self._up_to(timeline, as_of)[-1])
-        return len(view if keep_unlisted else listed(view))
+        return sum(
+            map(len, view_parts(timeline, self._up_to(timeline, as_of)[-1], keep_unlisted=keep_unlisted))
+        )
 
     def changes(
         self, date: When | None = None, *, start: When | None = None, end: When | None = None

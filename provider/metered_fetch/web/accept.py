@@ -107,6 +107,10 @@ def _evidence(context: RunContext) -> dict[str, Any]:
     ]
     # A job may have more fields than fit on the screen.
     checks = {each.check for each in summary.failed_checks}
-    changed = {name for _, some in found["pages"] for each in some[:_ROWS] for name in fields if each.changes(name)}
-    found["fields"] = sorted(fields, key=lambda name: (name not in key, field_check(name) not in checks, name not in changed))
+    changed = {
+        name for _, some in found["pages"] for each in some[:_ROWS] for name in fields if each.changes(name)
+    }
+    found["fields"] = sorted(
+        fields, key=lambda name: (name not in key, field_check(name) not in checks, name not in changed)
+    )
     return found

@@ -19,10 +19,12 @@ from metered_fetch.runs.view.records import Records
 from metered_fetch.store.files.documents import Plan
 from metered_fetch.store.files.layout import CHANGES, FORMAT_VERSION, JobFiles, RunFiles, moment_of
 from metered_fetch.store.files.migrations import require_readable
+from metered_fetch.store.files.spill import joined
 
 VIEW_FILE = "view.parquet"
 _STATE_FILE = "view.json"
 _OPEN_FILES = 16
+_PART = 2**16
 
 
 class State(BaseModel):
@@ -85,8 +87,15 @@ class Timeline:
         last = self.state.publishing[-1] if self.state.publishing else None
         return last if last in self.stamps and self.records(last).revision == self.revision else None
 
-    def view_after(self, stamp: str) -> pa.Table:
-        return self._view_of_first(self.stamps.index(stamp) + 1)
+    def view_after(self, stamp: str) -> Iterator[pa.Table]:
+        """Yield the view in parts. One that is stored is never held whole."""
+        count = self.stamps.index(stamp) + 1
+        with suppress(FileNotFoundError):
+            if count <= self.settled:
+                return joined(
+                    map(pa.table, self._files.run(stamp).folder.row_batches(VIEW_FILE, Entry)), _PART
+                )
+        return iter([self._view_of_first(count)])
 
     def stored_view(self, stamp: str) -> pa.Table | None:
         with suppress(FileNotFoundError):
