@@ -24,7 +24,7 @@ def new_tab(browser, **options):
     """Open a tab with cookies and storage of its own. `options` are those of Playwright's `new_context`."""
     tab = browser.new_page(**options)
     tab.set_default_timeout(60_000)
-    tab.route(lambda url: not url.startswith("http://127.0.0.1:"), lambda route: route.abort())
+    tab.context.route(lambda url: not url.startswith("http://127.0.0.1:"), lambda route: route.abort())
     return tab
 
 

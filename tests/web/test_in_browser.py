@@ -83,7 +83,7 @@ def test_the_pages_follow_airflows_theme_while_they_are_open(dashboard):
         with tab.expect_popup() as opened:
             tab.evaluate("url => { open(url) }", f"{dashboard.airflow.url}/home")
         opened.value.wait_for_load_state()
-        opened.value.locator("#themeToggleButton").click()
+        opened.value.locator("#themeToggleButton").first.click()
     expect(page.locator("body")).to_have_css("background-color", DARK)
     page.get_by_role("link", name="public", exact=True).first.click()
     expect(page.locator("h1")).to_contain_text("public")
