@@ -43,7 +43,12 @@ def test_a_viewer_finds_a_record_follows_it_and_downloads_the_data(dashboard):
     rows = list(csv.DictReader(files["CSV"].read_text("utf-8-sig").splitlines()))
     assert len(rows) == 61 and rows[-1]["name"] == f"'{ODD}"
 
+    hint = page.get_by_text("this frame blocks it")
+    expect(hint).to_be_hidden()
+    if AIRFLOW_3:
+        tab.locator("iframe").evaluate("frame => frame.sandbox.remove('allow-downloads')")
     page.get_by_role("link", name="Columns").click()
+    expect(hint).to_be_visible(visible=AIRFLOW_3)
     expect(page.locator("#fields")).to_contain_text("5 to 12")
     page.get_by_role("link", name="Changes").click()
     expect(page.locator("#changes")).to_contain_text("+20.0%")

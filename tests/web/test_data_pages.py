@@ -13,6 +13,7 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 from metered_fetch import Dataset
+from metered_fetch.dataset import lookup
 from metered_fetch.errors import ChecksFailed
 from metered_fetch.sandbox.messages import Page
 from metered_fetch.store.files.folder import Folder
@@ -220,6 +221,21 @@ def test_items_with_no_key_have_their_own_values_on_every_page_of_the_changes(pr
     history = follow(project, pages[0].css_first("#changes a"))
     assert cells(history, "#history")[0][1:] == ["changed", "1", "Thing 1", "1 2"]
     assert "This page has 99 records" in history.text() and not history.css(".plot")
+
+
+def test_a_page_with_too_many_items_to_compare_shows_no_false_change(project, monkeypatch):
+    monkeypatch.setattr(lookup, "MOST_ROWS", 5)
+    feed = Feed(project, key=[])
+    first = feed.publish(priced(dict.fromkeys(range(20), 1)))
+    second = feed.publish(priced({0: 2, **dict.fromkeys(range(10, 40), 1)}))
+
+    assert column(visit(project, f"{first}/changes"), 2, "#changes")[0] == "id 0 name Thing 0 price 1"
+    page = visit(project, f"{second}/changes")
+    assert set(column(page, 2, "#changes")) == {""}
+    history = follow(project, page.css_first("#changes a"))
+    changed, rest, *_ = cells(history, "#history")
+    assert changed[1:] == ["changed", "0", "Thing 0", "1 2"] and "too many items" in rest[1]
+    assert "over 5 records" in history.text()
 
 
 def test_a_records_history_and_its_plot_break_where_it_was_away(project, monkeypatch):

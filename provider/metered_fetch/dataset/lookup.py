@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -16,6 +16,9 @@ from metered_fetch.store.files.folder import batches_of
 from metered_fetch.store.files.layout import RECORDS, JobFiles
 
 Row = dict[str, Any]
+
+# One reply may hold a whole catalogue, and its items may all go by its URL.
+MOST_ROWS = 2000
 
 
 class Name(NamedTuple):
@@ -34,24 +37,37 @@ def spelled(value: object) -> str | None:
     return None if value is None else plain(value)
 
 
-def named(batch: pa.RecordBatch, key: Sequence[str], names: Collection[Name]) -> Iterator[tuple[Name, Row]]:
-    """Yield the rows that have one of these names."""
-    for row in batch.filter(_may_be_named(batch, key, names)).to_pylist():
-        if (name := Name.of(row, key)) in names:
-            yield name, row
+def named(
+    batches: Iterable[pa.RecordBatch], key: Sequence[str], names: Iterable[Name]
+) -> dict[Name, list[Row]]:
+    """Return the rows of each name that has any, up to one more than `MOST_ROWS`."""
+    found: dict[Name, list[Row]] = defaultdict(list)
+    wanted = set(names)
+    for batch in batches if wanted else ():
+        for row in batch.filter(_may_be_named(batch, key, wanted)).to_pylist():
+            if (name := Name.of(row, key)) in wanted:
+                found[name].append(row)
+                if is_cut(found[name]):
+                    wanted.remove(name)
+        if not wanted:
+            break
+    return dict(found)
+
+
+def is_cut(rows: Sized) -> bool:
+    return len(rows) > MOST_ROWS
 
 
 def rows_in(file: pq.ParquetFile, key: Sequence[str], names: Collection[Name]) -> dict[Name, list[Row]]:
     """Only the columns that name records are read whole."""
-    naming = {*key, *(["url"] if any(name.url for name in names) else [])} & {*file.schema_arrow.names}
-    found: dict[Name, list[Row]] = defaultdict(list)
-    for group in range(file.num_row_groups) if naming else ():
-        parts = file.read_row_group(group, list(naming), use_threads=False).to_batches()
-        if any(_may_be_named(part, key, names).true_count for part in parts):
-            for batch in batches_of(file, None, [group]):
-                for name, row in named(batch, key, names):
-                    found[name].append(row)
-    return dict(found)
+    naming = list({*key, *(["url"] if any(name.url for name in names) else [])} & {*file.schema_arrow.names})
+    batches = (
+        batch
+        for group in (range(file.num_row_groups) if naming else ())
+        if any(_may_be_named(part, key, names).true_count for part in batches_of(file, naming, [group]))
+        for batch in batches_of(file, None, [group])
+    )
+    return named(batches, key, names)
 
 
 def latest_rows(

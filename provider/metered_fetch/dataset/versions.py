@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from metered_fetch.dataset.lookup import Name, Row, latest_rows, named, spelled
+from metered_fetch.dataset.lookup import Name, Row, is_cut, latest_rows, named, spelled
 from metered_fetch.runs.view.identity import ADDED, CHANGED, REMOVED
 from metered_fetch.runs.view.timeline import Timeline
 from metered_fetch.store.files.folder import REQUESTS_AT_ONCE
@@ -40,6 +40,15 @@ class Version(NamedTuple):
     before: Sequence[Row] = ()
     after: Sequence[Row] = ()
 
+    @property
+    def is_cut(self) -> bool:
+        return any(map(is_cut, self))
+
+    @property
+    def is_comparable(self) -> bool:
+        """A row that the other side lacks was added or removed, and does not just lie beyond what was read."""
+        return not (self.is_cut and all(self))
+
     def unmatched(self, columns: Sequence[str]) -> tuple[list[Row], list[Row]]:
         """Return the rows of each side whose values the other side lacks."""
         old, new = ([tuple(spelled(row.get(name)) for name in columns) for row in side] for side in self)
@@ -57,6 +66,8 @@ class Version(NamedTuple):
         key = key or self._telling(columns)
         earlier = {name.key: row for row in old if (name := Name.of(row, key)).key}
         pairs = [Difference(earlier.pop(Name.of(row, key).key, None), row) for row in new]
+        if not self.is_comparable:
+            return [pair for pair in pairs if pair.old]
         paired = {id(pair.old) for pair in pairs}
         return [*pairs, *(Difference(row, None) for row in old if id(row) not in paired)]
 
@@ -68,6 +79,10 @@ class Version(NamedTuple):
             return len(old & new) if (len(old), len(new)) == tuple(map(len, self)) else 0
 
         return sorted(filter(shared, columns), key=shared, reverse=True)[:1]
+
+
+def _has_more(rows: Sequence[Row], changes: int) -> bool:
+    return len(rows) > changes or is_cut(rows)
 
 
 class Versions:
@@ -96,9 +111,11 @@ class Versions:
         after |= self.latest(
             (name for name, n in changes.items() if (n[ADDED] or n[CHANGED]) and name not in after), runs
         )
-        was_there = (name for name, n in changes.items() if n[REMOVED] or len(after.get(name, ())) > n[ADDED])
+        was_there = (
+            name for name, n in changes.items() if n[REMOVED] or _has_more(after.get(name, ()), n[ADDED])
+        )
         before = self.latest(was_there, runs[1:])
-        stays = (name for name, n in changes.items() if len(before.get(name, ())) > n[REMOVED])
+        stays = (name for name, n in changes.items() if _has_more(before.get(name, ()), n[REMOVED]))
         after |= self.latest((name for name in stays if name not in after), runs)
         return {name: Version(before.get(name, ()), after.get(name, ())) for name in changes}
 
@@ -117,7 +134,7 @@ class Versions:
         def counted(batches: Iterable[pa.RecordBatch]) -> dict[str, Counter[str]]:
             counts: dict[str, Counter[str]] = defaultdict(Counter)
             for batch in batches:
-                for _, row in named(batch, self.key_in_changes, {name}):
+                for row in named([batch], self.key_in_changes, [name]).get(name, ()):
                     counts[stamp_of(row["logical_date"])][row["change"]] += 1
             return counts
 

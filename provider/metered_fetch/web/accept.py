@@ -10,7 +10,7 @@ import pyarrow as pa
 from metered_fetch.actions.repair import SavedRepair
 from metered_fetch.dataset.lookup import Name, latest_rows
 from metered_fetch.dataset.refused import compare
-from metered_fetch.dataset.versions import Difference, Versions
+from metered_fetch.dataset.versions import Difference, Version, Versions
 from metered_fetch.errors import MeteredFetchError
 from metered_fetch.job.edit import flow
 from metered_fetch.policy.reasons import Check, Remedy, field_check
@@ -101,10 +101,7 @@ def _evidence(context: RunContext) -> dict[str, Any]:
         found["earlier"] = rows = batch[:_ROWS].to_pylist() if batch else []
     sides = [rows, *(side for page in pages for side in page.version)]
     fields = fields_of((name for side in sides for row in side[:1] for name in row), key)
-    found["pages"] = [
-        (page, page.version.differences(fields, key) or [Difference(row, row) for row in page.version.after])
-        for page in pages
-    ]
+    found["pages"] = [(page, _differences(page.version, fields, key)) for page in pages]
     # A job may have more fields than fit on the screen.
     checks = {each.check for each in summary.failed_checks}
     changed = {
@@ -114,3 +111,9 @@ def _evidence(context: RunContext) -> dict[str, Any]:
         fields, key=lambda name: (name not in key, field_check(name) not in checks, name not in changed)
     )
     return found
+
+
+def _differences(version: Version, fields: list[str], key: list[str]) -> list[Difference]:
+    """Where nothing differs, that is worth seeing too."""
+    same = version.after if version.is_comparable else ()
+    return version.differences(fields, key) or [Difference(row, row) for row in same]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from decimal import Decimal
@@ -12,10 +12,10 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from metered_fetch.dataset.lookup import Name, Row, named
+from metered_fetch.dataset.lookup import MOST_ROWS, Name, Row, named
 from metered_fetch.dataset.search import containing, is_number, page_of
 from metered_fetch.dataset.versions import Versions
-from metered_fetch.runs.view.identity import ADDED, CHANGED, KINDS
+from metered_fetch.runs.view.identity import ADDED, CHANGED, KINDS, REMOVED
 from metered_fetch.store.files.layout import RECORDS
 from metered_fetch.web.context import JobContext, RunContext
 from metered_fetch.web.data_pages import (
@@ -101,6 +101,7 @@ def rows(context: RunContext) -> Answer:
         skip=skip,
         earlier=versions.stamps[place - 1] if place else None,
         later=next(iter(versions.stamps[place + 1 :]), None),
+        most_rows=MOST_ROWS,
         has_keyless_items=versions.identity.has_lists and not versions.identity.key,
     )
 
@@ -143,20 +144,15 @@ def _numbered(context: RunContext) -> pa.RecordBatchReader:
 def _whole_records(context: RunContext, versions: Versions, listed: list[Row]) -> Iterator[tuple[int, Row]]:
     """Yield the values of records that were added or removed, which the changes only name, by their place there."""
     key = versions.key_in_changes
-    names = {Name.of(row, key) for row in listed}
     # Items with no key share a name, and the changes list them in the order of their page.
-    places: dict[Name, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for batch in _numbered(context) if names else ():
-        for name, row in named(batch, key, names):
-            places[name][row["change"]].append(row[_PLACE])
-    counts = {
-        name: Counter({kind: len(each) for kind, each in kinds.items()}) for name, kinds in places.items()
-    }
+    changes = named(_numbered(context), key, (Name.of(row, key) for row in listed)) if listed else {}
+    counts = {name: Counter(row["change"] for row in some) for name, some in changes.items()}
     for name, version in versions.around(context.run.run, counts).items():
         fields = fields_of(column for side in version for row in side[:1] for column in row)
-        removed, added = version.unmatched(fields)
-        for kind, numbers in places[name].items():
-            for place, row in zip(numbers, added if kind == ADDED else removed, strict=False):
+        sides = version.unmatched(fields) if version.is_comparable else ([], [])
+        for kind, side in zip((REMOVED, ADDED), sides, strict=True):
+            places = (row[_PLACE] for row in changes[name] if row["change"] == kind)
+            for place, row in zip(places, side, strict=False):
                 yield place, {field: row.get(field) for field in fields if field not in versions.identity.key}
 
 

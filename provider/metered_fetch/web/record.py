@@ -9,7 +9,7 @@ from decimal import Decimal
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
-from metered_fetch.dataset.lookup import Name, Row
+from metered_fetch.dataset.lookup import Name, Row, is_cut
 from metered_fetch.dataset.versions import Version, Versions
 from metered_fetch.runs.view.spelling import plain
 from metered_fetch.store.files.layout import moment_of
@@ -86,9 +86,13 @@ def history(context: JobContext) -> Answer:
         {},
         name=name,
         rows=rows,
+        is_cut=is_cut(rows),
         fields=fields,
         compared=compared,
-        history=[(stamp, version.differences(compared, key if name.key else ())) for stamp, version in found],
+        history=[
+            (stamp, version, version.differences(compared, key if name.key else ()))
+            for stamp, version in found
+        ],
         removed=found[0][0] if found and not found[0][1].after and until == versions.stamps[-1] else None,
         plots=list(_plots(states, compared, until)) if is_one and states else [],
         span=(states[0][0] if states else oldest, until),

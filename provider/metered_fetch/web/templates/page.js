@@ -12,6 +12,9 @@ followTheme();
 // Airflow 3's frame may not load a page in its parent, so its router is told where to go.
 if (parent != window) {
   root.classList.add("framed");
+  // Airflow 3.1's frame drops a download without a word.
+  const sandbox = frameElement?.sandbox;
+  root.classList.toggle("no-downloads", sandbox?.length > 0 && !sandbox.contains("allow-downloads"));
   addEventListener("click", event => {
     const link = event.target.closest("a.airflow");
     if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
