@@ -20,7 +20,7 @@ _CLOSING[b""] = re.compile(rb"--!?>").search
 _is_jsonld = re.compile(
     rb"""(?<![\w-])type\s*=\s*["']?[\w\s/&#;]*ld(?:\+|&#x2b;|&#0*43;|&plus;)json""", re.IGNORECASE
 ).search
-_END_OF_TYPE = Pattern(rb"(?i).json", b"+j", b"+J", b";j", b";J")
+_END_OF_TYPE = Pattern(rb"[+;](?i:json)", b"+j", b"+J", b";j", b";J")
 _ends_in_attribute = re.compile(
     rb"""<[a-zA-Z](?:[^<>"']|"[^"]*"|'[^']*')*=\s*(?:(")[^"]*|'[^']*)"""
 ).fullmatch

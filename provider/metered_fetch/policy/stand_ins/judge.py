@@ -53,7 +53,7 @@ _is_logo = re.compile(rb"""logo|href=["']?(?:https?://[^/"'\s>]+/?|/(?:\w\w/)?)[
 _is_about_page_or_visitor = re.compile(
     "(?i)p[aá]g[ei]|seite|stron|страниц|элемент|раздел|ページ|页面|頁面|페이지|sayfa|halaman|404|human|browser|robot"
 ).search
-_BODY = Pattern(rb"<(?i:body)\b([^>]{0,4000})", b"<body", b"<BODY")
+_BODY = Pattern(rb"<(?:body|BODY)\b([^>]{0,4000})", b"<body", b"<BODY")
 # What WordPress, Magento, Shopify, PrestaShop and Next.js put on their own "not found".
 _is_error_layout = re.compile(
     rb"""["'\s](?:error404|cms-no-?route(?:-index)?|template-+404|pagenotfound|error-404|page-not-found)["'\s]"""
