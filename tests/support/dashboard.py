@@ -40,6 +40,7 @@ class Dashboard(ExitStack):
             "AIRFLOW__METRICS__METRICS_USE_PATTERN_MATCH": "True",
             # Airflow would otherwise keep a DAG that changed in the last 30 seconds.
             "AIRFLOW__CORE__MIN_SERIALIZED_DAG_UPDATE_INTERVAL": "0",
+            "AIRFLOW__SCHEDULER__PARSING_CLEANUP_INTERVAL": "3",
         }
         users = {"viewer": "Viewer", "outsider": "Viewer"} if AIRFLOW_3 else {}
         self.airflow = airflow = self.enter_context(
