@@ -41,6 +41,8 @@ class Dashboard(ExitStack):
             # Airflow would otherwise keep a DAG that changed in the last 30 seconds.
             "AIRFLOW__CORE__MIN_SERIALIZED_DAG_UPDATE_INTERVAL": "0",
             "AIRFLOW__SCHEDULER__PARSING_CLEANUP_INTERVAL": "3",
+            # Or a connection that Chromium opens ahead of need blocks Airflow 2's one worker for two minutes.
+            "GUNICORN_CMD_ARGS": "--threads 4",
         }
         users = {"viewer": "Viewer", "outsider": "Viewer"} if AIRFLOW_3 else {}
         self.airflow = airflow = self.enter_context(
