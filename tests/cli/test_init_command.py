@@ -79,6 +79,7 @@ def test_it_looks_politely_and_leaves_no_output(cli, project, box):
 
     cli("init", box.site_url)
 
+    assert not cli("usage", "--json").json["rows"]
     visits = box.log()
     assert [visit.path for visit in visits] == [
         "/robots.txt",

@@ -69,6 +69,7 @@ def _looked_at(url: str) -> Proposal:
     from metered_fetch.cli.progress import watching
     from metered_fetch.parsing.reader import load_auto
     from metered_fetch.runs.run import now
+    from metered_fetch.store.state.ledger import forget
     from metered_fetch.traffic.runner import Runner
 
     note(f"Looking at a few pages of {url}, one a second at most.")
@@ -89,6 +90,8 @@ def _looked_at(url: str) -> Proposal:
             return Proposal(
                 _unseen(url).settings, [f"{url} could not be looked at: {str(error).rstrip('.')}.", advice]
             )
+        finally:
+            forget(deployment.database, job.id, [name for name, _ in deployment.files(job).logs()])
     try:
         load_auto(proposal.settings.get("auto", ""))
     except ValueError as error:

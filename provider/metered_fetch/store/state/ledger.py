@@ -6,7 +6,7 @@ in line. A lane's debits are `settled` totals, `open` amounts, and single keys.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from datetime import date
 from typing import Any, TypeVar
@@ -185,6 +185,12 @@ class Ledger:
 def _total(transaction: Transaction, table: sa.Table, condition: Any, key: Mapping[str, object]) -> int:
     query = sa.select(sa.func.sum(table.c.units)).where(condition, matching(table, **key))
     return int(transaction.rows(query)[0][0] or 0)
+
+
+def forget(database: Database, job: str, runs: Collection[str]) -> None:
+    """Drop the debits of free requests whose attempt rows are not kept, which would stay in doubt for ever."""
+    named = DEBITS.c.run.in_(list(runs))
+    database.write([f"job budget {job}"], lambda transaction: transaction.delete(DEBITS, named, job=job))
 
 
 def debits_since(database: Database, since: date) -> dict[tuple[str, str, date, Price | None], int]:
