@@ -10,10 +10,12 @@ from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from statsd import StatsClient
 
 from metered_fetch.airflow import metrics
+from metered_fetch.errors import ChecksFailed
 from metered_fetch.operators import observer as observer_module
 from metered_fetch.operators.observer import TaskObserver
 from metered_fetch.traffic.runner import Runner
 from tests.support.airflow import AIRFLOW_3
+from tests.support.project import NOW, later
 
 pytestmark = pytest.mark.airflow
 
@@ -25,9 +27,9 @@ else:
     from airflow.metrics.statsd_logger import SafeStatsdLogger
 
 
-def collect(project, job):
+def collect(project, job, date=NOW, **how):
     observer = TaskObserver(job, {})
-    project.run(job, runner=Runner(observer=observer))
+    project.run(job, date, runner=Runner(observer=observer), **how)
     observer.close()
 
 
@@ -78,6 +80,25 @@ def test_metrics_agree_with_the_bill_in_far_fewer_datagrams_than_requests(
         [1],
     )
     assert sum(map(len, heard.values())) < bill.calls / 2
+
+
+def test_a_partial_run_quiets_no_monitor_of_a_failure(project, box, monkeypatch):
+    box.set(pages=3)
+    with socket.socket(type=socket.SOCK_DGRAM) as listener:
+        listener.bind(("127.0.0.1", 0))
+        client = StatsClient(*listener.getsockname())
+        monkeypatch.setattr(metrics, "Stats", SafeStatsdLogger(client))
+        with pytest.raises(ChecksFailed):
+            collect(project, project.job(expect={"contains": "Sold out"}))
+        collect(project, project.job(), later(minutes=1), urls=[f"{box.site_url}/product/1"])
+        client.incr("end")
+        client.close()
+        listener.settimeout(30)
+        lines = iter(lambda: listener.recv(1024).decode().removeprefix("metered_fetch.shop."), "end:1|c")
+        last = dict(line.split(":") for line in lines)
+
+    assert (last["failed"], last["dead_letters"], last["runs.partial"]) == ("1|g", "3|g", "1|c")
+    assert "runs.published" not in last
 
 
 def test_opentelemetry_gets_tags_and_sees_the_breaker_open_and_close(project, box, monkeypatch):

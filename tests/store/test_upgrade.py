@@ -6,6 +6,7 @@ import httpx
 import pytest
 
 from metered_fetch import Dataset
+from metered_fetch.store.state import run_queries
 from tests.store.releases import unpack
 from tests.support.command import Command
 from tests.support.project import deployment_from
@@ -155,3 +156,29 @@ def test_old_runs_are_reparsed_replayed_and_accepted(project, box, cli, seen):
     cli("replay", "changed", "--date", stamps(project, "changed")[-1])
     assert [visit.path for visit in project.page_visits()] == ["/product/3"]
     assert not Dataset(project.output, "changed").dead_letters()
+
+
+@pytest.mark.slow
+def test_an_old_run_keeps_its_cost_under_a_new_price(project, box, cli, seen):
+    stamp = stamps(project, "changed")[-1]
+    path = project.output / f"changed/runs/{stamp}/summary.json"
+    stored = json.loads(path.read_text())
+    # The release's connection had no price. This is what it would have written at 0.50.
+    cost = f"{stored['units'] / 2:.2f} USD"
+    path.write_text(json.dumps(stored | {"cost": cost}))
+    project.connect("api", price="100", currency="EUR")
+
+    def indexed():
+        rows = project.deployment.database.read(lambda each: run_queries.runs_since(each, "changed", stamp))
+        return rows[-1].cost
+
+    cli("run", "changed")
+    assert indexed() == cost
+    box.reset_books()
+    cli("replay", "changed", "--date", stamp)
+    assert indexed() == f"{100 * box.bill().total}.00 EUR + {cost}"
+    assert (
+        cli("usage", "changed", "--from", "2026-01-01", "--json")
+        .json["total"]["cost"]
+        .endswith(f"EUR + {cost}")
+    )

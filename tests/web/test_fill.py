@@ -58,6 +58,9 @@ def test_a_day_or_its_series_is_priced_and_then_filled_once_for_that_price(proje
     asked = visit(project, FILL, person, **series)
     assert "yet to finish 3 dates" in words(asked, "#request")[0] and not form(asked)
 
+    again = visit(project, FILL, replace(person, request_state="failed"), **series)
+    assert form(again) and words(again, "td a") == ["The last request failed"] * 3
+
     carry_out(project, job, person)
     assert box.bill().pages == 3 and box.bill().total <= 5
     assert words(visit(project), "#jobs .badge") == ["healthy"]

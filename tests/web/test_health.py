@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from metered_fetch.actions.status import find_gaps, health_of
-from metered_fetch.errors import ChecksFailed, MeteredFetchError
+from metered_fetch.errors import ChecksFailed, MeteredFetchError, Skip
 from metered_fetch.job.schedule import Schedule
 from metered_fetch.policy.pace import Claim, Gate
 from metered_fetch.policy.run_states import RunState
@@ -195,6 +195,16 @@ def test_missing_days_and_a_failed_backfill_show_until_they_are_filled(project, 
     for age in (16, 15):
         project.run(job, day(age))
     assert status(project, job) == "healthy" and "21 of 21" in visit(project).text()
+
+
+def test_a_failed_run_that_is_skipped_when_it_is_run_again_too_late_leaves_a_gap(project, box):
+    post(project, day(2), "failed")
+    job = project.job(discover={"urls": f"{box.site_url}/product/1"})
+    with pytest.raises(Skip):
+        project.run(job, day(2))
+    assert status(project, job) == "gaps"
+    project.run(job)
+    assert status(project, job) == "healthy"
 
 
 def test_a_failed_backfill_counts_whatever_its_date_but_not_for_ever(project):

@@ -64,7 +64,9 @@ def test_a_gap_is_filled_from_the_calendar_by_a_user_who_may_trigger(dashboard):
     expect(tab.locator("#request")).to_contain_text("Backfill requested")
     assert dashboard.client().post(f"{PAGES}/jobs/rates/fill", data=fields).status_code == 303
 
-    assert [airflow.wait_for_run("rates", each) for each in started(dashboard, "rates", "fill")] == ["success"] * 2
+    assert [airflow.wait_for_run("rates", each) for each in started(dashboard, "rates", "fill")] == [
+        "success"
+    ] * 2
     expect(tab.locator("#fill")).to_contain_text("No date in this range lacks data")
     assert [units for url, units in box.bill().by_url.items() if "/rates/" in url] == [1] * 4
     assert dashboard.project.records(job, day(3))[0]["url"].endswith(f"{day(3):%F}")
@@ -120,13 +122,20 @@ def test_a_dag_run_that_is_ended_or_cleared_between_tasks_does_not_read_running(
 
 
 def test_a_deleted_job_goes_quiet_and_one_whose_file_lost_its_id_does_not(dashboard):
-    airflow, gone, garbled = dashboard.airflow, failing_job(dashboard, "gone"), failing_job(dashboard, "garbled")
+    airflow, gone, garbled = (
+        dashboard.airflow,
+        failing_job(dashboard, "gone"),
+        failing_job(dashboard, "garbled"),
+    )
 
     def parse_without(*dags):
         """Spare the minute for which Airflow keeps a DAG that its file no longer makes."""
         dashboard.parse()
         for dag in dags:
-            airflow.sql("update dag set last_parsed_time = '2001-01-01 00:00:00.000000' where dag_id = :dag returning 1", dag=dag)
+            airflow.sql(
+                "update dag set last_parsed_time = '2001-01-01 00:00:00.000000' where dag_id = :dag returning 1",
+                dag=dag,
+            )
 
     # With no path to look at, only Airflow can tell.
     run_index.post_job(dashboard.project.deployment.database, "gone", {"path": "/elsewhere/gone.yaml"})

@@ -139,9 +139,11 @@ class Health:
         recent = self.times[-RECENT_TIMES:][0] if self.times else ""
 
         def matters(slot: Slot) -> bool:
-            if slot.run:
+            if slot.run and slot.state == slots.FAILED:
                 return bool(slot.run.past) or (self.entry.carries_date and slot.is_scheduled)
-            return slot.stamp >= recent or not self.entry.why_no_backfill
+            if not slot.is_scheduled:
+                return self.published is None or slot.stamp > self.published.run
+            return slot.stamp >= recent or not (slot.run or self.entry.why_no_backfill)
 
         return [slot for slot in self._judged if slot.is_gap and matters(slot)]
 
@@ -209,7 +211,7 @@ def stale_from(schedule: Schedule, stale_after: float | None, last_published: da
 
 
 def _spell_gaps(gaps: list[Slot]) -> str:
-    failed = sum(slot.run is not None for slot in gaps)
+    failed = sum(slot.state == slots.FAILED for slot in gaps)
     counts = [
         f"{count:,} {how}" for count, how in ((len(gaps) - failed, "missing"), (failed, "failed")) if count
     ]

@@ -83,13 +83,16 @@ def _apart(run: RunRow) -> Slot:
 
 
 def _rank(slot: Slot) -> int:
-    return (PUBLISHED, RUNNING, FAILED, SKIPPED).index(slot.state)
+    return (PUBLISHED, RUNNING, FAILED, MISSING, SKIPPED).index(slot.state)
 
 
 def _outcome(run: RunRow) -> str:
     if run.has_records:
         return PUBLISHED
-    return RUNNING if run.state.is_active else SKIPPED if run.state is RunState.SKIPPED else FAILED
+    if run.state is RunState.SKIPPED:
+        # A backfill that found nothing to date leaves the gap that it was for.
+        return MISSING if run.past else SKIPPED
+    return RUNNING if run.state.is_active else FAILED
 
 
 def series(found: Sequence[Slot]) -> list[list[Slot]]:

@@ -56,8 +56,12 @@ def page(context: JobContext) -> Answer:
     if (fills := choice.quote.fills) and context.may_trigger and not choice.quote.objection:
         terms = {"from": stamp_of(fills[0].date), "to": stamp_of(fills[-1].date), "units": choice.quote.units}
         form = terms | {"token": context.token("fill", *terms.values())}
+    asked = ((each, context.visit.viewer.last_request(context.job, stamp_of(each.date))) for each in fills)
+    failed = {each: request.run_id for each, request in asked if request and request.state == "failed"}
     refresh = REFRESH if choice.requested and not form else None
-    return context.page("fill.html", refresh=refresh, choice=choice, form=form, most=MOST_AT_ONCE)
+    return context.page(
+        "fill.html", refresh=refresh, choice=choice, form=form, failed=failed, most=MOST_AT_ONCE
+    )
 
 
 def request(context: JobContext) -> Answer:
