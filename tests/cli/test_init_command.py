@@ -255,3 +255,12 @@ def test_an_existing_job_or_offline_sends_nothing(cli, box):
     cli("init", box.site_url)
 
     assert not box.log()
+
+
+def test_a_start_page_that_takes_too_long_to_read_still_gets_a_job(fitted, box, monkeypatch):
+    monkeypatch.setattr("metered_fetch.parsing.worker.SECONDS", 0.1)
+    monkeypatch.setattr("metered_fetch.actions.survey.json_shape.shape_of", lambda data: sum(range(10**9)))
+
+    job, notes = fitted(box.route("/slow", "[1]", headers=JSON))
+
+    assert "took over" in notes and job.fields

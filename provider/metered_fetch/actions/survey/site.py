@@ -45,6 +45,7 @@ _NO_PAGE = re.compile(
 )
 # Sorting and filtering multiply a site's URLs without end, and a query may fill a basket.
 _PLAIN_LINKS = [r"^[^?]*$", r"\?(page|paged|p|start)=\d+$"]
+_Start = tuple[Proposal | None, list[Entry | Child]]
 
 
 class Survey:
@@ -62,14 +63,18 @@ class Survey:
         self._kinds: dict[str, Kind] = {}
 
     def proposal(self) -> Proposal:
-        """Raises MeteredFetchError if the address that the user gave cannot be fetched."""
+        """Raises MeteredFetchError if the address that the user gave cannot be fetched or read."""
         start, why = self._fetch(self._url)
         if start is None:
             raise MeteredFetchError(why)
-        page, home = Page(start), start.final_url or self._url
-        if page.kind == "json":
-            return _for_json(self._url, page)
-        if listed := _entries(start):
+        try:
+            for_json, listed = Worker[_Start]().call(_read_start, start, self._url)
+        except GaveUp as error:
+            raise MeteredFetchError(str(error)) from None
+        if for_json:
+            return for_json
+        home = start.final_url or self._url
+        if listed:
             self._list([], listed, self._url)
             discover: dict[str, Any] = {"sitemaps": self._url}
         else:
@@ -222,6 +227,12 @@ class Survey:
             {self._shapes.sources.get(url, "") for url in urls} - {""} for urls in (wanted, others)
         )
         return sorted(theirs) if rest - theirs and not theirs & rest else []
+
+
+def _read_start(start: Envelope, url: str) -> _Start:
+    """Return the job for a JSON reply, or else the entries of a sitemap."""
+    page = Page(start)
+    return (_for_json(url, page), []) if page.kind == "json" else (None, _entries(start))
 
 
 def _entries(document: Envelope) -> list[Entry | Child]:
