@@ -1,3 +1,7 @@
+import asyncio
+import socket
+from urllib.parse import urlsplit
+
 import pytest
 
 from metered_fetch.errors import DiscoveryError
@@ -85,3 +89,23 @@ def test_a_link_to_another_port_is_another_service(project, box, shop):
     )
     project.run(crawl(project, start, max_depth=1))
     assert other != box.site_url and set(shop.asked()) == {"/start", "/product/1"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("links", [1, 12])
+def test_links_to_a_dead_subdomain_do_not_hold_the_run(project, box, monkeypatch, links):
+    port, resolve = urlsplit(box.site_url).port, socket.getaddrinfo
+
+    def lookup(host, *rest, **more):
+        if host == "old.shop.test":
+            raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+        return resolve("127.0.0.1" if host == "shop.test" else host, *rest, **more)
+
+    monkeypatch.setattr(socket, "getaddrinfo", lookup)
+    monkeypatch.setattr("uvloop.new_event_loop", asyncio.new_event_loop)
+    dead = "".join(f'<a href="http://old.shop.test:{port}/{number}">Old</a>' for number in range(links))
+    box.route("/start", f'<h1>Start</h1><a href="/product/1">One</a>{dead}')
+    job = crawl(project, f"http://shop.test:{port}/start", max_depth=1, retry={"give_up_after": "5s"})
+    summary = project.run(job)
+    assert (summary.state, summary.records, summary.coverage) == ("published", 2, "partial")
+    assert any("old.shop.test" in note for note in summary.notes)

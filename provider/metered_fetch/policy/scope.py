@@ -36,6 +36,11 @@ class Scope:
         hostname = _bare_hostname(hostname)
         return hostname in self._named or hostname in self._allowed
 
+    def is_named(self, hostname: str) -> bool:
+        """Whether the user named this host, with or without `www.`."""
+        name = hostname.removeprefix("www.")
+        return self.trusts(name) or self.trusts(f"www.{name}")
+
     def _judge(self, hostname: str) -> bool:
         if self.trusts(hostname):
             return True

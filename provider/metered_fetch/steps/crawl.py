@@ -139,6 +139,10 @@ class Crawler:
         if hops < MAX_REDIRECTS and (target := self._target(url, reply)):
             self._move(url, target, hops)
             self._watch_redirect(url, reply, target)
+        elif reply.attempt.check == Check.ROBOTS_UNREACHABLE and not self.scope.is_named(hostname_of(url)):
+            # A broken link, unless the host is only down for now.
+            self.count.leave_out(Check.ROBOTS_UNREACHABLE, url)
+            self.has_hidden_links = True
         else:
             self._landings.clear()
             if miss := self._take(url, reply, hops):

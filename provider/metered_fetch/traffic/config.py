@@ -12,6 +12,7 @@ from metered_fetch.job.templates import uses_conn
 from metered_fetch.policy.job_secrets import UrlSecrets, is_secret_parameter
 from metered_fetch.policy.scope import Scope
 from metered_fetch.policy.secrets import is_secret_name
+from metered_fetch.policy.urls import hostname_of
 from metered_fetch.vendors.base import Vendor
 
 
@@ -75,3 +76,7 @@ class SessionConfig:
 
     def profile(self, host: str) -> Profile:
         return self.profiles[self.job.host_key(host)]
+
+    def is_only_linked(self, url: str) -> bool:
+        """Say whether a crawl knows of this host from a link alone."""
+        return self.job.discover.crawl is not None and not self.scope.is_named(hostname_of(url))

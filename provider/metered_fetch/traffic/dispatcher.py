@@ -76,7 +76,9 @@ class Dispatcher:
         self._config, self._runner, self._database = config, runner, database
         self._hosts, self._replies, self._robots_filter = hosts, replies, robots_filter
         self._journal, self._debits = journal, debits
-        self._stalls = Stalls(hosts, replies, robots_filter.urls_depending_on, any_status=config.dated)
+        self._stalls = Stalls(
+            hosts, replies, robots_filter.urls_depending_on, config.dated, config.is_only_linked
+        )
         self._owner = uuid.uuid4().hex[:12]
         self._slice_ends = math.inf
         self._in_flight: set[asyncio.Task[None]] = set()

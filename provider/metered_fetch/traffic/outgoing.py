@@ -146,7 +146,6 @@ def is_named(config: SessionConfig, url: str) -> bool:
     """A sitemap may list any subdomain, and plain http. That must not be enough to draw out a secret."""
     if config.https_only and url.startswith("http:"):
         return False
-    name = hostname_of(url).removeprefix("www.")
     key = config.job.host_key(host_of(url))
     has_its_own = key is not None and bool(config.job.hosts[key].fetch.headers)
-    return has_its_own or config.scope.trusts(name) or config.scope.trusts(f"www.{name}")
+    return has_its_own or config.scope.is_named(hostname_of(url))

@@ -10,9 +10,10 @@ from metered_fetch.errors import FetchStopped
 from metered_fetch.job.values import format_duration
 from metered_fetch.policy.breaker import outage_timeout
 from metered_fetch.policy.reasons import Check
+from metered_fetch.policy.retry import usual_span
 from metered_fetch.traffic.health import Health
 from metered_fetch.traffic.host_queue import Host, Hosts
-from metered_fetch.traffic.queued_request import PAGE_LIKE, QueuedRequest
+from metered_fetch.traffic.queued_request import PAGE_LIKE, ROBOTS, QueuedRequest
 from metered_fetch.traffic.reply_handler import ReplyHandler
 
 
@@ -29,6 +30,8 @@ class Stalls:
     urls_depending_on: Callable[[QueuedRequest], int]
     """Counts the URLs lost with a request, those waiting on it included."""
     any_status: bool
+    is_optional: Callable[[str], bool]
+    """Says of a URL that the run can do without its host, if that never answers."""
 
     def review(self, now: float) -> Stall | None:
         """With nothing in flight, end what is not worth waiting for. Return what is, if that is all there is."""
@@ -56,6 +59,11 @@ class Stalls:
                 planned=planned,
                 likely_to_recover=likely_to_recover,
             )
+            is_dead_link = cause is host.health and all(
+                queued.purpose == ROBOTS and self.is_optional(queued.url) for queued in host.all_queued()
+            )
+            if is_dead_link:
+                limit = min(limit, usual_span(retry))
             since = now if cause.streak.since is None else cause.streak.since
             reason = (
                 f"{cause.name} has been down for {format_duration(round(now - since))} ({cause.last_failure})"
@@ -64,7 +72,7 @@ class Stalls:
             )
             if max(now, 0 if is_down else cause.blocked_until) < since + limit:
                 stalls.append(Stall(reason, since + limit))
-            elif limit < retry.give_up_after or failures_allowed.can_lose(unfinished):
+            elif is_dead_link or limit < retry.give_up_after or failures_allowed.can_lose(unfinished):
                 for queued in host.empty():
                     self.replies.give_up(queued, Check.OUTAGE, reason)
                 self.hosts.schedule(host)
