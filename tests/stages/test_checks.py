@@ -7,7 +7,10 @@ from decimal import Decimal
 import pyarrow.parquet as pq
 import pytest
 
+from metered_fetch.actions.repair import refused_run
+from metered_fetch.actions.reparse import reparse
 from metered_fetch.errors import ChecksFailed, JobError, MeteredFetchError, PlanRefused, Skip
+from metered_fetch.runs.health import Health
 from metered_fetch.sandbox.messages import Page
 from tests.support.project import later
 
@@ -291,3 +294,24 @@ def test_a_wall_with_a_session_id_is_caught_in_a_small_incremental_run(project, 
     box.route("/wall", lambda hit: f"<h1>Consent</h1>{hit.target}")
     with pytest.raises(ChecksFailed, match="8 URLs landing on"):
         project.run(job, later(hours=1))
+
+
+def test_a_refused_reparse_leaves_the_run_published_and_can_still_be_accepted(project, box):
+    box.set(pages=30)
+    job = project.job(fields=FIELDS)
+    published = project.run(job)
+    broken = project.job(fields=FIELDS, expect={"contains": "nothing like it"}, fetch={"workers": 2})
+    for _ in range(2):
+        with pytest.raises(ChecksFailed, match="not published again"):
+            reparse(project.pipeline(broken))
+        summary = project.summary(job)
+        assert (summary.state, summary.good, summary.dead_letters) == ("published", 30, 0)
+        assert summary.changes == published.changes and "contains" in summary.reason
+        assert project.deployment.database.read(lambda each: Health.read(each, job.id)).problems == {}
+
+    emptied = project.job(fields=FIELDS | {"price": {"css": ".nowhere", "type": "decimal"}})
+    with pytest.raises(ChecksFailed, match="price"):
+        reparse(project.pipeline(emptied))
+    assert refused_run(emptied, project.deployment.files(job)).logical_date == summary.logical_date
+    assert project.run(emptied, accept=True).reason is None
+    assert {record["price"] for record in project.records(job)} == {None}

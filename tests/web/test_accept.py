@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from metered_fetch.actions.accept import accept
+from metered_fetch.actions.reparse import reparse
 from metered_fetch.errors import ChecksFailed, MeteredFetchError, PlanRefused
 from metered_fetch.store.files.layout import moment_of, stamp_of
 from tests.support.project import later
@@ -157,3 +158,15 @@ def test_pages_that_are_all_new_stand_beside_the_last_runs(project):
     page = visit(project, f"{RUN}/accept")
     assert all(price.endswith("EUR") for price in column(page, 1, "#earlier")) and cells(page, "#earlier")
     assert column(page, 2, "#compared") == ["null"] * 10
+
+
+@pytest.mark.slow
+def test_a_refused_reparse_is_shown_on_the_published_run_and_can_be_reviewed(project, box):
+    box.set(pages=30)
+    project.run(project.job(fields=PRICE), SECOND)
+    with pytest.raises(ChecksFailed):
+        reparse(project.pipeline(project.job(fields=PRICE | {"price": {"css": ".nowhere"}}), SECOND))
+
+    (verdict,) = words(visit(project, RUN), "#verdict")
+    assert "A later try failed" in verdict and "30 records from 30 of 30" in verdict
+    assert "Accept and publish" in words(visit(project, f"{RUN}/accept"), "button")

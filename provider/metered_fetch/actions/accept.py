@@ -5,7 +5,7 @@ from __future__ import annotations
 from metered_fetch.actions.run import Pipeline
 from metered_fetch.errors import MeteredFetchError
 from metered_fetch.policy.reasons import Remedy
-from metered_fetch.policy.run_states import Event, RunState
+from metered_fetch.policy.run_states import Event
 from metered_fetch.store.files.documents import Acceptance, Discovery
 
 
@@ -19,7 +19,7 @@ def accept(pipeline: Pipeline, token: str | None = None, seen_at: float | None =
     summary, earlier = run.require_summary(), Acceptance.load(run.files) or Acceptance(checks=[])
     if token in earlier.tokens:
         return
-    if summary.state is not RunState.FAILED or not summary.failed_checks:
+    if not (summary.state.is_refused(summary.reason) and summary.failed_checks):
         raise MeteredFetchError(
             f"Run {run.stamp} is {summary.state}, and no check has refused it, so there is nothing to accept. "
             + Remedy.RESUME.advice(run.date_option)

@@ -17,7 +17,6 @@ from metered_fetch.parsing.refusals import BadValue
 from metered_fetch.parsing.worker import GaveUp, Worker
 from metered_fetch.policy.envelope import Envelope
 from metered_fetch.policy.reasons import Check, Remedy, field_check
-from metered_fetch.policy.run_states import RunState
 from metered_fetch.policy.urls import host_of
 from metered_fetch.repair.deadline import Deadline, OutOfTime
 from metered_fetch.repair.examples import Option, options_for
@@ -62,7 +61,7 @@ def refused_run(job: Job, files: JobFiles) -> Run:
     for stamp in reversed(files.run_stamps()):
         run = Run(job, moment_of(stamp), files)
         summary = Summary.load(run.files)
-        if summary and summary.state is RunState.FAILED and run.is_frozen:
+        if summary and summary.state.is_refused(summary.reason) and run.is_frozen:
             return run
         if run.files.is_published:
             break

@@ -137,7 +137,8 @@ def _lines(ending: _Ending) -> Iterator[str]:
         yield f"{heading}: skipped. {summary.reason}"
         return
     is_published = summary.state is RunState.PUBLISHED
-    yield f"{heading}: " + (f"published {counted(summary.records, 'record')}" if is_published else "failed")
+    failed = "failed, and its published records stand" if ending.run.files.is_published else "failed"
+    yield f"{heading}: " + (f"published {counted(summary.records, 'record')}" if is_published else failed)
     changes = ", ".join(f"{count:,} {kind}" for kind, count in summary.changes.items() if count) or "none"
     others = ", ".join(f"{count:,} {reason}" for reason, count in summary.unpublished.items())
     yield from facts(

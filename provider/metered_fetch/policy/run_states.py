@@ -36,6 +36,10 @@ class RunState(Name):
         """Something is working on the run, or will come back to it."""
         return self in (RunState.RUNNING, RunState.WAITING)
 
+    def is_refused(self, reason: str | None) -> bool:
+        """Its last try failed. Only then has a published run a reason."""
+        return self is RunState.FAILED or (self is RunState.PUBLISHED and bool(reason))
+
     @property
     def has_ended(self) -> bool:
         return self in (RunState.PUBLISHED, RunState.FAILED, RunState.SKIPPED)
@@ -49,6 +53,8 @@ class Event(enum.Enum):
     WAIT = enum.auto()
     INTERRUPT = enum.auto()
     FAIL = enum.auto()
+    KEEP = enum.auto()
+    """A published run fails to be read again, and keeps its records."""
     SKIP = enum.auto()
     PUBLISH = enum.auto()
     ACCEPT = enum.auto()
@@ -61,6 +67,7 @@ _UNDER_WAY = {
     Event.WAIT: RunState.WAITING,
     Event.INTERRUPT: RunState.INTERRUPTED,
     Event.FAIL: RunState.FAILED,
+    Event.KEEP: RunState.PUBLISHED,
     Event.SKIP: RunState.SKIPPED,
     Event.PUBLISH: RunState.PUBLISHED,
 }
@@ -77,6 +84,10 @@ MOVES: dict[RunState, dict[Event, RunState]] = {
         Event.PUBLISH: RunState.PUBLISHED,
         Event.ACCEPT: RunState.WAITING,
     },
-    RunState.PUBLISHED: {Event.START: RunState.RUNNING, Event.PUBLISH: RunState.PUBLISHED},
+    RunState.PUBLISHED: {
+        Event.START: RunState.RUNNING,
+        Event.PUBLISH: RunState.PUBLISHED,
+        Event.ACCEPT: RunState.WAITING,
+    },
     RunState.SKIPPED: {Event.START: RunState.RUNNING, Event.PUBLISH: RunState.PUBLISHED},
 }

@@ -24,12 +24,15 @@ from metered_fetch.runs.index import index_job
 from metered_fetch.runs.partial import note_extent
 from metered_fetch.runs.run import Run, now
 from metered_fetch.runs.turns import RunLock, skip_if_overtaken, taking_turn
-from metered_fetch.store.files.documents import Discovery, RunStart, Summary
+from metered_fetch.store.files.documents import Discovery, Published, RunStart, Summary
 from metered_fetch.store.files.spend import Tally
 from metered_fetch.store.state import run_index
 from metered_fetch.traffic.runner import Runner
 
 log = logging.getLogger(__name__)
+
+# What a run that keeps its records does not take back from `Published`.
+_KEPT = "state", "verified", "changes", "published_again"
 
 
 @dataclass
@@ -87,14 +90,15 @@ class Lifecycle:
             lane,
             reason and mask(reason),
         )
-        if state is not RunState.FAILED:
+        if event not in (Event.FAIL, Event.KEEP):
             summary.explanation = None
         summary.task, summary.updated_at = self.runner.airflow_task, time.time()
         summary.save(self.run.files)
         run_index.post_run(self.deployment.database, summary)
         if state.has_ended:
             self._leave_report(summary)
-            self.runner.observer.ended(summary)
+            if event is not Event.KEEP:
+                self.runner.observer.ended(summary)
 
     def release_budget(self, lane: int | None = None) -> None:
         self.deployment.ledger(self.run.job, self.run.stamp, Account()).release(lane)
@@ -149,6 +153,13 @@ class Lifecycle:
             found.state = "failed" if found.state in ("started", "failed") else "refused"
             found.save(run.files)
         self.release_budget(lane if stage is Stage.FETCH else None)
+        # Publish refuses before it writes, but may otherwise fail with its work half done.
+        is_harmless = stage in (Stage.PARSE, Stage.VERIFY) or (
+            stage is Stage.PUBLISH and isinstance(error, Refusal)
+        )
+        if published := is_harmless and Published.load(run.files):
+            figures = {name: getattr(published, name) for name in Summary.model_fields}
+            summary = Summary(**figures | {name: getattr(summary, name) for name in _KEPT})
         self.count_spend(summary)
         if isinstance(error, Skip):
             self.move(summary, Event.SKIP, stage, str(error))
@@ -158,7 +169,7 @@ class Lifecycle:
         # URLs that came with the DAG run are stored only once the plan is frozen.
         remedy = Remedy.CLEAR_TASK if is_unplanned and run.urls is not None else Remedy.FIX_CAUSE
         summary.explanation = explain(reason, error, remedy, run.date_option)
-        self.move(summary, Event.FAIL, stage, reason, lane=lane)
+        self.move(summary, Event.KEEP if published else Event.FAIL, stage, reason, lane=lane)
         incidents.run_failed(self.deployment.database, self.runner.observer, summary, error)
 
 

@@ -14,7 +14,7 @@ from metered_fetch.dataset.versions import Difference, Version, Versions
 from metered_fetch.errors import MeteredFetchError
 from metered_fetch.job.edit import flow
 from metered_fetch.policy.reasons import Check, Remedy, field_check
-from metered_fetch.policy.run_states import RunState, Stage
+from metered_fetch.policy.run_states import Stage
 from metered_fetch.runs.dates import spelled
 from metered_fetch.runs.run import digest
 from metered_fetch.store.files.documents import Summary
@@ -31,7 +31,7 @@ _ROWS = 5
 
 def review(context: RunContext) -> Answer:
     run = context.run
-    if run.state is not RunState.FAILED or (context.request and context.request.state != "failed"):
+    if not run.state.is_refused(run.reason) or (context.request and context.request.state != "failed"):
         return redirect(context.url)
     evidence: dict[str, Any] = {"is_read": False, "pages": [], "earlier": [], "left": [], "repair": None}
     try:
@@ -76,7 +76,7 @@ def request(context: RunContext) -> Answer:
 
 def _can_be_accepted(run: RunRow) -> bool:
     remedies = {Remedy.ACCEPT, Remedy.ACCEPT_UNCHANGED}
-    return run.state is RunState.FAILED and not remedies.isdisjoint(run.explanation.remedies)
+    return run.state.is_refused(run.reason) and not remedies.isdisjoint(run.explanation.remedies)
 
 
 def _evidence(context: RunContext) -> dict[str, Any]:

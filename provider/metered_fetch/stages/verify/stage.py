@@ -71,7 +71,7 @@ def verify(run: Run) -> Summary:
 
 
 def refusal(run: Run, findings: list[Finding], remedies: list[Remedy]) -> ChecksFailed:
-    cause = f"Run {run.stamp} of {run.job.id} was not published"
+    cause = f"Run {run.stamp} of {run.job.id} was not published" + " again" * run.files.is_published
     return refusal_of(ChecksFailed, cause, findings, remedies, run.date_option)
 
 
