@@ -48,7 +48,7 @@ def api(box):
         items = [{"id": id, "price": price} for id, price in prices.items()]
         return Page(json.dumps({"items": items, "list": name}), headers={"Content-Type": "application/json"})
 
-    for name in "ab":
+    for name in "abc":
         box.route(f"/list/{name}", lambda hit, name=name: answer(name))
     return api
 
@@ -174,13 +174,19 @@ def test_with_a_key_a_renamed_url_is_a_change(project, box, data):
 
 
 @pytest.mark.parametrize(
-    "where", ["params", "steps", *(pytest.param(each, marks=pytest.mark.slow) for each in ("url", "year"))]
+    "where",
+    ["params", "steps", *(pytest.param(each, marks=pytest.mark.slow) for each in ("url", "year", "header"))],
 )
 def test_asking_for_what_was_modified_builds_up_the_whole_table(project, api, data, where):
     url, after = f"{api.url}/a", {"modified_after": "{{ window_start }}"}
     settings = {
         "params": {"discover": {"urls": url}, "fetch": {"params": after}},
         "url": {"discover": {"urls": url + "?modified_after={{ window_start | urlencode }}"}},
+        "header": {
+            "discover": {"urls": url},
+            "fetch": {"headers": {"X-Modified-After": "{{ window_start }}"}},
+            "expect": LENIENT,
+        },
         "year": {"discover": {"urls": url + "?modified_in={{ ds[:4] }}"}},
         "steps": {"discover": {"steps": [{"url": url, "params": after}]}},
     }
@@ -283,3 +289,70 @@ def test_a_publish_that_is_killed_at_any_write_leaves_the_changes_true(project, 
 
     assert site.current() == site.truth()
     assert stored_changes(project) == data.changes().to_pylist()
+
+
+def run_over(project, job, api, hour, **lists):
+    """Change these lists, and fetch no others."""
+    api.lists.update(lists)
+    project.run(job, later(hours=hour), urls=[f"{api.url}/{name}" for name in lists])
+
+
+@pytest.mark.parametrize("together", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_a_key_on_two_pages_is_removed_when_both_have_dropped_it(project, api, data, together):
+    job = project.job(**BY_ID, discover={"urls": [f"{api.url}/a", f"{api.url}/b"]}, expect=LENIENT)
+    run_over(project, job, api, 0, b={1: 1, 3: 3}, **({"a": {1: 1, 2: 2}} if together else {}))
+    if not together:
+        run_over(project, job, api, 1, a={1: 1, 2: 2})
+    run_over(project, job, api, 2, a={2: 2})
+    assert told(data, later(hours=2), "id") == []
+    assert sorted(data.current()["id"].to_pylist()) == [1, 2, 3]
+
+    run_over(project, job, api, 3, b={3: 3})
+    assert told(data, later(hours=3), "id") == [("removed", 1)]
+    assert sorted(data.current(keep_unlisted=True)["id"].to_pylist()) == [1, 2, 3]
+    assert_changes_fold(data, "id")
+
+
+@pytest.mark.slow
+def test_a_key_outlasts_its_page_while_a_failing_one_has_it(project, api, data):
+    api.lists.update(a={1: 1, 2: 2}, b={1: 1, 3: 3}, c={4: 4})
+    for hour, names in enumerate(["abc", "bc", "bc", "c"]):
+        job = project.job(**BY_ID, discover={"urls": [f"{api.url}/{name}" for name in names]}, expect=LENIENT)
+        project.run(job, later(hours=hour))
+        api.lists["b"] = None
+    assert [told(data, later(hours=hour), "id") for hour in (1, 2, 3)] == [
+        [("removed", 2)],
+        [],
+        [("removed", 1), ("removed", 3)],
+    ]
+    assert sorted(prices(data, as_of=later(hours=1))) == [1, 3, 4]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("behind", ["step", "empty list"])
+def test_a_record_may_have_moved_to_a_list_that_was_not_reached(project, box, api, data, behind):
+    broken = set()
+    for name in "ab":
+        link = f'<a href="/list/{name}">{name}</a>'
+        box.route(
+            f"/aisle/{name}", lambda hit, name=name, link=link: Page(link, 403 if name in broken else 200)
+        )
+    aisles = {
+        "url": box.site_url + "/aisle/{{ row.name }}",
+        "for_each": {"name": ["a", "b"]},
+        "fields": {"link": {"css": "a", "type": "url", "keep": False}},
+    }
+    job = project.job(**BY_ID, discover={"steps": [aisles, {"url": "{{ row.link }}"}]}, expect=LENIENT)
+    api.lists.update(a={1: 1, 2: 2, 3: 3}, b={4: 4} if behind == "step" else {})
+    project.run(job, later(hours=0))
+    api.lists.update(a={1: 1}, b={2: 2, 4: 4} if behind == "step" else None)
+    broken.update("b" if behind == "step" else "")
+    for hour in (1, 2):
+        project.run(job, later(hours=hour))
+        assert told(data, later(hours=hour), "id") == []
+
+    broken.clear()
+    api.lists["b"] = {2: 2, 4: 4}
+    project.run(job, later(hours=3))
+    assert [row for row in told(data, later(hours=3), "id") if row[0] == "removed"] == [("removed", 3)]
+    assert_changes_fold(data, "id")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -43,6 +44,9 @@ RECORD_COLUMNS = (
 )  # fmt: skip
 # Readers make a column of the folder's name, which would hide one of the file's own.
 TAKEN_NAMES = (*RECORD_COLUMNS, "run")
+_names_the_client = re.compile(
+    r"(?i)user-agent|authorization|date|.*(request|trace|correlation|run)-?id"
+).fullmatch
 
 
 class AssetSchedule(Section):
@@ -223,6 +227,12 @@ class Job(Section):
     @property
     def has_dated_params(self) -> bool:
         return any(map(self.params_carry_date, (None, *self.hosts)))
+
+    @property
+    def has_dated_headers(self) -> bool:
+        """A reply may then hold only that date's records. No historical run relies on it, as nothing proves it."""
+        headers = (pair for rules in self.all_rules().values() for pair in rules.fetch.headers.items())
+        return any(carries_date(value) and not _names_the_client(name) for name, value in headers)
 
     @property
     def carries_date(self) -> bool:

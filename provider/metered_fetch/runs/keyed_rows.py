@@ -40,5 +40,6 @@ class KeyedRows:
         rows = pc.indices_nonzero(pa.repeat(True, len(table)))
         self.kept = pc.or_(pc.is_in(rows, firsts), pc.and_(is_published, pc.invert(has_key)))
         """For each row of the files, one after the other."""
-        self.repeats = len(keyed) - len(firsts)
+        self.repeats = table.filter(pc.and_not(is_published, self.kept))
+        """The URL and the key of each row that is left out."""
         self.keyless = (pc.sum(is_published).as_py() or 0) - len(keyed)

@@ -34,6 +34,8 @@ class Entry(NamedTuple):
     dropped: bool = False
     """It is missing, and cannot have moved to a list that has been failing since it was last seen."""
     failed_since: int | None = None
+    is_record: bool = True
+    """Otherwise it notes another page that has this key, or with no `id` a list that could not be read."""
 
 
 ENTRY = schema_of(Entry)
@@ -52,6 +54,10 @@ class News:
     failed: pa.ChunkedArray
     gone: pa.ChunkedArray
     has_lists: bool
+
+
+def records_in(view: pa.Table) -> pa.Table:
+    return without(view, pc.invert(view["is_record"]))
 
 
 def listed(view: pa.Table) -> pa.Table:
@@ -74,8 +80,11 @@ def by_run(entries: pa.Table) -> Iterator[tuple[str, pa.Table]]:
         start += run["counts"]
 
 
-def with_news(view: pa.Table, news: News) -> pa.Table:
-    """Return the view with a run's records in place of those that they supersede."""
+def with_news(view: pa.Table, news: News, unread_since: int | None) -> pa.Table:
+    """Return the view with a run's records in place of those that they supersede.
+
+    `unread_since` is when the last of the lists that cannot be read began to fail.
+    """
     is_read = among(view["page"], news.read)
     has_key = pc.not_equal(view["id"], view["page"]).fill_null(False)
     is_superseded = pc.and_not(is_read, has_key)
@@ -88,7 +97,8 @@ def with_news(view: pa.Table, news: News) -> pa.Table:
     failing = pc.if_else(among(view["page"], news.failed), news.moment, None)
     failed_since = pc.if_else(is_read, None, pc.coalesce(view["failed_since"], failing))
     missing = dropped = pc.or_(view["missing"], pc.and_not(is_read, among(view["page"], news.partial)))
-    if news.has_lists and (latest := pc.max(failed_since.filter(pc.invert(view["left"]))).as_py()):
+    latest = max(pc.max(failed_since.filter(pc.invert(view["left"]))).as_py() or 0, unread_since or 0)
+    if news.has_lists and latest:
         dropped = pc.or_(view["dropped"], pc.and_(missing, pc.greater_equal(view["run"], latest)))
     view = replaced(view, missing=missing, dropped=dropped, failed_since=failed_since)
     return pa.concat_tables([view, news.entries])

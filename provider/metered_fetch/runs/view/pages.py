@@ -14,9 +14,11 @@ from metered_fetch.policy.pages import Known
 from metered_fetch.policy.reasons import Check
 from metered_fetch.policy.sources import DATED
 from metered_fetch.runs.history import IS_CURRENT, History
-from metered_fetch.runs.view.entries import News, among, relisted, with_news
+from metered_fetch.runs.view.elsewhere import moved_to, other_pages, unread_lists
+from metered_fetch.runs.view.entries import News, among, records_in, relisted, with_news, without
 from metered_fetch.runs.view.identity import Identity
-from metered_fetch.runs.view.records import Records
+from metered_fetch.runs.view.records import Records, read_repeats
+from metered_fetch.store.files.attempts import NOT_IN_PLAN
 from metered_fetch.store.files.documents import Plan, Published
 from metered_fetch.store.files.layout import JobFiles, RunFiles, moment_of
 from metered_fetch.store.files.rows import schema_of
@@ -46,7 +48,7 @@ class Pages:
         """Return the view as this run leaves it, and the departures that it took."""
         files, moment = self._files.run(stamp), int(moment_of(stamp).timestamp())
         plan, published = Plan.load(files), Published.load(files)
-        is_dated = bool(plan and plan.dated_params)
+        is_dated = bool(plan and (plan.dated_params or plan.dated_headers))
         is_cut = any(
             lane.last_step and lane.last_step.cut for lane in (published.verified if published else ())
         )
@@ -55,9 +57,20 @@ class Pages:
         left, back, gone = self._now(view) if is_last else self._then(files, plan, moment)
         partial = read if is_dated or is_cut else self._dated_lists(files, read)
         news = News(moment, entries, read, partial, failed, gone, self._identity.has_lists)
-        after = relisted(with_news(view, news), left, back)
+        own, notes, unread_since = records_in(view), [], None
+        if self._identity.key:
+            lost = _together(without(read, among(read, partial)), left, gone)
+            others = other_pages(view, news, read_repeats(files, self._identity.key), lost)
+            unread = unread_lists(
+                view, _failures(files, plan, published, without(failed, among(failed, gone))), moment
+            )
+            own, notes = moved_to(own, others, lost), [others, unread]
+            unread_since = pc.max(unread["failed_since"]).as_py()
+        after = pa.concat_tables([relisted(with_news(own, news, unread_since), left, back), *notes])
         was_left = view["page"].filter(view["left"])
-        left = after["page"].filter(after["left"])
+        # A page may have left nothing behind, if other pages have all its keys.
+        has_left = pc.and_not(among(view["page"], left), view["stays"])
+        left = _together(after["page"].filter(after["left"]), view["page"].filter(has_left))
         moved = {
             _LEFT: left.filter(pc.invert(among(left, was_left))),
             _BACK: back,
@@ -121,6 +134,18 @@ def _tries(
     planned = _pages_of(row.url for row in read_planned(files, range(len(plan.shards) if plan else 0)))
     read = _together(entries["page"], planned.filter(pc.invert(among(planned, failed))))
     return read, failed[: 0 if plan and plan.past else len(failed)]
+
+
+def _failures(
+    files: RunFiles, plan: Plan | None, published: Published | None, failed: pa.ChunkedArray
+) -> pa.ChunkedArray | None:
+    """Return the lists, steps and sitemaps that a run over the job's own sources could not read."""
+    if not (plan and published and plan.is_baseline):
+        return None
+    # The planned pages are judged by what was published, which a refused `reparse` leaves as it is.
+    unplanned = (each for each in read_dead_letters(files) if each.position == NOT_IN_PLAN)
+    urls = {each.url for each in unplanned if each.check != Check.GONE}.union(published.skipped_sitemaps)
+    return _together(_pages_of(sorted(urls)), failed)
 
 
 def _departures_by_plan(files: RunFiles, plan: Plan | None) -> tuple[pa.ChunkedArray, ...]:

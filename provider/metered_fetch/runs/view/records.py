@@ -14,8 +14,9 @@ from metered_fetch.runs.view.identity import Identity
 from metered_fetch.runs.view.spelling import plain_column
 from metered_fetch.sources.url_columns import fingerprints
 from metered_fetch.store.files.folder import BATCH_BYTES, BATCH_ROWS, batches_of
-from metered_fetch.store.files.layout import RECORDS, JobFiles, moment_of
+from metered_fetch.store.files.layout import RECORDS, JobFiles, RunFiles, moment_of
 
+REPEATS_FILE = "repeats.parquet"
 REVISION_KEY = "metered_fetch.revision"
 """Where the file's metadata says which of the job's publishes wrote it."""
 
@@ -85,6 +86,16 @@ class Records:
                         yield batch if len(some) == len(batch) else batch.take(some)
                     at += len(batch)
             start += group.num_rows
+
+
+def read_repeats(files: RunFiles, key: Sequence[str]) -> pa.Table:
+    """Return the `id` and `page` of each row that was left out because another page has its key."""
+    parts = [ENTRY.empty_table().select(["id", "page"])]
+    for batch in files.folder.batches(REPEATS_FILE) if files.folder.exists(REPEATS_FILE) else ():
+        if set(key) <= set(batch.schema.names):
+            columns = [fingerprints(_joined(batch, key)), fingerprints(batch["url"])]
+            parts.append(pa.table(columns, schema=parts[0].schema))
+    return pa.concat_tables(parts)
 
 
 def _joined(batch: pa.RecordBatch, names: Sequence[str]) -> pa.Array:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from pydantic import BaseModel
 
 from metered_fetch.runs.view.changes import Changes
-from metered_fetch.runs.view.entries import ENTRY, Entry
+from metered_fetch.runs.view.entries import ENTRY, Entry, records_in
 from metered_fetch.runs.view.identity import Identity
 from metered_fetch.runs.view.pages import Pages
 from metered_fetch.runs.view.records import Records
@@ -92,10 +92,9 @@ class Timeline:
         count = self.stamps.index(stamp) + 1
         with suppress(FileNotFoundError):
             if count <= self.settled:
-                return joined(
-                    map(pa.table, self._files.run(stamp).folder.row_batches(VIEW_FILE, Entry)), _PART
-                )
-        return iter([self._view_of_first(count)])
+                stored = map(pa.table, self._files.run(stamp).folder.row_batches(VIEW_FILE, Entry))
+                return map(records_in, joined(stored, _PART))
+        return iter([records_in(self._view_of_first(count))])
 
     def stored_view(self, stamp: str) -> pa.Table | None:
         with suppress(FileNotFoundError):
@@ -110,7 +109,9 @@ class Timeline:
             view = step.after
 
     def changes_of(self, step: Step) -> Changes:
-        return Changes(step.stamp, step.before, step.after, self.identity, self.records)
+        return Changes(
+            step.stamp, records_in(step.before), records_in(step.after), self.identity, self.records
+        )
 
     def changes(self, stamps: Sequence[str]) -> Iterator[pa.RecordBatch]:
         wanted = set(stamps)

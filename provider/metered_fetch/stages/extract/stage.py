@@ -94,6 +94,7 @@ def draft_plan(run: Run, folder: Folder, found: Discovery, vendor: Vendor, runne
         connection=job.connection or DIRECT,
         options=selection.options,
         dated_params=job.has_dated_params,
+        dated_headers=job.has_dated_headers,
         discovered=found.entries + found.invalid,
         eligible=selection.eligible,
         planned=len(selection),

@@ -14,7 +14,7 @@ from metered_fetch.runs.keyed_rows import KeyedRows, rejected_urls
 from metered_fetch.runs.results import parsed_lanes
 from metered_fetch.runs.run import Run
 from metered_fetch.runs.view.publishing import begin_publishing, finish_publishing
-from metered_fetch.runs.view.records import REVISION_KEY
+from metered_fetch.runs.view.records import REPEATS_FILE, REVISION_KEY
 from metered_fetch.runs.view.timeline import Timeline
 from metered_fetch.stages.verify.other_dates import copy_of_another_date
 from metered_fetch.stages.verify.stage import refusal, verify
@@ -62,13 +62,19 @@ def _write_records(files: RunFiles, summary: Summary, key: list[str], revision: 
         {"metered_fetch.format_version": str(FORMAT_VERSION), REVISION_KEY: str(revision)}
     )
     rejected, start = rejected_urls(folder), 0
-    by_key = KeyedRows(folder, [lane.records for lane in parsed], key, rejected).kept if key else None
+    keyed = KeyedRows(folder, [lane.records for lane in parsed], key, rejected) if key else None
+    if keyed and len(keyed.repeats):
+        folder.write_table(REPEATS_FILE, keyed.repeats)
+    else:
+        folder.remove(REPEATS_FILE)
     # The draft stays out of records/, where a reader's glob could find it.
     with files.job.records(files.stamp).row_writer(RECORDS, schema, drafts=folder) as writer:
         for lane in parsed:
             for batch in folder.batches(lane.records):
                 wanted = (
-                    by_key.slice(start, len(batch)) if by_key else pc.invert(pc.is_in(batch["url"], rejected))
+                    keyed.kept.slice(start, len(batch))
+                    if keyed
+                    else pc.invert(pc.is_in(batch["url"], rejected))
                 )
                 columns, start = batch.filter(wanted).columns, start + len(batch)
                 # Whether the last step's lists were whole is known only once every lane has been parsed.

@@ -56,9 +56,9 @@ def account_for_key(key: list[str], folder: Folder, parsed: list[Parsed], summar
     if not key:
         return
     rows = KeyedRows(folder, [lane.records for lane in parsed], key, rejected_urls(folder))
-    summary.records -= rows.repeats
-    if rows.repeats:
-        summary.notes.append(f"{rows.repeats:,} records repeat another's key, and are left out.")
+    if repeats := len(rows.repeats):
+        summary.records -= repeats
+        summary.notes.append(f"{repeats:,} records repeat another's key, and are left out.")
     if rows.keyless:
         summary.notes.append(f"{rows.keyless:,} records have no value for their key ({', '.join(key)}).")
 

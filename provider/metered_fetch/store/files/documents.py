@@ -141,6 +141,7 @@ class Plan(Document):
     options: dict[str, RequestOptions]
     """By entry of `hosts`; the job's own under the empty name."""
     dated_params: bool = False
+    dated_headers: bool = False
     discovered: int
     """Every entry found, repeats included."""
     eligible: int
