@@ -23,8 +23,11 @@ def test_no_news_from_another_lane_or_process_undoes_an_ending(events):
         assert after(ending, events) is ending
 
 
-def test_only_a_failed_run_can_be_accepted():
-    assert [state for state, moves in MOVES.items() if Event.ACCEPT in moves] == [RunState.FAILED]
+def test_only_a_run_that_may_have_been_refused_can_be_accepted():
+    assert [state for state, moves in MOVES.items() if Event.ACCEPT in moves] == [
+        RunState.FAILED,
+        RunState.PUBLISHED,
+    ]
 
 
 def test_no_field_can_take_the_name_of_a_reason():
