@@ -30,6 +30,7 @@ def carry_out(project, job, person):
         project.run(job, datetime.fromisoformat(conf["date"]), replay=conf["replay"] and run_id)
 
 
+@pytest.mark.slow
 def test_a_day_or_its_series_is_priced_and_then_filled_once_for_that_price(project, box):
     project.connect("api", price="0.10")
     job, person = archive(project, box), Person()
@@ -122,6 +123,7 @@ def test_a_snapshot_that_failed_is_not_finished_with_later_pages(project, box):
     assert "1 date cannot be filled" in page.text() and not form(page)
 
 
+@pytest.mark.slow
 def test_a_long_range_goes_in_parts_and_one_over_budget_not_at_all(project, box):
     job, person = archive(project, box), Person()
     for age in (41, 0):

@@ -70,6 +70,7 @@ def status(project, job):
     return shown
 
 
+@pytest.mark.slow
 def test_a_run_over_given_urls_clears_neither_a_failure_nor_its_alert(project, box):
     box.set(pages=3, challenge=True)
     job, heard = project.job(expect={"contains": "Add to basket"}), Listener()
@@ -105,6 +106,7 @@ def test_given_urls_cannot_take_the_place_of_a_run_that_failed(project, box):
         require_same_urls(project.pipeline(job, urls=[f"{box.site_url}/product/1"]).run, way_out="")
 
 
+@pytest.mark.slow
 def test_neither_given_urls_nor_the_pages_of_one_date_make_a_job_fresh(project, box):
     box.set(pages=3)
     box.change([1], lastmod=(day(1) - timedelta(hours=1)).isoformat())
@@ -142,6 +144,7 @@ def test_a_limit_that_cuts_nothing_leaves_a_run_whole(project, box):
     assert status(project, job) == "healthy"
 
 
+@pytest.mark.slow
 def test_the_replay_of_an_earlier_run_leaves_a_later_failure(project, box):
     box.set(pages=3)
     box.fail("/product/1", 403)
@@ -350,6 +353,7 @@ def test_slowed_shows_only_while_a_cut_holds_a_job_back(project, rate, claim, is
     assert not visit(project, "jobs/idle").css(".slowed")
 
 
+@pytest.mark.slow
 def test_a_run_s_cost_stays_what_it_was_when_the_price_changes(project, box):
     box.set(pages=3)
     box.fail("/product/1", 403)
