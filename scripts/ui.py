@@ -115,6 +115,8 @@ def airflow_settings(home: Path, port: int) -> dict[str, str]:
         "core__test_connection": "Enabled",
         "core__simple_auth_manager_users": "admin:admin",
         "core__simple_auth_manager_passwords_file": home / "passwords.json",
+        # The tasks of a scheduler that died or was stopped would otherwise wait for five minutes.
+        "scheduler__orphaned_tasks_check_interval": 10,
     }
     return {
         **{f"AIRFLOW__{name.upper()}": str(value) for name, value in settings.items()},
