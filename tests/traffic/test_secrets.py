@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from types import SimpleNamespace
 from urllib.parse import quote
 
 import pyarrow.parquet as pq
@@ -10,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from metered_fetch.airflow.dag_docs import job_docs
+from metered_fetch.errors import MeteredFetchError
 from metered_fetch.policy.job_secrets import UrlSecrets
 from metered_fetch.policy.keys import idempotency_key
 from metered_fetch.policy.secrets import is_secret_name, mask
@@ -171,3 +173,97 @@ def test_concealed_urls_stay_apart_and_come_back_whole_on_their_own_site_only(to
     assert all("token=***" in url for url in concealed)
     assert [secrets.reveal(url, {}) for url in concealed] == urls
     assert secrets.reveal(elsewhere := concealed[0].replace("shop", "other"), {}) == elsewhere
+
+
+@pytest.fixture
+def by_path(box):
+    """A site that wants the key in its paths, and repeats it in its sitemap and pages."""
+
+    def serve(folder):
+        urls = [
+            box.route(f"{folder}/p{n}", lambda hit: Page(f"<h1>{hit.path[-2:]}</h1>{hit.target}"))
+            for n in range(3)
+        ]
+        entries = "".join(f"<url><loc>{url}</loc></url>" for url in urls[1:])
+        box.route(f"{folder}/sitemap.xml", f"<urlset>{entries}</urlset>")
+
+    return serve
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stated", ["/bot{{ conn.shop.password }}", f"/api_key/{TOKEN}"])
+def test_a_secret_in_a_path_is_sent_and_not_stored(project, box, command, by_path, stated):
+    origin, urls = box.site_url, []
+    for hour, key in enumerate([TOKEN, "hush-n3w-t0ken-four"] if "conn" in stated else [TOKEN]):
+        project.env["AIRFLOW_CONN_SHOP"] = json.dumps({"conn_type": "http", "password": key})
+        project.deployment.connections = {"shop": SimpleNamespace(password=key)}
+        by_path(stated.replace("{{ conn.shop.password }}", key))
+        discover = {"urls": f"{origin}{stated}/p0", "sitemaps": f"{origin}{stated}/sitemap.xml"}
+        job = project.job(connection="direct", discover=discover, fields={"name": {"css": "h1"}})
+        project.run(job, later(hours=hour))
+        urls.append({row["name"]: row["url"] for row in project.records(job, later(hours=hour))})
+    said = [command(name, job.path) for name in ("check", "plan", "try", "status", "export")]
+
+    assert sorted(urls[0]) == ["p0", "p1", "p2"] and urls[0] == urls[-1]
+    assert "hush" not in repr(said) + job_docs(job) + everything_in(project.folder)
+
+
+@pytest.fixture
+def signed(box):
+    """Links that each have a signature of their own."""
+
+    def page(hit):
+        is_signed = hit.query.get("signature") == TOKEN + hit.query["n"]
+        return Page(f'<h1>{hit.query["n"]}</h1><a href="{hit.target}">again</a>', 200 if is_signed else 403)
+
+    url = box.route("/signed", page)
+    return [f"{url}?n={n}&token=BTC&signature={TOKEN}{n}" for n in range(3)]
+
+
+@pytest.mark.slow
+def test_secrets_in_a_file_of_urls_are_sent_and_not_stored(project, command, signed, tmp_path_factory):
+    (file := tmp_path_factory.mktemp("lists") / "urls.txt").write_text("\n".join(signed))
+    job = project.job(discover={"file": str(file)}, fields={"name": {"css": "h1"}}, fetch={"workers": 2})
+    said = [command(name, job.path) for name in ("plan", "try", "run", "export")]
+
+    assert said[-1].out.count("token=BTC&signature=***") >= 3
+    assert "hush" not in repr(said) + everything_in(project.folder)
+
+
+@pytest.mark.slow
+def test_secrets_of_an_event_are_not_stored_and_no_mask_is_sent_for_them(project, box, signed):
+    job = project.job(fields={"name": {"css": "h1"}})
+    with_event = project.pipeline(job, urls=signed)
+    with_event.discover()
+    with_event.extract()
+    project.pipeline(job).fetch()
+    with pytest.raises(MeteredFetchError, match="no longer has the list or the event"):
+        project.run(job)
+    assert not project.page_visits()
+
+    assert project.run(job, replay="again", urls=signed).records == 3
+    assert "hush" not in everything_in(project.folder)
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["/token/0x1f9840a85d5af5bf", "/?token=0x1f9840a85d5af5bf", "/?key=1BxiMVs0XRA5nFMd", "/secret/santa"],
+)
+def test_an_id_in_a_listed_url_is_no_secret(path):
+    assert not UrlSecrets().learn(f"https://a.example{path}")
+
+
+def test_a_listed_secret_goes_only_to_its_own_origin():
+    secrets, url = UrlSecrets(), f"https://a.example/p;jsessionid={TOKEN}?token={TOKEN}1"
+    assert secrets.learn(url) and "hush" not in (masked := secrets.conceal(url))
+    assert secrets.reveal(masked, {}) == url
+    for other in ("http://a.example", "https://b.a.example"):
+        assert "hush" not in secrets.reveal(masked.replace("https://a.example", other), {})
+
+
+@pytest.mark.parametrize(
+    "url", ["https://{{ conn.a.host }}/", "https://a.example/{% if conn.a.login %}a{% endif %}"]
+)
+def test_conn_is_refused_where_it_cannot_be_masked(project, url):
+    with pytest.raises(MeteredFetchError, match="after the host"):
+        project.job(discover={"urls": url})

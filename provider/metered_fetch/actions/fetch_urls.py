@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from metered_fetch.actions.plan import side_log_name
@@ -35,13 +35,14 @@ def fetch_urls(
     named_hosts: Sequence[str] | None = None,
     robots: RobotsCache | None = None,
     waits_out_outages: bool = False,
+    listed: Iterable[str] = (),
 ) -> list[FetchResult]:
     """Return a result for each URL, in order.
 
     The same `key_seed` has the same idempotency keys, so a vendor that takes them answers it again for free.
     `named_hosts` are the hosts that the user named; by default those of `urls`.
     """
-    in_urls = url_secrets(run)
+    in_urls = url_secrets(run, deployment.connections)
     wanted = [_queued_for(url, in_urls) for url in urls]
     by_request = {_in_full(each): each for each in wanted}
     queued = list(by_request.values())
@@ -61,6 +62,7 @@ def fetch_urls(
         key_seed=seed,
         document_key_seed=seed,
         waits_out_outages=waits_out_outages,
+        listed=listed,
     )
     check_job(run.job, config.vendor)
     lane_log = LaneLog(

@@ -22,7 +22,7 @@ from metered_fetch.policy.urls import hostname_of, origin_of
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.run import Run
 from metered_fetch.runs.session_config import check_job, session_config
-from metered_fetch.stages.discover.named_urls import start_hosts, start_urls
+from metered_fetch.stages.discover.named_urls import file_urls, start_hosts, start_urls
 from metered_fetch.stages.discover.stage import new_discovery
 from metered_fetch.stages.discover.steps import list_sitemaps, prepare_steps
 from metered_fetch.steps.crawl import Crawler
@@ -56,7 +56,10 @@ def fetch_sample(
     if not (urls := [row.url for row in islice(seen.urls(), wanted)]):
         raise seen.objection or DiscoveryError("The job has no URL that may be fetched. Give one to try.")
     hosts, robots = seen.found.named_hosts, seen.draft.selection.robots
-    return fetch_urls(run, deployment, runner, urls, purpose="try", named_hosts=hosts, robots=robots)
+    listed = file_urls(run.job, deployment.open_folder) if seen.found.file_has_secrets else ()
+    return fetch_urls(
+        run, deployment, runner, urls, purpose="try", named_hosts=hosts, robots=robots, listed=listed
+    )
 
 
 @dataclass

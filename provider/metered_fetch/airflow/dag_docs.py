@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from metered_fetch.job.model import Job
+from metered_fetch.policy.job_secrets import secrets_in_path
 from metered_fetch.policy.secrets import MASK, is_secret_name, mask
 
 _BODIES = ("params", "form", "json")
@@ -38,7 +39,7 @@ def _without_secrets(value: Any, key: str = "") -> Any:
     if isinstance(value, list):
         return [_without_secrets(item, key) for item in value]
     if isinstance(value, str):
-        return mask(value)
+        return mask(value, (secret for _, secret in secrets_in_path(value)))
     return value
 
 

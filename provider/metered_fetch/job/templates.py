@@ -6,6 +6,7 @@ A template may hold a secret, so no message here quotes one.
 from __future__ import annotations
 
 import base64
+import re
 from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
 from functools import lru_cache
@@ -102,6 +103,11 @@ def uses_conn(template: str) -> bool:
         return False
 
 
+def conn_expressions(template: str) -> list[str]:
+    """Return each `{{ ... }}` that uses `conn`."""
+    return list(filter(uses_conn, re.findall(r"(?s)\{\{.*?\}\}", template))) if "conn" in template else []
+
+
 def check_template(template: str, known: Collection[str]) -> None:
     """Raise ValueError for wrong syntax or a name that is not among `known`."""
     if not is_template(template):
@@ -112,9 +118,7 @@ def check_template(template: str, known: Collection[str]) -> None:
         detail = "" if "conn" in known else f" ({str(error).rstrip('.')})"
         raise ValueError(f"the template's syntax is wrong{detail}; write it like {{{{ ds }}}}") from None
     if "conn" in unknown:
-        raise ValueError(
-            "`conn` can be used in fetch.params, fetch.headers and discover.steps, but not in this URL"
-        )
+        raise ValueError("in this URL `conn` can be used only inside {{ }}, and after the host")
     if unknown:
         hint = did_you_mean(unknown[0], known) or f"; it can use {', '.join(known)}"
         name = "a name" if "conn" in known else repr(unknown[0])

@@ -8,7 +8,7 @@ from typing import Annotated
 from ada_url import URL
 from pydantic import AfterValidator
 
-from metered_fetch.job.templates import DATE_NAMES, check_template, is_template
+from metered_fetch.job.templates import DATE_NAMES, check_template, conn_expressions, is_template
 
 HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 _FRAMING_HEADERS = ("content-length", "transfer-encoding")
@@ -51,7 +51,13 @@ def _checked_site(url: str) -> str:
 
 
 def _checked_template(template: str) -> str:
-    check_template(template, (*DATE_NAMES, "macros"))
+    rest = template
+    for expression in (
+        conn_expressions(template) if re.match(r"(?i)\s*https?://[^/?{]+[/?]", template) else ()
+    ):
+        check_template(expression, (*DATE_NAMES, "macros", "conn"))
+        rest = rest.replace(expression, "")
+    check_template(rest, (*DATE_NAMES, "macros"))
     return template
 
 

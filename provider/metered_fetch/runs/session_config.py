@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from itertools import chain
+from urllib.parse import quote
 
 from metered_fetch.errors import JobError
 from metered_fetch.job.account import Account
@@ -12,11 +14,11 @@ from metered_fetch.job.fields import Query
 from metered_fetch.job.model import HostRules, Job
 from metered_fetch.job.sections import DIRECT
 from metered_fetch.job.step_templates import Variables
-from metered_fetch.job.templates import is_template, render, uses_conn
+from metered_fetch.job.templates import conn_expressions, is_template, render, uses_conn
 from metered_fetch.parsing import check_selectors
 from metered_fetch.policy import retry
 from metered_fetch.policy.headers import is_stored
-from metered_fetch.policy.job_secrets import UrlSecrets, is_secret_parameter
+from metered_fetch.policy.job_secrets import UrlSecrets, is_secret_parameter, without_conn
 from metered_fetch.policy.scope import Scope
 from metered_fetch.policy.secrets import MASK, SHORTEST_UNMISTAKABLE
 from metered_fetch.policy.urls import normalise
@@ -78,10 +80,19 @@ def _frozen(name: str, template: str, variables: Variables) -> str:
     return MASK if is_secret_parameter(name, value) else value
 
 
-def url_secrets(run: Run) -> UrlSecrets:
-    named = [render(template, run.variables) for template in run.job.discover.templates if "?" in template]
-    named += (url for url in run.urls or () if run.urls_are_trusted and "?" in url)
-    return UrlSecrets(filter(None, map(normalise, named)))
+def url_secrets(run: Run, connections: object, listed: Iterable[str] = ()) -> UrlSecrets:
+    """`listed` are the URLs of `discover.file`."""
+    discover, given = run.job.discover, list(filter(None, map(normalise, run.urls or ())))
+    templates = [*discover.templates, *(each for step in discover.steps for each in step.sitemaps)]
+    named = {each: normalise(render(without_conn(each), run.variables)) for each in templates}
+    secrets = UrlSecrets(filter(None, [*named.values(), *(given if run.urls_are_trusted else ())]))
+    for template, url in named.items():
+        for expression in conn_expressions(template) if url else ():
+            value = render(expression, {**run.variables, "conn": connections}).strip()
+            secrets.add(str(url), quote(value, safe=":@"), without_conn(expression), is_sure=True)
+    for url in chain(() if run.urls_are_trusted else given, listed):
+        secrets.learn(url)
+    return secrets
 
 
 def session_config(
@@ -95,6 +106,7 @@ def session_config(
     options: Mapping[str, RequestOptions] | None = None,
     https_only: bool = False,
     waits_out_outages: bool = True,
+    listed: Iterable[str] = (),
 ) -> SessionConfig:
     job = run.job
     vendor = deployment.vendor(account, scope)
@@ -122,9 +134,9 @@ def session_config(
             plain_units=billed * vendor.max_units(region=own.region, render=False),
             retry_policy=retry.describe(rules.retry),
         )
-    in_urls = url_secrets(run)
+    in_urls = url_secrets(run, deployment.connections, listed)
     for secret in {value for _, value, _ in in_urls.named()}.union(
-        *(each.secrets for each in profiles.values())
+        in_urls.echoes, *(each.secrets for each in profiles.values())
     ):
         if len(secret) >= SHORTEST_UNMISTAKABLE:
             deployment.hide(secret)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from metered_fetch.errors import BudgetExceeded, Wait
 from metered_fetch.policy.envelope import Outcome, PageRequest, Reply
+from metered_fetch.policy.job_secrets import lacks_a_secret
 from metered_fetch.policy.pace import PermitRequest, Permits, host_rate, most_permits, spread_gap
 from metered_fetch.policy.reasons import Check
 from metered_fetch.policy.validators import NOT_MODIFIED
@@ -308,7 +309,7 @@ class Dispatcher:
     ) -> None:
         profile = host.profile if queued.redirected_to is None else self._hosts.of(queued.url).profile
         request = prepare(self._config, profile, queued)
-        if queued.request and (why := why_unsendable(self._config, request)):
+        if (queued.request or lacks_a_secret(request.url)) and (why := why_unsendable(self._config, request)):
             self._replies.give_up(queued, Check.REFUSED, why)
             return
         units = profile.units if request.render == profile.render else profile.plain_units

@@ -22,7 +22,8 @@ class Masking:
         self._urls = config.url_secrets
         stated = [pair for profile in config.profiles.values() for pair in profile.named_secrets]
         known = [*self._urls.named(), *((name, value, MASK) for name, value in stated)]
-        self._echoes = Echoes((value, masked, is_credential(name, value)) for name, value, masked in known)
+        echoes = [(value, masked, is_credential(name, value)) for name, value, masked in known]
+        self._echoes = Echoes([*echoes, *((value, *how) for value, how in self._urls.echoes.items())])
         self._short = [
             (f"{quote(name, safe='')}={quote(value, safe='')}", f"{quote(name, safe='')}={MASK}")
             for name, value in stated

@@ -8,6 +8,7 @@ from dataclasses import replace
 from urllib.parse import parse_qsl
 
 from metered_fetch.policy.envelope import PageRequest
+from metered_fetch.policy.job_secrets import lacks_a_secret
 from metered_fetch.policy.keys import idempotency_key
 from metered_fetch.policy.request import Request
 from metered_fetch.policy.secrets import MASK, mask_values
@@ -85,6 +86,8 @@ def prepare(config: SessionConfig, profile: Profile, queued: QueuedRequest) -> P
 
 def why_unsendable(config: SessionConfig, request: PageRequest) -> str | None:
     """A vendor that knows no methods would send a POST as a GET, and its answer would pass for the right one."""
+    if lacks_a_secret(request.url):
+        return "its secret was not stored, and the run no longer has the list or the event that gave it"
     if config.https_only and request.url.startswith("http:"):
         sent = request.url + (request.body or b"").decode(errors="replace")
         if mask_values(sent, request.secrets) != sent:

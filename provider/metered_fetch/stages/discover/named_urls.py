@@ -13,6 +13,7 @@ from metered_fetch.errors import JobError
 from metered_fetch.job.model import Job
 from metered_fetch.job.sections import UrlFile
 from metered_fetch.job.templates import carries_date, render
+from metered_fetch.policy.job_secrets import without_conn
 from metered_fetch.policy.urls import hostname_of, normalise
 from metered_fetch.sources.entry import Entry, Invalid
 from metered_fetch.sources.url_file import read_url_file
@@ -24,7 +25,7 @@ OpenFolder = Callable[[str, str | None], Folder]
 
 
 def rendered_url(job: Job, variables: Variables, template: str) -> str:
-    text = render(template, variables)
+    text = render(without_conn(template), variables)
     if (url := normalise(text)) is None:
         raise JobError(f"{job.path or job.id}: {text!r} under discover is not an http or https URL.")
     return url
@@ -51,6 +52,13 @@ def listed_entries(
     if (spec := job.discover.file) is not None:
         with open_file(job, spec, open_folder) as stream:
             yield from ((entry, False) for entry in read_url_file(stream, spec))
+
+
+def file_urls(job: Job, open_folder: OpenFolder) -> Iterator[str]:
+    """Read the file again, for the secrets that the plan does not hold."""
+    if (spec := job.discover.file) is not None:
+        with open_file(job, spec, open_folder) as stream:
+            yield from (entry.url for entry in read_url_file(stream, spec) if isinstance(entry, Entry))
 
 
 def open_file(job: Job, spec: UrlFile, open_folder: OpenFolder) -> BinaryIO:

@@ -178,6 +178,9 @@ class _Entries:
         self._secrets = secrets
         self._found, self._writer, self._max_urls, self._runner = found, writer, max_urls, runner
 
+    def learn_secrets(self, url: str) -> None:
+        self._found.file_has_secrets |= self._secrets.learn(url)
+
     def add(self, entry: Entry | Invalid, dated: bool, source: int) -> None:
         if isinstance(entry, Invalid):
             self._found.invalid += 1
@@ -235,7 +238,9 @@ def collect(
     """Read the job's sources into `folder`, and complete `found`."""
     robots = RobotsCache(deployment.user_agent, read_robots(folder) if found.replay else ())
     with folder.row_writer(ENTRIES_FILE, FOUND, varied=["url"]) as writer:
-        entries = _Entries(found, writer, run.job.discover.max_urls, runner, url_secrets(run))
+        entries = _Entries(
+            found, writer, run.job.discover.max_urls, runner, url_secrets(run, deployment.connections)
+        )
         named = _read_named(run, deployment.open_folder, entries)
         named |= prepare_steps(run, deployment.open_folder, found, folder)
         found.named_hosts = sorted(set(map(hostname_of, named)))
@@ -276,6 +281,8 @@ def _read_named(run: Run, open_folder: OpenFolder, entries: _Entries) -> set[str
             # Another job's records hold what a site said, so they name only that site.
             origins.add(origin_of(entry.found_on or entry.url))
         if run.urls is None:
+            if isinstance(entry, Entry) and run.job.discover.file and not entry.found_on:
+                entries.learn_secrets(entry.url)
             entries.add(entry, dated, _NAMED)
     for text in run.urls or ():
         url = normalise(text)

@@ -19,6 +19,7 @@ from metered_fetch.runs.replays import replayed_positions
 from metered_fetch.runs.run import Run, now
 from metered_fetch.runs.session_config import session_config
 from metered_fetch.runs.versions import log_for_fetching
+from metered_fetch.stages.discover.named_urls import file_urls
 from metered_fetch.stages.extract.stage import changed_since
 from metered_fetch.stages.fetch.date_check import DateCheck
 from metered_fetch.stages.fetch.early_stop import EarlyStop
@@ -68,6 +69,7 @@ def fetch(run: Run, lane: int, deployment: Deployment, runner: Runner) -> dict[s
         document_key_seed=f"{run.stamp} {lane} {round_number} {now():%F}",
         options=plan.options,
         https_only=found.https_only,
+        listed=file_urls(run.job, deployment.open_folder) if found.file_has_secrets else (),
     )
     lane_log = LaneLog(
         attempts,

@@ -105,6 +105,8 @@ class Discovery(Document):
     sources: list[Source] = []
     notes: list[str] = []
     from_event: bool = False
+    file_has_secrets: bool = False
+    """They are masked in the plan, so each task reads `discover.file` again."""
     units: int = 0
     requests: int = 0
     latency: float | None = None
