@@ -1,6 +1,7 @@
 """What each run says has changed, and the views that go with it."""
 
 import json
+import random
 from datetime import timedelta
 from types import SimpleNamespace
 
@@ -355,4 +356,18 @@ def test_a_record_may_have_moved_to_a_list_that_was_not_reached(project, box, ap
     api.lists["b"] = {2: 2, 4: 4}
     project.run(job, later(hours=3))
     assert [row for row in told(data, later(hours=3), "id") if row[0] == "removed"] == [("removed", 3)]
+    assert_changes_fold(data, "id")
+
+
+@pytest.mark.slow
+def test_the_view_has_each_key_that_some_list_had_when_last_read(project, api, data):
+    job = project.job(**BY_ID, discover={"urls": [f"{api.url}/{name}" for name in "abc"]}, expect=LENIENT)
+    dice, held = random.Random(1), []
+    for hour in range(10):
+        names = dice.sample("abc", dice.randint(1, 3))
+        run_over(
+            project, job, api, hour, **{name: dict.fromkeys(dice.sample(range(6), 3), hour) for name in names}
+        )
+        held.append(sorted(set().union(*api.lists.values())))
+    assert [sorted(data.current(as_of=later(hours=hour))["id"].to_pylist()) for hour in range(10)] == held
     assert_changes_fold(data, "id")
