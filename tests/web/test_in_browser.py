@@ -72,6 +72,16 @@ def test_on_a_phone_the_failure_comes_first_and_the_calendar_opens_on_today(dash
         tab.wait_for_load_state()
 
 
+def test_once_the_job_is_fixed_a_button_finishes_the_run_and_no_page_is_bought_twice(dashboard, locked_out):
+    path = dashboard.folder / "dags" / "locked_out.yaml"
+    path.write_text(path.read_text().replace("Welcome", "locked").replace("30/s", "unlimited"))
+    tab = dashboard.open("jobs/locked_out")
+    tab.get_by_role("button", name="Run it again").click()
+    expect(tab.locator("#request")).to_contain_text("Rerun requested")
+    expect(tab.locator("#verdict")).to_contain_text("300 records from 300 of 300", timeout=300_000)
+    assert sum(visit.path.startswith("/locked/") for visit in dashboard.box.log()) == 300
+
+
 def test_the_pages_follow_airflows_theme_while_they_are_open(dashboard):
     tab, page = from_the_menu(dashboard)
     expect(page.locator("body")).to_have_css("background-color", LIGHT)
