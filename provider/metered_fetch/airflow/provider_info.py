@@ -12,7 +12,7 @@ HOOK_NAME = "Metered Fetch"
 OPTIONS = {
     "state_url": (
         "",
-        "The SQLAlchemy URL of the shared state, which holds pace, budgets and leases. Use PostgreSQL for "
+        "The SQLAlchemy URL of the shared state, which holds rate limits, budgets and locks. Use PostgreSQL for "
         "several machines. Default: SQLite under AIRFLOW_HOME.",
     ),
     "output": (
