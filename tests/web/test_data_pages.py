@@ -361,6 +361,11 @@ def test_an_output_on_an_object_store(project, tmp_path):
     assert column(visit(project, f"{runs[1]}/changes"), 2, "#changes") == ["price 1 2 +100.0%"]
     assert parquet_table(fetch(project, f"{JOB}/records.parquet"))["price"].to_pylist() == [3]
 
+    feed.hours -= 1
+    feed.settings["fields"] = FIELDS | {"again": {"json": "name"}}
+    feed.publish(feed.items)
+    assert "again" in words(visit(project, f"{JOB}/records"), "#records th")
+
 
 def test_a_job_of_several_steps_and_one_with_no_fields(project, box):
     box.set(pages=3)

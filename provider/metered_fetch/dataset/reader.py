@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -32,6 +33,7 @@ from metered_fetch.store.files.tables import RESULT, read_dead_letters
 When = str | date | datetime
 
 _TIME = pa.timestamp("us", "UTC")
+_KNOWN_SCHEMAS = 10_000
 _ATTEMPT_TIMES = "at", "scheduled_at", "sent_at", "down_since"
 _DEAD_LETTER_COLUMNS = [
     "logical_date", "url", "check", "expected", "actual", "attempts", "status", "final_url", "content_type",
@@ -263,17 +265,30 @@ class Dataset:
         return chosen
 
     def _schemas(self, stamps: list[str]) -> list[pa.Schema]:
-        return self._files.output.each(self._schema, stamps)
+        files = self._files
+        if files.output.is_local:
+            return [_schema(files.records(stamp)) for stamp in stamps]
+        # One listing, where each run's file would take two requests every time.
+        versions = (files.folder / "records").versions()
+        return files.output.each(
+            lambda stamp: _known_schema(folder := files.records(stamp), versions.get(f"{folder.name}/{RECORDS}", object())),
+            stamps,
+        )
 
-    def _schema(self, stamp: str) -> pa.Schema:
-        folder = self._files.records(stamp)
-        with folder.fs.open(f"{folder.path}/{RECORDS}") as file:
-            schema = pq.read_schema(file)
-        if (version := int((schema.metadata or {}).get(b"metered_fetch.format_version", 0))) > FORMAT_VERSION:
-            raise SetupError(
-                f"{folder} was written in format {version}. Upgrade airflow-provider-metered-fetch."
-            )
-        return schema
+
+@lru_cache(_KNOWN_SCHEMAS)
+def _known_schema(folder: Folder, version: object) -> pa.Schema:
+    return _schema(folder)
+
+
+def _schema(folder: Folder) -> pa.Schema:
+    with folder.fs.open(f"{folder.path}/{RECORDS}") as file:
+        schema = pq.read_schema(file)
+    if (version := int((schema.metadata or {}).get(b"metered_fetch.format_version", 0))) > FORMAT_VERSION:
+        raise SetupError(
+            f"{folder} was written in format {version}. Upgrade airflow-provider-metered-fetch."
+        )
+    return schema
 
 
 def _text(when: When) -> str:

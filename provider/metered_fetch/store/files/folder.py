@@ -93,6 +93,11 @@ class Folder:
         names = (posixpath.basename(path.rstrip("/")) for path in paths if path.rstrip("/") != self.path)
         return sorted(name for name in names if not name.startswith("."))
 
+    def versions(self) -> dict[str, str]:
+        """Return the path of each file below the folder, with a text that changes when the file is replaced."""
+        found = self._call(lambda: self.fs.find(self.path, detail=True))
+        return {posixpath.relpath(path, self.path): repr(about) for path, about in found.items()}
+
     def exists(self, name: str) -> bool:
         return bool(self._call(lambda: self.fs.exists(self._at(name))))
 
