@@ -271,7 +271,9 @@ class Dataset:
         # One listing, where each run's file would take two requests every time.
         versions = (files.folder / "records").versions()
         return files.output.each(
-            lambda stamp: _known_schema(folder := files.records(stamp), versions.get(f"{folder.name}/{RECORDS}", object())),
+            lambda stamp: _known_schema(
+                folder := files.records(stamp), versions.get(f"{folder.name}/{RECORDS}", object())
+            ),
             stamps,
         )
 
@@ -285,9 +287,7 @@ def _schema(folder: Folder) -> pa.Schema:
     with folder.fs.open(f"{folder.path}/{RECORDS}") as file:
         schema = pq.read_schema(file)
     if (version := int((schema.metadata or {}).get(b"metered_fetch.format_version", 0))) > FORMAT_VERSION:
-        raise SetupError(
-            f"{folder} was written in format {version}. Upgrade airflow-provider-metered-fetch."
-        )
+        raise SetupError(f"{folder} was written in format {version}. Upgrade airflow-provider-metered-fetch.")
     return schema
 
 
