@@ -165,7 +165,7 @@ class Health:
         if self.is_stale:
             newest = self.published
             found["stale"] = (
-                f"Its newest whole run with data is {newest.run}." if newest else "It has no data."
+                f"Its newest regular run with data is {newest.run}." if newest else "It has no data."
             )
         if run := self.stopped:
             found[str(run.state)] = f"Its newest run stopped in {run.stage}, and nothing is working on it."
