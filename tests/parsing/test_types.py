@@ -36,7 +36,7 @@ quick = settings(derandomize=True, max_examples=150, deadline=None)
         ("12€34", "12.34"),
         ("T-shirt $5", "5"),
         ("5-star", "5"),
-        ("Reviews (12)", "12"),
+        ("(12)", "12"),
         ("-$5.00", "-5"),
         ("$-5", "-5"),
         ("- 5,00 €", "-5"),

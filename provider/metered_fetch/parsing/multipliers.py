@@ -32,11 +32,6 @@ _ENGLISH_LETTER = re.compile(r"(?:[mbB]| ?[kKM]|[wW](?=\+))(?![^\W_]|[/\xb2\xb3]
 _LAKHS = re.compile(
     r" ?L(?:\+| (?i:views|likes|followers|subscribers|downloads|users|ratings|reviews|p\.?a)\b)| ?LPA\b"
 )
-_LITRES_OR_LAKHS = re.compile(r"\d{1,3}(?:\.\d\d?)? ?L(?![\w/])")
-# Miles or Portuguese millions, and tonnes or Danish thousands. Both languages have a decimal comma.
-_UNIT_OR_MULTIPLIER = re.compile(
-    r"\d{1,3}(?:,\d\d?)? ?(?:(?i:mi)(?![\w/]| (?:away|from|radius)\b)|t(?![\w/-]))"
-)
 _INFLECTED = re.compile(
     r"(?:[mb]ill?[ij]?(?:on|oen|ard|oon)|trill?ion|тысяч|тисяч|мил+и[оа]|tysi[ae]c|tisic)"
 )
@@ -72,12 +67,6 @@ def power_of(before: str, digits: str, after: str, language: str | None) -> int:
     # Miles are not written with a decimal comma, and litres are not counted with a plus or in views.
     if _LAKHS.match(after) or (re.match(r"mi\b", rest) and re.search(r",\d\d?$", digits)):
         raise _unclear()
-    if _LITRES_OR_LAKHS.match(digits + after):
-        if not language or _may_be_indian(language) or has_currency(before):
-            raise _unclear()
-        return 0
-    if not language and _UNIT_OR_MULTIPLIER.match(digits + after):
-        raise _unclear()
     if not rest[:1].isalpha() or (is_currency(rest.split()[0].rstrip(".")) and rest[:2] != "Tr"):
         return 0
     if not (text := words(rest)):
@@ -103,13 +92,6 @@ def power_of(before: str, digits: str, after: str, language: str | None) -> int:
     if len(powers) > 1 or _UNCLEAR in powers or (stacked and (len(text[end]) > 2 or not word.isascii())):
         raise _unclear()
     return next(iter(powers))
-
-
-def _may_be_indian(language: str) -> bool:
-    """English is, unless it names another country."""
-    if region := re.search(r"[-_]([A-Za-z]{2})\b", language):
-        return region[1].upper() == "IN"
-    return any(locale.endswith("_IN") for locale in cldr.family(language))
 
 
 def _is_another_word(word: str, rest: str, before: str) -> bool:

@@ -102,8 +102,8 @@ def _read(text: str, mark: str | None, language: str | None, *, may_have_three_p
         raise BadValue("ambiguous: may be cents or a fraction of one; set `regex` to pick the number")
     if power:
         amount = _EXACT.multiply(amount, Decimal(10) ** power)
-    # `(12)` is a count of reviews in a shop, and a loss in a table of accounts.
-    if before.strip() == "(" and after.replace(" ", "") in (")", "%)", ")%") and amount:
+    # A bare `(12)` is a count of reviews far more often than a loss, but `(1,234)` is as often either.
+    if before.strip() == "(" and after.strip() == ")" and not digits.isdigit():
         raise BadValue("ambiguous: brackets may mean minus; set `regex` to pick the number")
     return amount.copy_negate() if _is_negative(before, after, amount) else amount
 
