@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from metered_fetch.errors import JobError
 from metered_fetch.parsing import html
 from metered_fetch.parsing.xpath import evaluate
 from tests.support.lxml_copy import LxmlCopy
@@ -105,3 +106,17 @@ def test_what_html_has_and_xml_has_not(asked, values):
 def test_unclosed_elements_thousands_deep_are_read_in_order():
     root = html.parse("".join(f"<span>{number}" for number in range(5000)))
     assert list(evaluate("//span/text()", root)) == list(map(str, range(5000)))
+
+
+@pytest.mark.parametrize(
+    ("asked", "cause"),
+    [
+        ("//a[contains(@href)]", r"contains\(\) has the wrong number"),
+        ("//a[re:test(@href)]", "wrong number"),
+        ("//a[ends-with(@href, 'x')]", "no function ends-with"),
+        ("//a[@id = $id]", "cannot be evaluated"),
+    ],
+)
+def test_a_predicate_that_could_never_work_is_refused_with_the_job(read, asked, cause):
+    with pytest.raises(JobError, match=cause):
+        read("<p>", {"x": {"xpath": asked}})

@@ -23,7 +23,8 @@ from metered_fetch.job.templates import as_template, check_template, row_names_i
 from metered_fetch.parsing.cldr import family
 from metered_fetch.parsing.exact_json import compile_jmespath
 from metered_fetch.parsing.reader import load_auto, load_parser
-from metered_fetch.parsing.xpath import compile_xpath
+from metered_fetch.parsing.refusals import BadValue
+from metered_fetch.parsing.xpath import compile_xpath, evaluator_for
 
 _Check = tuple[KeyPath, Callable[[str], object], str | None]
 
@@ -35,7 +36,7 @@ def check_selectors(job: Job) -> None:
         try:
             if text is not None:
                 check(text)
-        except ValueError as error:
+        except (ValueError, BadValue) as error:
             problems.append((path, str(error)))
     if problems:
         raise errors_at(job, problems)
@@ -118,20 +119,13 @@ def _css(selector: str) -> None:
 
 
 def _xpath(expression: str) -> None:
-    # A predicate is evaluated only on a match, so unknown functions are tried one by one.
-    bare = re.sub(r"\"[^\"]*\"|'[^']*'", "''", expression)
-    element = etree.Element("html")
     try:
-        compile_xpath(expression)(element)
+        compile_xpath(expression)(etree.Element("html"))
     except (etree.XPathError, TypeError, re.error) as error:
         hint = "; leave out namespace prefixes" if "prefix" in str(error) else ""
         raise ValueError(f"this is not an XPath 1.0 expression: {error}{hint}") from None
-    for name in re.findall(r"(?<![\w:.-])([a-z][a-z-]*)\s*\(", bare):
-        try:
-            compile_xpath(f"{name}()")(element)
-        except etree.XPathError as error:
-            if "Unregistered" in str(error) and name not in ("and", "or", "div", "mod"):
-                raise ValueError(f"XPath 1.0 has no function {name}()") from None
+    # lxml looks at a predicate only when something matches.
+    evaluator_for(expression)
 
 
 def _jmespath(expression: str) -> None:

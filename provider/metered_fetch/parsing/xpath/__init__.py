@@ -16,7 +16,7 @@ from metered_fetch.parsing.xpath.evaluator import evaluator_for
 from metered_fetch.parsing.xpath.functions import as_xml_text, compile_xpath, with_lxml
 from metered_fetch.parsing.xpath.nodes import string_of
 
-__all__ = ["compile_xpath", "evaluate"]
+__all__ = ["compile_xpath", "evaluate", "evaluator_for"]
 
 
 def evaluate(expression: str, element: Any) -> Iterator[Any]:

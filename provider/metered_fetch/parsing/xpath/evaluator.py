@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 from metered_fetch.parsing import html
 from metered_fetch.parsing.xpath.candidates import css_for, own_text_required_by
-from metered_fetch.parsing.xpath.functions import ARITHMETIC, Value, function, is_true, nodes_in
+from metered_fetch.parsing.xpath.functions import ARITHMETIC, Value, by_id, function, is_true, nodes_in
 from metered_fetch.parsing.xpath.nodes import Node, along, document_of, in_order, nests
 from metered_fetch.parsing.xpath.syntax import ANYWHERE, ROOT, SELF, Call, Expression, Path, Step, parse
 
@@ -46,7 +46,8 @@ def _evaluator(expression: Expression) -> Evaluator:
         case Call("root"):
             return lambda node, *_: [document_of(node)]
         case Call("id", (names,)):
-            return _call("id", [_evaluator(ROOT), _evaluator(names)])
+            named = _evaluator(names)
+            return lambda node, *place: by_id(document_of(node), named(node, *place))
         case Call(name, ()) if name in _OF_THE_CONTEXT:
             return _evaluator(Call(name, (Path(()),)))
         case Call(name, arguments):
@@ -58,7 +59,7 @@ def _call(name: str, arguments: list[Evaluator]) -> Evaluator:
     if name in ("and", "or"):
         combine = all if name == "and" else any
         return lambda *context: combine(is_true(each(*context)) for each in arguments)
-    apply = function(name)
+    apply = function(name, len(arguments))
     return lambda *context: apply(*[each(*context) for each in arguments])
 
 

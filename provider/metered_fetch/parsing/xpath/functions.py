@@ -92,9 +92,9 @@ def _name(nodes: Value) -> str:
     return next(("" if node.tag.startswith("-") else node.tag for node in nodes_in(nodes)), "")
 
 
-def _by_id(root: list[Node], names: Value) -> list[Node]:
+def by_id(document: Node, names: Value) -> list[Node]:
     texts = [_string(names)] if isinstance(names, _ATOMS) else map(string_of, names)
-    first = {node.attrs["id"]: node for node in reversed(root[0].css("[id]"))}
+    first = {node.attrs["id"]: node for node in reversed(document.css("[id]"))}
     return in_order(first[name] for text in texts for name in _words(text) if name in first)
 
 
@@ -105,7 +105,6 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "not": lambda value: not is_true(value),
     "count": lambda nodes: float(sum(1 for _ in nodes_in(nodes))),
     "sum": lambda nodes: sum((_delegate("number", [node]) for node in nodes_in(nodes)), 0.0),
-    "id": _by_id,
     "name": _name,
     "local-name": _name,
     "namespace-uri": lambda nodes: "",
@@ -117,5 +116,13 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
 }
 
 
-def function(name: str) -> Callable[..., Value]:
+def function(name: str, arguments: int) -> Callable[..., Value]:
+    """Raises BadValue for a call that could never work."""
+    if name not in (*_COMPARISONS, *ARITHMETIC, "|"):
+        try:
+            compile_xpath(f"{name}({', '.join('.' * arguments)})")(_NO_CONTEXT)
+        except (etree.XPathError, TypeError) as error:
+            if "Unregistered" in str(error) or "prefix" in str(error):
+                raise BadValue(f"XPath 1.0 has no function {name}()") from None
+            raise BadValue(f"{name}() has the wrong number of arguments") from None
     return _FUNCTIONS.get(name) or partial(_delegate, name)
