@@ -32,6 +32,22 @@ with sa.create_engine("sqlite:///db").begin() as connection:
                 sqlite3.connect("db", timeout=0, isolation_level=None).execute("insert into runs values (-1)")
             connection.exec_driver_sql(f"insert into runs values ({run})")
 """
+# As the API server logs a click, while a request that only its loop can finish holds the write lock.
+CLICK = """
+import asyncio, sqlite3, sqlalchemy as sa, scripts.airflow_local_settings
+from sqlalchemy.orm import Session, declarative_base
+class Log(declarative_base()):
+    __tablename__ = "log"
+    id = sa.Column(sa.Integer, primary_key=True)
+async def serve():
+    request = sqlite3.connect("db")
+    request.execute("insert into log values (1)")
+    with Session(sa.create_engine("sqlite:///db")) as session:
+        session.add(Log(id=2))
+        session.commit()
+    request.commit()
+asyncio.run(serve())
+"""
 
 
 def is_gone(pid):
@@ -56,9 +72,17 @@ def test_a_component_that_dies_is_started_again_without_its_orphans_until_it_kee
     wait_for(lambda: all(map(is_gone, pids)))
 
 
-def test_a_backfill_on_sqlite_is_one_transaction_that_no_other_writer_can_fail(tmp_path):
-    with closing(sqlite3.connect(tmp_path / "db")) as database:
-        database.executescript("pragma journal_mode=wal; create table runs (id)")
+def rows_after(program, table, folder):
+    with closing(sqlite3.connect(folder / "db")) as database:
+        database.executescript(f"pragma journal_mode=wal; create table {table} (id)")
         env = os.environ | {"PYTHONPATH": str(ROOT)}
-        subprocess.run([sys.executable, "-c", BACKFILL], cwd=tmp_path, env=env, check=True)
-        assert database.execute("select * from runs").fetchall() == [(0,), (1,)]
+        subprocess.run([sys.executable, "-c", program], cwd=folder, env=env, check=True)
+        return database.execute(f"select * from {table}").fetchall()
+
+
+def test_a_backfill_on_sqlite_is_one_transaction_that_no_other_writer_can_fail(tmp_path):
+    assert rows_after(BACKFILL, "runs", tmp_path) == [(0,), (1,)]
+
+
+def test_a_click_is_logged_without_blocking_the_request_that_holds_the_lock(tmp_path):
+    assert rows_after(CLICK, "log", tmp_path) == [(1,), (2,)]
