@@ -121,6 +121,20 @@ def test_a_dag_run_that_is_ended_or_cleared_between_tasks_does_not_read_running(
     assert badge(dashboard, "halted") == "interrupted"
 
 
+def test_the_next_run_does_not_wait_for_a_dag_run_that_was_marked_failed(dashboard):
+    airflow, job = dashboard.airflow, dashboard.job("next_up", overrun="skip")
+    airflow.api("PATCH", "dags/next_up", {"is_paused": True})
+    dead = airflow.trigger("next_up")
+    task = AirflowTask(dag_id="next_up", run_id=dead, task_id="discover", map_index=-1)
+    dashboard.project.pipeline(job, runner=Runner(airflow_task=task, longest_wait=60)).discover()
+    airflow.api("PATCH", f"dags/next_up/dagRuns/{dead}", {"state": "failed"})
+    airflow.api("PATCH", "dags/next_up", {"is_paused": False})
+
+    run_id = airflow.trigger("next_up")
+    airflow.wait_for_run("next_up", run_id)
+    assert airflow.states("next_up", run_id)["publish"] == "success"
+
+
 def test_a_deleted_job_goes_quiet_and_one_whose_file_lost_its_id_does_not(dashboard):
     airflow, gone, garbled = (
         dashboard.airflow,

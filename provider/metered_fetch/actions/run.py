@@ -22,7 +22,7 @@ from metered_fetch.runs.index import index_plan
 from metered_fetch.runs.lifecycle import Lifecycle
 from metered_fetch.runs.retention import has_lost_pages, prune_pages
 from metered_fetch.runs.run import Run, now
-from metered_fetch.runs.turns import RunLock, turn_of
+from metered_fetch.runs.turns import RunLock, free_abandoned_turn, turn_of
 from metered_fetch.stages.discover.stage import discover
 from metered_fetch.stages.extract.extend import extend_plan
 from metered_fetch.stages.extract.stage import changed_since, extract
@@ -174,6 +174,7 @@ def interrupted_run(job: Job, deployment: Deployment, *, full: bool = False) -> 
         return None
     run = deployment.run(job, moment_of(stamp))
     summary, plan = Summary.load(run.files), Plan.load(run.files)
+    free_abandoned_turn(job.id, job_files, deployment)
     if summary is None or turn_of(deployment.database, job.id).holder() == stamp:
         return None
     if _lacks_its_urls(run) or (plan and (changed_since(run, plan) or (full and not plan.full))):

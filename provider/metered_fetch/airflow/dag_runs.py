@@ -1,4 +1,4 @@
-"""Asks Airflow's database what became of DAG runs. On Airflow 3 a task may not."""
+"""Asks Airflow what became of DAG runs."""
 
 from __future__ import annotations
 
@@ -41,6 +41,15 @@ def dag_run_states(asked: Collection[tuple[str, str]]) -> dict[tuple[str, str], 
         key: "ended" if key not in alive else "working" if key in working else "idle"
         for key in asked
         if key[0] in known
+    }
+
+
+def ended_dag_runs(ti: Any, asked: Collection[tuple[str, str]]) -> dict[tuple[str, str], DagRunState]:
+    """For a task of Airflow 3, which may not read the database. A DAG with no run may be another Airflow's."""
+    return {
+        (dag_id, run_id): "ended"
+        for dag_id, run_id in asked
+        if not ti.get_dr_count(dag_id, run_ids=[run_id], states=list(UNFINISHED)) and ti.get_dr_count(dag_id)
     }
 
 

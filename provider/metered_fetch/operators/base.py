@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime, timedelta, timezone
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from metered_fetch.airflow.links import ReportLink
@@ -17,7 +18,7 @@ from metered_fetch.airflow.sdk import (
     BaseSensorOperator,
 )
 from metered_fetch.airflow.settings import seconds
-from metered_fetch.airflow.version_compat import AIRFLOW_VERSION
+from metered_fetch.airflow.version_compat import AIRFLOW_V_3_0_PLUS, AIRFLOW_VERSION
 from metered_fetch.errors import Interrupted, MeteredFetchError, Skip, StoreUnavailable, Wait
 from metered_fetch.job.model import Job
 from metered_fetch.job.values import format_duration
@@ -105,6 +106,7 @@ class RunOperator(_Reschedulable):
     def execute(self, context: Any) -> dict[str, Any]:
         # Imported here, as parsing a DAG must not pay for pyarrow, lxml and the HTTP client.
         from metered_fetch.actions.run import Pipeline, refuse_future
+        from metered_fetch.airflow.dag_runs import ended_dag_runs
         from metered_fetch.airflow.deployment import current_deployment
         from metered_fetch.operators.observer import TaskObserver
         from metered_fetch.store.files.documents import AirflowTask
@@ -127,6 +129,8 @@ class RunOperator(_Reschedulable):
                     ),
                 )
                 deployment = current_deployment()
+                if AIRFLOW_V_3_0_PLUS:
+                    deployment.dag_runs = partial(ended_dag_runs, context["ti"])
                 run = observer.follow(self.make_run(job, deployment, self._runner, context))
                 refuse_future(run)
                 return self.work(Pipeline(run, deployment, self._runner), context)

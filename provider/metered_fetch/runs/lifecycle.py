@@ -66,7 +66,7 @@ class Lifecycle:
         try:
             if stage in (Stage.DISCOVER, Stage.EXTRACT) and not run.is_frozen:
                 skip_if_overtaken(run)
-            with taking_turn(run, stage, start, self.deployment.database, self.runner):
+            with taking_turn(run, stage, start, self.deployment, self.runner):
                 yield
         except Wait as wait:
             self.move(run.summary(), Event.WAIT, stage, str(wait), lane=lane)

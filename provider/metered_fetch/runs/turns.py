@@ -8,9 +8,10 @@ from contextlib import contextmanager
 
 from metered_fetch.errors import Skip, StoreUnavailable, Wait
 from metered_fetch.policy.run_states import RunState, Stage
+from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.run import Run, now
 from metered_fetch.store.files.documents import RunStart, Summary
-from metered_fetch.store.files.layout import moment_of
+from metered_fetch.store.files.layout import JobFiles, moment_of
 from metered_fetch.store.state.database import Database
 from metered_fetch.store.state.leases import Lease
 from metered_fetch.traffic.runner import Runner
@@ -21,6 +22,15 @@ BETWEEN_TASKS = 600.0
 
 def turn_of(database: Database, job_id: str, stamp: str | None = None) -> Lease:
     return Lease(database, f"turn {job_id}", stamp)
+
+
+def free_abandoned_turn(job_id: str, files: JobFiles, deployment: Deployment) -> None:
+    """A DAG run that was ended between two tasks leaves the turn kept for a task that never comes."""
+    stamp = turn_of(deployment.database, job_id).holder()
+    if stamp and (summary := Summary.load(files.run(stamp))) and summary.task:
+        dag_run = summary.task.dag_id, summary.task.run_id
+        if deployment.dag_runs([dag_run]).get(dag_run) == "ended":
+            turn_of(deployment.database, job_id, stamp).release_if_kept()
 
 
 class RunLock:
@@ -69,15 +79,15 @@ def skip_if_overtaken(run: Run) -> None:
 
 @contextmanager
 def taking_turn(
-    run: Run, stage: Stage, start: RunStart, database: Database, runner: Runner
+    run: Run, stage: Stage, start: RunStart, deployment: Deployment, runner: Runner
 ) -> Iterator[None]:
     """Hold the job's turn through a stage. It is kept until publication, which the next run's selection needs."""
     if not start.live or (run.files.is_published and stage is not Stage.PUBLISH):
         yield
         return
-    turn = turn_of(database, run.job.id, run.stamp)
+    turn = turn_of(deployment.database, run.job.id, run.stamp)
     if stage.sends:
-        _await_turn(run, turn, stage, start, runner)
+        _await_turn(run, turn, stage, start, deployment, runner)
     elif turn.take() is not None:
         yield
         return
@@ -96,8 +106,13 @@ def taking_turn(
             turn.take(keep_for=keep_for)
 
 
-def _await_turn(run: Run, turn: Lease, stage: Stage, start: RunStart, runner: Runner) -> None:
+def _await_turn(
+    run: Run, turn: Lease, stage: Stage, start: RunStart, deployment: Deployment, runner: Runner
+) -> None:
     def reason_to_wait() -> str | None:
+        if turn.take() is None:
+            return None
+        free_abandoned_turn(run.job.id, run.job_files, deployment)
         if (holder := turn.take()) is None:
             return None
         if run.job.overrun == "skip" and stage is Stage.DISCOVER and not run.is_frozen:

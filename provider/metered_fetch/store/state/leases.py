@@ -107,6 +107,12 @@ class Lease:
             [self._name], lambda each: each.delete(LEASES, name=self._name, owner=self.owner)
         )
 
+    def release_if_kept(self) -> None:
+        """Release it if it only waits for the owner's next task, and not while a process holds it."""
+        self._database.write(
+            [self._name], lambda each: each.delete(LEASES, name=self._name, owner=self.owner, process=None)
+        )
+
     @contextmanager
     def held(self, wait_until: Callable[[Callable[[], str | None]], None], reason: str) -> Iterator[None]:
         """Wait for the lease, giving `reason` meanwhile, and hold it through the block."""
