@@ -43,6 +43,9 @@ def test_a_redesign_shows_the_lost_values_and_the_repair(project, box):
     was = {row["url"]: row for row in project.records(job, later(hours=1))}
 
     assert f"{RUN}/accept" in visit(project, RUN).html
+    card = visit(project)
+    assert words(card, ".offer :is(button, .button):not(.plain)") == ["See the proposal"]
+    assert not card.css(".command")
     page = visit(project, f"{RUN}/accept")
 
     assert "price: expected a fill rate" in words(page, "#findings li")[0]
@@ -168,5 +171,5 @@ def test_a_refused_reparse_is_shown_on_the_published_run_and_can_be_reviewed(pro
         reparse(project.pipeline(project.job(fields=PRICE | {"price": {"css": ".nowhere"}}), SECOND))
 
     (verdict,) = words(visit(project, RUN), "#verdict")
-    assert "A later try failed" in verdict and "30 records from 30 of 30" in verdict
+    assert "A rerun failed" in verdict and "30 records from 30 of 30" in verdict
     assert "Accept and publish" in words(visit(project, f"{RUN}/accept"), "button")

@@ -404,3 +404,9 @@ def test_what_the_first_release_stored_is_shown_and_left_as_it_is(project):
                 reviewed.append(job)
     assert reviewed == ["drifted"]
     assert {path: path.stat().st_mtime_ns for path in project.output.rglob("*")} == before
+
+
+def test_a_columns_decimals_line_up_and_lose_no_digit(project):
+    Feed(project).publish(priced({1: "12.3", 2: "97.4455", 3: "12345678901234567890", 4: None}))
+    shown = column(visit(project, f"{JOB}/records", sort="id"), 2)
+    assert shown == ["12.3000", "97.4455", "12345678901234567890.0000", "null"]

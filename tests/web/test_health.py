@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from contextlib import nullcontext
 from dataclasses import replace
 from datetime import timedelta
 
@@ -9,6 +10,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from metered_fetch.actions.run import interrupted_run
 from metered_fetch.actions.status import find_gaps, health_of
 from metered_fetch.errors import ChecksFailed, MeteredFetchError, Skip
 from metered_fetch.job.schedule import Schedule
@@ -17,6 +19,7 @@ from metered_fetch.policy.run_states import RunState
 from metered_fetch.policy.throttle import Throttle
 from metered_fetch.runs.claims import require_same_urls
 from metered_fetch.runs.incidents import check_freshness
+from metered_fetch.runs.turns import turn_of
 from metered_fetch.store.files.documents import AirflowTask, Summary
 from metered_fetch.store.files.layout import stamp_of
 from metered_fetch.store.state import gates, run_index
@@ -190,6 +193,8 @@ def test_missing_days_and_a_failed_backfill_show_until_they_are_filled(project, 
     assert told["recent"] == {"published": 18, "expected": 21} and "18 of 21" in visit(project).text()
     assert "3 dates have no data (2 missing, 1 failed)" in told["problems"]["gaps"]
     assert told["problems"]["gaps"] in words(visit(project), ".verdict")[0]
+    (cause,) = visit(project).css(".causes li")
+    assert "min_success" in cause.text() and cause.css_first("a").attrs["href"].endswith(stamp_of(day(18)))
     for _ in range(2):
         check_freshness(job, project.deployment, heard)
     assert heard.kinds == heard.problems == ["gaps"]
@@ -284,6 +289,71 @@ def test_a_run_reads_running_only_while_airflow_works_on_it(project, box, stored
         == [shown]
     )
     assert f"{shown.capitalize()} in" in visit(project, RUN).text()
+    assert ("Its DAG run was ended" in visit(project).text()) == (dag_run == "ended")
+
+
+def test_a_broken_file_is_not_mistaken_for_the_runs_own_failure(project, box):
+    box.set(pages=3)
+    fail(project)
+    person = Person(dags={"shop": "broken"})
+    assert words(visit(project, person=person), ".verdict h2") == ["broken shop"]
+    assert "was not published" in words(visit(project, person=person), ".verdict")[0]
+    assert visit(project, RUN, person).css("#broken") and not visit(project, RUN).css("#broken")
+
+
+@pytest.mark.parametrize(
+    ("dag_run", "is_at_work", "is_free"),
+    [("ended", False, True), ("ended", True, False), ("idle", False, False), (None, False, False)],
+)
+def test_a_dag_run_that_has_ended_keeps_no_other_run_waiting(project, box, dag_run, is_at_work, is_free):
+    box.set(pages=3)
+    job, deployment = project.job(overrun="skip"), project.deployment
+    first = project.pipeline(job, runner=Runner(airflow_task=TASK, longest_wait=60))
+    first.discover()
+    if is_at_work:
+        turn_of(deployment.database, job.id, first.run.stamp).take()
+    deployment.dag_runs = lambda asked: dict.fromkeys(asked, dag_run) if dag_run else {}
+
+    with nullcontext() if is_free else pytest.raises(Skip, match="still running"):
+        project.pipeline(job, later(seconds=1)).discover()
+
+
+def test_the_command_resumes_a_run_whose_dag_run_has_ended(project, box):
+    box.set(pages=3)
+    job, deployment = project.job(), project.deployment
+    project.pipeline(job, runner=Runner(airflow_task=TASK, longest_wait=60)).discover()
+    assert interrupted_run(job, deployment) is None
+    deployment.dag_runs = lambda asked: dict.fromkeys(asked, "ended")
+    assert interrupted_run(job, deployment).logical_date == NOW
+
+
+@pytest.mark.slow
+def test_a_failed_rerun_is_told_as_one_and_does_not_silence_a_failed_run(project, box):
+    box.set(pages=3)
+    project.run(project.job())
+    job, heard = project.job(expect={"contains": "Sold out"}), Listener()
+    with pytest.raises(ChecksFailed):
+        project.run(job, runner=Runner(observer=heard))
+
+    note = health_of(job, project.deployment).note
+    assert heard.kinds == ["rerun_failed"] and status(project, job) == "healthy" and "stays published" in note
+    assert words(visit(project, "jobs/shop"), "#note") == [f"{note} See why"]
+
+    with pytest.raises(ChecksFailed):
+        project.run(job, later(hours=1), runner=Runner(observer=heard))
+    assert heard.kinds == ["rerun_failed", "failed"] and status(project, job) == "failed"
+
+
+def test_the_overviews_strip_accounts_for_every_date_without_data(project, box):
+    project.run(archive(project, box), day(0))
+    for age in set(range(1, 21)) - {3, 4, 17}:
+        post(project, day(age), "failed" if age == 18 else "published")
+
+    page = visit(project)
+    earlier, *marks = page.css(".strip a")
+    assert earlier.text() == "+2" and "17 of 21" in page.text()
+    assert [each.attrs["class"] for each in marks] == [*["published"] * 9, "gap", "gap", *["published"] * 3]
+    assert marks[9].attrs["href"].endswith(f"?day={day(4):%F}#day")
 
 
 @pytest.mark.parametrize(

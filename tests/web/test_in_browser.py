@@ -1,6 +1,8 @@
 """What only a browser in a real Airflow can show: links out of the frame, the theme, a phone, the connection form."""
 
+import asyncio
 import re
+import threading
 
 import pytest
 from playwright.sync_api import expect
@@ -80,6 +82,40 @@ def test_once_the_job_is_fixed_a_button_finishes_the_run_and_no_page_is_bought_t
     expect(tab.locator("#request")).to_contain_text("Rerun requested")
     expect(tab.locator("#verdict")).to_contain_text("300 records from 300 of 300", timeout=300_000)
     assert sum(visit.path.startswith("/locked/") for visit in dashboard.box.log()) == 300
+
+
+def test_each_steps_progress_shows_without_a_reload(dashboard):
+    box, gates = dashboard.box, {"shelf": threading.Event(), "book": threading.Event()}
+
+    def route(kind, number, html):
+        async def page(hit):
+            while number == 3 and not gates[kind].is_set():
+                await asyncio.sleep(0.1)
+            return html
+
+        return box.route(f"/{kind}/{number}", page)
+
+    for number in (1, 2, 3):
+        route("shelf", number, f"<li><a href='/book/{number}'>Book {number}</a></li>")
+        route("book", number, f"<h1>Book {number}</h1>")
+    first = box.route("/shelves", "".join(f"<li><a href='/shelf/{n}'>Shelf {n}</a></li>" for n in (1, 2, 3)))
+    steps = [
+        {"url": url, "items": {"css": "li"}, "fields": {name: {"css": "a", "type": "url"}}}
+        for url, name in ((first, "shelf"), ("{{ row.shelf }}", "book"))
+    ]
+    dashboard.job("library", discover={"steps": [*steps, {"url": "{{ row.book }}"}]})
+    dashboard.airflow.trigger("library")
+
+    tab = dashboard.open("jobs/library")
+    dashboard.airflow.wait_for(lambda: tab.reload() and tab.locator("#runs a").count(), "the run to begin")
+    tab.locator("#runs a").click()
+    rows, states = tab.locator("#steps tr"), tab.locator("#steps .badge")
+    for at, gate in enumerate(gates.values(), 1):
+        expect(rows.nth(at + 1)).to_contain_text("2 of 3")
+        expect(states).to_have_text([*["done"] * at, "running", *["to come"] * (2 - at)])
+        gate.set()
+    expect(tab.locator("#verdict")).to_contain_text("3 records from 3 of 3")
+    expect(states).to_have_text(["done"] * 3)
 
 
 def test_the_pages_follow_airflows_theme_while_they_are_open(dashboard):

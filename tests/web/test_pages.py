@@ -151,8 +151,8 @@ def test_a_published_run_that_fails_when_rerun_still_counts_as_data(project, box
     project.run(project.job())
     fail(project)
     _, status, newest, *_ = words(visit(project), "#jobs td")
-    assert status == "healthy" and newest != "none"
-    assert "A later try failed" in words(visit(project, RUN), ".verdict")[0]
+    assert status.startswith("healthy") and "a rerun failed" in status and newest != "none"
+    assert "A rerun failed" in words(visit(project, RUN), ".verdict")[0]
 
 
 def test_dead_letters_are_searched_and_paged(project, box):

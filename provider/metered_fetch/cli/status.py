@@ -46,6 +46,7 @@ def status(console: Console, name: str, start: str | None, end: str | None, last
         "folder": str(files.folder),
         "health": next(iter(health.problems), "healthy" if health.runs else "new"),
         "problems": dict(health.problems),
+        "note": health.note,
         "recent": {"published": published, "expected": expected},
         "no_backfill": no_backfill,
         "run_count": len(stamps),
@@ -87,7 +88,7 @@ def _lines(data: dict[str, Any]) -> Iterator[str]:
         yield "Health: {}. {published:,} of {expected:,} recent dates have data.".format(
             data["health"], **data["recent"]
         )
-        yield from indented(data["problems"].values())
+        yield from indented(filter(None, [*data["problems"].values(), data["note"]]))
     if runs:
         figures = "coverage", "planned", "good", "records", "dead_letters", "units"
         rows = ([run["logical_date"], _state(run), *(run[name] for name in figures)] for run in runs)
@@ -95,7 +96,8 @@ def _lines(data: dict[str, Any]) -> Iterator[str]:
         yield from table(rows, ("Run", "State", *(name.replace("_", " ").capitalize() for name in figures)))
     for run in runs:
         if run["reason"]:
-            yield f"\n{iso(run['logical_date'])} {run['state']}: {run['reason']}"
+            state = _state(run) if run["state"] == RunState.PUBLISHED else run["state"]
+            yield f"\n{iso(run['logical_date'])} {state}: {run['reason']}"
     yield ""
     for title, dates in (("Missing", data["missing"]), ("Failed", data["failed"])):
         if dates:
@@ -114,6 +116,8 @@ def _lines(data: dict[str, Any]) -> Iterator[str]:
 
 
 def _state(run: dict[str, Any]) -> str:
+    if run["state"] == RunState.PUBLISHED and run["reason"]:
+        return f"published (a rerun failed at {run['stage']})"
     if run["state"] in (RunState.PUBLISHED, RunState.SKIPPED):
         return str(run["state"])
     return f"{run['state']} at {run['stage']}" + " (earlier records stand)" * bool(run["is_published"])

@@ -145,7 +145,7 @@ class Health:
                 return self.published is None or slot.stamp > self.published.run
             return slot.stamp >= recent or not (slot.run or self.entry.why_no_backfill)
 
-        return [slot for slot in self._judged if slot.is_gap and matters(slot)]
+        return [slot for slot in self.lacking if matters(slot)]
 
     @cached_property
     def success(self) -> tuple[int, int]:
@@ -155,6 +155,18 @@ class Health:
         else:
             states = Counter(str(run.state) for run in self.runs[:TIMES_JUDGED])
         return states[slots.PUBLISHED], states[slots.PUBLISHED] + states[slots.FAILED] + states[slots.MISSING]
+
+    @cached_property
+    def lacking(self) -> list[Slot]:
+        """The recent dates without data, whether or not a later run makes up for them."""
+        return [slot for slot in self._judged if slot.is_gap]
+
+    @property
+    def note(self) -> str | None:
+        """Say what went wrong without harm to its data."""
+        if (run := self.published) and run.state is RunState.PUBLISHED and run.reason:
+            return f"A rerun of {run.run} failed in {run.stage}. The run stays published, with its records as they were."
+        return None
 
     @cached_property
     def problems(self) -> Mapping[str, str]:

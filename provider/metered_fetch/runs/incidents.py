@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 from metered_fetch.job.model import Job
 from metered_fetch.job.values import format_duration
+from metered_fetch.policy.run_states import RunState
 from metered_fetch.runs.deployment import Deployment
 from metered_fetch.runs.health import Health, stale_from
 from metered_fetch.runs.index import complete_old_runs, current_entry
@@ -47,9 +48,19 @@ def announce(
 def run_failed(database: Database, observer: Observer, summary: Summary, error: BaseException) -> None:
     """Runs that fail the same way one after another are one incident, which ends when the job is well again."""
     checks = sorted({str(finding.check) for finding in summary.failed_checks})
-    subject = f"{summary.job} failed in {summary.stage}" + (f": {', '.join(checks)}" if checks else "")
-    incident = Incident("failed", summary.job, stamp_of(summary.logical_date), subject, summary.reason or "")
-    announce(database, observer, f"trouble {type(error).__name__} {checks}", incident)
+    failed = f"failed in {summary.stage}" + (f": {', '.join(checks)}" if checks else "")
+    stamp, name, text = (
+        stamp_of(summary.logical_date),
+        f"{type(error).__name__} {checks}",
+        summary.reason or "",
+    )
+    if summary.state is RunState.PUBLISHED:
+        # An incident of its own, or it would silence the next run that fails in the same way.
+        name, text = f"rerun {name}", f"Run {stamp} stays published, with its records as they were.\n\n{text}"
+        incident = Incident("rerun_failed", summary.job, stamp, f"{summary.job}: a rerun {failed}", text)
+    else:
+        incident = Incident("failed", summary.job, stamp, f"{summary.job} {failed}", text)
+    announce(database, observer, f"trouble {name}", incident)
     observer.health(database.read(lambda transaction: Health.read(transaction, summary.job)).problems)
 
 

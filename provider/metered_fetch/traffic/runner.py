@@ -19,7 +19,7 @@ class Incident:
     """Something that a person should hear of, once."""
 
     kind: str
-    """`failed`, `budget`, `outage`, `stale` or `gaps`."""
+    """`failed`, `rerun_failed`, `budget`, `outage`, `stale` or `gaps`."""
     job: str
     run: str | None
     subject: str

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 from metered_fetch.actions.fill import why_not
@@ -20,6 +21,7 @@ from metered_fetch.runs.health import RECENT_TIMES, Health
 from metered_fetch.runs.liveness import as_they_are
 from metered_fetch.runs.run import now
 from metered_fetch.runs.spend import Spend
+from metered_fetch.store.files.layout import stamp_of
 from metered_fetch.store.state import run_queries
 from metered_fetch.store.state.database import Transaction
 from metered_fetch.store.state.job_entries import AccountEntry, JobEntry
@@ -48,6 +50,13 @@ class Activity(NamedTuple):
     progress: Progress | None
 
 
+class Mark(NamedTuple):
+    """A run in the overview's strip, or a date that has none."""
+
+    date: datetime
+    run: RunRow | None
+
+
 @dataclass
 class Feed:
     health: Health
@@ -72,6 +81,22 @@ class Feed:
     def recent(self) -> list[RunRow]:
         """Newest first."""
         return self.health.runs[:RECENT_TIMES]
+
+    @cached_property
+    def strip(self) -> list[Mark]:
+        marks = [Mark(run.date, run) for run in self.recent]
+        marks += (Mark(slot.date, None) for slot in self.health.lacking if slot.run is None)
+        return sorted(marks, key=attrgetter("date"))[-RECENT_TIMES:]
+
+    @property
+    def lacking_before_strip(self) -> int:
+        return sum(slot.run_stamp < stamp_of(self.strip[0].date) for slot in self.health.lacking)
+
+    @property
+    def failed_gaps(self) -> list[RunRow]:
+        """The runs that left a gap, but for those that are a trouble of their own."""
+        runs = (slot.run for slot in self.health.gaps if slot.run)
+        return [run for run in runs if run not in (self.health.failed, self.health.stopped)]
 
     @cached_property
     def retired(self) -> str | None:
@@ -116,8 +141,9 @@ class Feed:
                 yield Trouble(
                     kind, Explanation(text, ways_out=[f"They cannot be filled. {reason}"] * bool(reason))
                 )
-            else:
-                yield Trouble(kind, Explanation(text, remedies=[Remedy.RESUME]), health.stopped)
+            elif run := health.stopped:
+                cause = f"{text} {run.reason or ''}".strip()
+                yield Trouble(kind, Explanation(cause, remedies=[Remedy.RESUME]), run)
 
     def _staleness(self) -> Explanation:
         cause = (

@@ -13,6 +13,7 @@ from metered_fetch.dataset.search import containing, has_value, is_number, page_
 from metered_fetch.errors import MeteredFetchError
 from metered_fetch.runs.ranges import read_span
 from metered_fetch.runs.view.identity import Identity
+from metered_fetch.runs.view.spelling import plain
 from metered_fetch.runs.view.timeline import State
 from metered_fetch.store.files.layout import RECORDS, moment_of, stamp_of
 from metered_fetch.web.context import JobContext, RunContext
@@ -117,11 +118,21 @@ def rows(context: JobContext) -> Answer:
         numbers=[each.name for each in selection.schema if is_number(each.type)],
         sortable=sortable,
         rows=page.rows.to_pylist(),
+        places={
+            each.name: _places(page.rows[each.name])
+            for each in page.rows.schema
+            if pa.types.is_decimal(each.type)
+        },
         total=page.total,
         reach=min(page.total, MOST_SORTED) if sort else page.total,
         skip=skip,
         stamp_of=stamp_of,
     )
+
+
+def _places(decimals: pa.ChunkedArray) -> int:
+    """Return the most decimal places that a value needs, so that 12.30 lines up under 97.44."""
+    return max((len(plain(each).partition(".")[2]) for each in decimals.drop_null().to_pylist()), default=0)
 
 
 @needs_records

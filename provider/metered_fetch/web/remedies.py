@@ -26,7 +26,9 @@ class Offer(NamedTuple):
 
 def offers(page: Context, run: RunRow, explanation: Explanation) -> list[Offer]:
     context = page.of_run(run)
-    return [_offer(context, remedy, explanation) for remedy in explanation.remedies]
+    # The first gets the prominent button, and a repair is offered only when one was found.
+    remedies = sorted(explanation.remedies, key=lambda remedy: remedy is not Remedy.REPAIR)
+    return [_offer(context, remedy, explanation) for remedy in remedies]
 
 
 def _offer(context: RunContext, remedy: Remedy, explanation: Explanation) -> Offer:
@@ -42,10 +44,7 @@ def _offer(context: RunContext, remedy: Remedy, explanation: Explanation) -> Off
     if run.job not in context.visit.viewer.factory_dags:
         return Offer(remedy.when, command=remedy.command(explanation.run_option or by_id))
     if remedy is Remedy.REPAIR:
-        # The job's file is not the web server's to edit, and a worker's path to it may mean nothing elsewhere.
-        return Offer(
-            remedy.when, "See the proposal", f"{url}/accept", command=f"{remedy.command(by_id)} --apply"
-        )
+        return Offer("If the site was redesigned", "See the proposal", f"{url}/accept")
     if remedy in (Remedy.ACCEPT, Remedy.ACCEPT_UNCHANGED):
         return Offer(remedy.when, "Review and accept", f"{url}/accept")
     if remedy is Remedy.REPLAY:
