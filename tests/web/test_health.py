@@ -336,7 +336,9 @@ def test_a_failed_rerun_is_told_as_one_and_does_not_silence_a_failed_run(project
         project.run(job, runner=Runner(observer=heard))
 
     note = health_of(job, project.deployment).note
-    assert heard.kinds == ["rerun_failed"] and status(project, job) == "healthy" and "stays published" in note
+    assert (
+        heard.kinds == ["rerun_failed"] and status(project, job) == "healthy" and "failed in verify" in note
+    )
     assert words(visit(project, "jobs/shop"), "#note") == [f"{note} See why"]
 
     with pytest.raises(ChecksFailed):

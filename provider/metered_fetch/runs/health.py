@@ -224,9 +224,7 @@ def stale_from(schedule: Schedule, stale_after: float | None, last_published: da
 
 def _spell_gaps(gaps: list[Slot]) -> str:
     failed = sum(slot.state == slots.FAILED for slot in gaps)
-    counts = [
-        f"{count:,} {how}" for count, how in ((len(gaps) - failed, "missing"), (failed, "failed")) if count
-    ]
+    kinds = f" ({len(gaps) - failed:,} missing, {failed:,} failed)" if 0 < failed < len(gaps) else ""
     first, last = (f"{slot.date:%Y-%m-%d}" for slot in (gaps[0], gaps[-1]))
     when = f"on {first}" if first == last else f"from {first} to {last}"
-    return f"{len(gaps):,} {'date has' if len(gaps) == 1 else 'dates have'} no data ({', '.join(counts)}), {when}."
+    return f"{len(gaps):,} {'date has' if len(gaps) == 1 else 'dates have'} no data{kinds}, {when}."

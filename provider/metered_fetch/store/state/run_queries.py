@@ -166,7 +166,10 @@ def _brief(transaction: Transaction, query: Any, **values: object) -> list[RunRo
         "steps": [],
     }
     return [
-        run._replace(**brief) if run.state == RunState.PUBLISHED else _checked(run._asdict())
+        # Only a failed rerun gives a published run a reason, and another stage.
+        run._replace(**brief)
+        if run.state == RunState.PUBLISHED and not run.reason
+        else _checked(run._asdict())
         for run in map(RunRow._make, transaction.connection.execute(query, values).all())
     ]
 
