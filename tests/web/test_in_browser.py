@@ -176,6 +176,7 @@ def test_a_newcomers_connection_is_taken_as_typed_or_its_mistake_is_named_before
         airflow.wait_for(lambda: airflow.sql("select 1 from connection where conn_id = 'typed'"))
         expect(dashboard.open().locator("#connections")).to_contain_text(mistake)
     else:
+        expect(tab.locator("tr .alert-warning")).to_be_visible()  # Airflow's script has run.
         expect(tab.get_by_text(mistake)).to_be_visible()
         fill("price", "$0,002")
         tab.get_by_role("button", name="Save").click()

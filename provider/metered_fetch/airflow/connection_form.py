@@ -6,12 +6,14 @@ import json
 from contextlib import suppress
 from typing import Any
 
+from markupsafe import Markup
 from wtforms import StringField  # type: ignore[import-untyped]
 
 from metered_fetch.airflow.provider_info import CONNECTION_FIELDS, CONNECTION_TYPE
 from metered_fetch.airflow.version_compat import AIRFLOW_V_3_0_PLUS
 
 _PREFIX = f"extra__{CONNECTION_TYPE}__"
+_PROBLEM = Markup('<br><strong class="text-danger">Not saved. {}: {}</strong>')
 
 
 def form_widgets() -> dict[str, Any]:
@@ -39,4 +41,6 @@ def _validate(form: Any, field: Any) -> None:
         own = field.name.removeprefix(_PREFIX)
         for name, problem in error.problems.items():
             if own == (name if name in CONNECTION_FIELDS else next(iter(CONNECTION_FIELDS))):
-                field.errors.append(f"{name}: {problem}")
+                # Airflow's script writes a warning of its own over the errors, but leaves the description alone.
+                field.errors.append("The connection was not saved.")
+                field.description += _PROBLEM.format(name, problem)
