@@ -200,6 +200,11 @@ def test_stand_ins_fail_by_name_unless_allowed(check, body):
     assert failed(body, allow=check) is None
 
 
+def test_a_lesser_heading_is_no_h1_on_a_page_dense_with_tags_like_it():
+    body = "<h1x>" * 200 + "<h3>Kettle</h3><h3>Lamp</h3>" + " " * 70_000 + "<h1>Page not found</h1>"
+    assert failed(html("Shop", body)) == "gone"
+
+
 def test_headers_can_give_a_stand_in_away():
     page = html("Quay Stores", "<p>Hold on</p>")
     assert failed(page, headers=[("CF-Mitigated", "challenge")]) == "challenge"

@@ -46,7 +46,7 @@ _is_hollow = re.compile(
     rb"""|<meta (?:charset|name=["']?viewport|http-equiv=["']?content-type)[^>]*>)*"""
 ).fullmatch
 _TITLE = Pattern(rb"<(?:title|TITLE|Title)\b[^>]{0,300}>([^<]{0,400})", b"<title", b"<T")
-_H1, _H2 = (Pattern(rb"<[hH]\d\b[^>]{0,1000}>", b"<h%d" % level, b"<H%d" % level) for level in (1, 2))
+_H1, _H2 = (Pattern(rb"<[hH]%d\b[^>]{0,1000}>" % level, b"<h%d" % level, b"<H%d" % level) for level in (1, 2))
 _MAIN = Pattern(rb"<main\b[^>]{0,1000}>", b"<main")
 _HEADING_END = re.compile(rb"</[hH][12]\s*>")
 _is_logo = re.compile(rb"""logo|href=["']?(?:https?://[^/"'\s>]+/?|/(?:\w\w/)?)["'\s>]""").search
