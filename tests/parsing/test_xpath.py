@@ -114,6 +114,7 @@ def test_unclosed_elements_thousands_deep_are_read_in_order():
         ("//a[contains(@href)]", r"contains\(\) has the wrong number"),
         ("//a[re:test(@href)]", "wrong number"),
         ("//a[ends-with(@href, 'x')]", "no function ends-with"),
+        ("//a[root()]", "no function root"),
         ("//a[@id = $id]", "cannot be evaluated"),
     ],
 )

@@ -43,7 +43,7 @@ def _evaluator(expression: Expression) -> Evaluator:
             return lambda node, position, size: float(position)
         case Call("last"):
             return lambda node, position, size: float(size)
-        case Call("root"):
+        case Call("/"):
             return lambda node, *_: [document_of(node)]
         case Call("id", (names,)):
             named = _evaluator(names)

@@ -40,7 +40,7 @@ class Path(NamedTuple):
 
 
 Expression = str | float | Call | Path
-ROOT = Call("root")
+ROOT = Call("/")
 SELF = Step("self", "node()")
 ANYWHERE = Step("descendant-or-self", "node()")
 
