@@ -16,7 +16,6 @@ from metered_fetch.job.edit import flow
 from metered_fetch.policy.reasons import Check, Remedy, field_check
 from metered_fetch.policy.run_states import Stage
 from metered_fetch.runs.dates import spelled
-from metered_fetch.runs.run import digest
 from metered_fetch.store.files.documents import Summary
 from metered_fetch.store.files.layout import RECORDS
 from metered_fetch.store.state.run_queries import RunRow
@@ -67,11 +66,7 @@ def request(context: RunContext) -> Answer:
         )
     if not _can_be_accepted(run):
         return context.message(409, "Not accepted", "This run has no finding that can be accepted.")
-    # The id stands for the run as it now is, so that a double click starts one DAG run.
-    run_id = f"accept__{run.run}__{digest(run.updated)[:8]}"
-    conf = {"date": run.date.isoformat(), "accept": True, "seen_at": run.updated}
-    context.visit.viewer.trigger(run.job, run_id, conf)
-    return redirect(context.url)
+    return context.start("accept", accept=True, seen_at=run.updated)
 
 
 def _can_be_accepted(run: RunRow) -> bool:

@@ -10,6 +10,7 @@ from typing import Any
 
 from metered_fetch.report.rendering import environment
 from metered_fetch.runs.deployment import Deployment
+from metered_fetch.runs.run import digest
 from metered_fetch.store.files.layout import JobFiles, RunFiles
 from metered_fetch.store.state import run_queries
 from metered_fetch.store.state.job_entries import JobEntry
@@ -17,7 +18,7 @@ from metered_fetch.store.state.run_queries import RunRow
 from metered_fetch.web import PREFIX, TITLE
 from metered_fetch.web.airflow_links import AirflowLinks
 from metered_fetch.web.feeds import SEVERE
-from metered_fetch.web.visit import PAGE_POLICY, SCRIPT, Answer, DagState, Request, Visit
+from metered_fetch.web.visit import PAGE_POLICY, SCRIPT, Answer, DagState, Request, Visit, redirect
 
 
 @dataclass
@@ -101,6 +102,14 @@ class RunContext(JobContext):
     @cached_property
     def files(self) -> RunFiles:
         return self.job_files.run(self.run.run)
+
+    def start(self, action: str, **conf: object) -> Answer:
+        """Start a DAG run for this run's date, and lead back to its page."""
+        run = self.run
+        # The id stands for the run as it now is, so that a double click starts one DAG run.
+        run_id = f"{action}__{run.run}__{digest(run.updated)[:8]}"
+        self.visit.viewer.trigger(run.job, run_id, {"date": run.date.isoformat(), **conf})
+        return redirect(self.url)
 
     @cached_property
     def request(self) -> Request | None:

@@ -7,11 +7,10 @@ from typing import NamedTuple
 from metered_fetch.policy.findings import Explanation
 from metered_fetch.policy.reasons import Remedy
 from metered_fetch.runs.dates import spelled
-from metered_fetch.runs.run import digest
 from metered_fetch.store.state.run_queries import RunRow
 from metered_fetch.web import replay
 from metered_fetch.web.context import Context, RunContext
-from metered_fetch.web.visit import Answer, redirect
+from metered_fetch.web.visit import Answer
 
 
 class Offer(NamedTuple):
@@ -64,6 +63,4 @@ def resume(context: RunContext) -> Answer:
         return context.message(
             403, "Not started", "The run has changed since that form was shown. Open it again."
         )
-    run_id = f"resume__{run.run}__{digest(run.updated)[:8]}"
-    context.visit.viewer.trigger(run.job, run_id, {"date": run.date.isoformat()})
-    return redirect(context.url)
+    return context.start("resume")

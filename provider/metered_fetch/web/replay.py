@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from metered_fetch.policy.reasons import Remedy
 from metered_fetch.policy.run_states import RunState, Stage
-from metered_fetch.runs.run import digest
 from metered_fetch.store.state.run_queries import RunRow
 from metered_fetch.web.context import RunContext
-from metered_fetch.web.visit import Answer, redirect
+from metered_fetch.web.visit import Answer
 
 
 def token(context: RunContext) -> str | None:
@@ -35,7 +34,4 @@ def request(context: RunContext) -> Answer:
         return context.message(
             403, "Not replayed", "The run has changed since that form was shown. Open the run again."
         )
-    # The id stands for the run as it now is, so that a double click pays once.
-    run_id = f"replay__{run.run}__{digest(run.updated)[:8]}"
-    context.visit.viewer.trigger(run.job, run_id, {"date": run.date.isoformat(), "replay": True})
-    return redirect(context.url)
+    return context.start("replay", replay=True)

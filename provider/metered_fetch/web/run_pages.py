@@ -13,6 +13,7 @@ from metered_fetch.store.files.documents import Summary
 from metered_fetch.store.state import run_queries
 from metered_fetch.web import dead_letters, remedies, replay
 from metered_fetch.web.context import RunContext
+from metered_fetch.web.data_pages import search_text
 from metered_fetch.web.visit import Answer, attachment
 
 REFRESH = 3
@@ -70,7 +71,7 @@ def report(context: RunContext) -> Answer:
 
 def letters(context: RunContext) -> Answer:
     Summary.require(context.files)
-    text, skip = context.visit.fields.get("q", "").strip()[:500], context.count("skip")
+    text, skip = search_text(context), context.count("skip")
     return context.page(
         "dead_letters.html",
         replay=_replay(context),
