@@ -18,7 +18,7 @@ from metered_fetch.job.steps import Paginate
 from metered_fetch.parsing.field import MAX_RAW, FieldReader, Problem
 from metered_fetch.parsing.list_end import compare
 from metered_fetch.parsing.page import Item, Page, is_element, markup_of
-from metered_fetch.parsing.records import RecordReader
+from metered_fetch.parsing.records import RecordReader, unreadable
 from metered_fetch.parsing.refusals import BadValue, Unreadable
 from metered_fetch.parsing.selection import ItemFinder
 from metered_fetch.parsing.worker import GaveUp, Worker
@@ -50,10 +50,6 @@ class ListPage:
     """The URL that its relative links start from."""
     problems: list[Problem] = field(default_factory=list)
     failure: Miss | None = None
-
-
-def unreadable(error: GaveUp) -> Miss:
-    return Miss(Check.UNREADABLE, "a page that can be read in a few seconds", str(error))
 
 
 class _Failed(Exception):

@@ -14,6 +14,7 @@ from metered_fetch.parsing.page import Page, Scope
 from metered_fetch.parsing.refusals import BadValue, Unreadable
 from metered_fetch.parsing.selection import ItemFinder
 from metered_fetch.parsing.worker import GaveUp, Worker, begin_step
+from metered_fetch.policy.checks import Miss
 from metered_fetch.policy.envelope import Envelope
 from metered_fetch.policy.reasons import Check, field_check
 
@@ -114,7 +115,11 @@ def read_within_limits(
     try:
         return worker.call(read, envelope, *arguments)
     except GaveUp as error:
-        return Reading.failed(Check.UNREADABLE, "a page that can be read in a few seconds", str(error))
+        return Reading.failed(*unreadable(error))
+
+
+def unreadable(error: GaveUp) -> Miss:
+    return Miss(Check.UNREADABLE, "a page that can be read in a few seconds", str(error))
 
 
 def _readers(fields: Mapping[str, FieldSpec]) -> list[FieldReader]:

@@ -10,7 +10,8 @@ from metered_fetch.job.model import Job
 from metered_fetch.job.sections import Listing
 from metered_fetch.job.step_templates import Variables
 from metered_fetch.job.steps import Paginate, Step
-from metered_fetch.parsing.lists import ListPage, unreadable
+from metered_fetch.parsing.lists import ListPage
+from metered_fetch.parsing.records import unreadable
 from metered_fetch.parsing.worker import GaveUp, Worker
 from metered_fetch.policy.checks import Miss
 from metered_fetch.policy.envelope import Envelope
