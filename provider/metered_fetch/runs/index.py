@@ -28,7 +28,7 @@ OLD_RUNS_AT_A_TIME = 200
 
 
 def index_job(job: Job, deployment: Deployment) -> None:
-    files, entry = deployment.files(job), _settings(job, deployment)
+    files, entry = deployment.files(job), _settings(job, deployment, _stored(deployment.database, job.id))
     # The stage that needs the connection says what is wrong with it.
     with suppress(SetupError):
         account = deployment.account(job.connection)
@@ -39,8 +39,8 @@ def index_job(job: Job, deployment: Deployment) -> None:
 
 def current_entry(job: Job, deployment: Deployment) -> JobEntry:
     """Return the entry that the job would have if it ran now."""
-    stored = deployment.database.read(lambda transaction: run_queries.entry_of(transaction, job.id))
-    return JobEntry.model_validate(stored.model_dump() | _settings(job, deployment))
+    stored = _stored(deployment.database, job.id)
+    return JobEntry.model_validate(stored.model_dump() | _settings(job, deployment, stored))
 
 
 def complete_old_runs(files: JobFiles, database: Database) -> None:
@@ -50,7 +50,11 @@ def complete_old_runs(files: JobFiles, database: Database) -> None:
         run_index.complete_run(database, files.job_id, stamp, Summary.load(files.run(stamp)))
 
 
-def _settings(job: Job, deployment: Deployment) -> dict[str, Any]:
+def _stored(database: Database, job_id: str) -> JobEntry:
+    return database.read(lambda transaction: run_queries.entry_of(transaction, job_id))
+
+
+def _settings(job: Job, deployment: Deployment, earlier: JobEntry) -> dict[str, Any]:
     discover = job.discover
     sources = [*discover.site, *discover.sitemaps, *(listing.url for listing in discover.listing)]
     sources += discover.crawl.start if discover.crawl else ()
@@ -69,7 +73,6 @@ def _settings(job: Job, deployment: Deployment) -> dict[str, Any]:
         "carries_date": job.carries_date,
         "is_wholly_dated": job.is_wholly_dated,
     }
-    earlier = deployment.database.read(lambda transaction: run_queries.entry_of(transaction, job.id))
     if earlier.path and (earlier.schedule, earlier.timezone) != (job.schedule, job.timezone):
         entry["scheduled_since"] = stamp_of(now())
     return entry
@@ -82,7 +85,7 @@ def index_plan(run: Run, database: Database, vendor: Vendor, origins: Counter[st
     }
     if run.urls is None:
         plan, found = Plan.require(run.files), Discovery.require(run.files)
-        earlier = database.read(lambda transaction: run_queries.entry_of(transaction, run.job.id)).sizes
+        earlier = _stored(database, run.job.id).sizes
         lastmods = (
             batch["lastmod"] for batch in run.files.folder.row_batches(ENTRIES_FILE, Found, ["lastmod"])
         )
