@@ -6,10 +6,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
-from metered_fetch.policy.urls import normalise
+from metered_fetch.policy.urls import normalise, origin_of
+from metered_fetch.sources.dates import read_date, read_dates
 from metered_fetch.sources.entry import Entry
 from metered_fetch.sources.robots import Robots
 from metered_fetch.sources.sitemap import read_sitemap
+from metered_fetch.sources.url_columns import origins_of
 
 ORIGINS = [
     "https://shop.example", "http://127.0.0.1:8000", "https://shop.example:443", "https://SHOP.example",
@@ -25,6 +27,7 @@ PIECES = [
     "&amp;",
     "&amp;amp;",
     "&#97;",
+    ";",
     "https://",
 ]
 DATES = [
@@ -55,6 +58,60 @@ def test_a_long_sitemap_gives_what_its_entries_give_one_by_one(seed):
     ]
     apart = [item for entry in entries for item in read(entry)]
     assert read(*entries) == sorted(apart, key=lambda item: not isinstance(item, Entry))
+
+
+CHILDREN = [
+    "<_loc>{url}</_loc>", "<_loc>\n <![CDATA[{url}]]> </_loc>", "<_loc/>", "<_lastmod>{date}</_lastmod>",
+    "<_lastmod> <![CDATA[{date}]]></_lastmod>", "<_lastmod>&#32;</_lastmod>", "<_priority>1</_priority>",
+    "<image:image><image:loc>{url}</image:loc><image:title><![CDATA[</url>]]></image:title></image:image>",
+    "<news:news><news:publication_date>{date}</news:publication_date></news:news>", "<mobile:mobile/>",
+    '<xhtml:link rel="alternate" href="/de"/>', '<xhtml:link href="/de"></xhtml:link>', "<!-- <loc>/c</loc> -->",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_usual_entries_give_what_they_give_tag_by_tag(seed):
+    draw, entries = random.Random(seed), []
+    for _ in range(300):
+        children = [draw.choice(CHILDREN[:2]), *draw.choices(CHILDREN, k=draw.randint(0, 3))]
+        draw.shuffle(children)
+        inner = "\n".join(
+            each.format(url=ORIGINS[0] + path(draw), date=draw.choice(DATES)) for each in children
+        )
+        entry = f"<_url>{inner}</_url>{draw.choice(['', ' <!-- <url><loc>/d</loc></url> -->'])}"
+        entries.append(entry.replace("<_", f"<{'s:' * (seed % 2)}").replace("</_", f"</{'s:' * (seed % 2)}"))
+    usual, by_tag = read(*entries), read(*(entry.replace("url>", "url >", 1) for entry in entries))
+    assert len(usual) >= 300
+    assert usual == by_tag
+
+
+def test_a_list_in_text_gives_what_its_lines_give_one_by_one():
+    draw = random.Random(0)
+    lines = [f"{draw.choice(ORIGINS[:2])}{path(draw)}".replace("\n", "") for _ in range(200)]
+    for line in lines:
+        alone = list(read_sitemap(line.encode(), ORIGINS[0]))
+        assert alone == list(read_sitemap(f"# pages\n{line}".encode(), ORIGINS[0]))
+
+
+@pytest.mark.parametrize("days", [["2024-02-29", "2099-12-31", "1970-01-01"], ["2025-02-28", "2025-02-30"]])
+def test_a_column_of_dates_is_read_as_each_is(days):
+    times = [
+        "",
+        "T23:59",
+        " 00:00:59",
+        "T24:00:00",
+        "T10:20:30.5",
+        " 10:20:30.1234567",
+        "T10:20:30.999999999",
+    ]
+    zones = ["", "Z", "+0530", "-00:30", "+19:59", "+01", " UTC"]
+    texts = [day + time + zone for day in days for time in times for zone in zones]
+    assert read_dates(pa.array([*texts, None])).to_pylist() == [*map(read_date, texts), None]
+
+
+def test_a_column_of_urls_has_the_origins_of_each():
+    urls = [origin + tail for origin in ORIGINS for tail in ("", "/", "/a/b", "?a=/")]
+    assert origins_of(pa.array(urls)).to_pylist() == list(map(origin_of, urls))
 
 
 def test_every_disallowed_url_is_among_those_that_may_be():

@@ -18,10 +18,10 @@ _PADDING = "".join(map(chr, [*range(0x21), *range(0x2000, 0x2010), *range(0x2028
 )
 
 # Most URLs are already as WHATWG would write them, and seeing that is several times cheaper than parsing.
-PLAIN_PATH = r"(?:/{segment_start}[\w.~%!$&()*+,;=:@-]*)+(?:\?[\w.~%!$&()*+,;=:@/?-]*)?"
-_is_plain = re.compile(
-    r"https?://(?:(?!xn--)[a-z0-9-]+\.)+[a-z]+" + PLAIN_PATH.format(segment_start=r"(?!\.|%2[eE])"), re.ASCII
-).fullmatch
+# A segment does not begin with a dot, escaped or not. RE2 reads this too, and cannot look ahead.
+_SEGMENT = r"(?:[\w~!$&()*+,;=:@-]|%[013-9A-Fa-f]|%2[0-9A-DFa-df])[\w.~%!$&()*+,;=:@-]*"
+PLAIN_PATH = rf"(?:/(?:{_SEGMENT})?)+(?:\?[\w.~%!$&()*+,;=:@/?-]*)?"
+_is_plain = re.compile(rf"https?://(?:(?!xn--)[a-z0-9-]+\.)+[a-z]+{PLAIN_PATH}", re.ASCII).fullmatch
 
 
 def trim(text: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime, timedelta, timezone
+from datetime import datetime, time, timedelta, timezone
 from functools import lru_cache
 
 import pyarrow as pa
@@ -26,11 +26,16 @@ _split_zone = re.compile(
     r" ?(?P<name>[A-Z]{1,4})? ?((?P<sign>[+-])(?P<hours>[01]?\d):?(?P<minutes>[0-5]\d)?)?"
     r"( [A-Z]{3,4}| ?\([A-Z ]+\)|\[[A-Z_/]+\])?(?P<year> \d{4})?"
 ).fullmatch
-_USUAL = r"20\d\d-\d\d-\d\dT[0-2]\d:\d\d:\d\d(?:\.\d{3})?(?:Z|[+-][01]\d:[0-5]\d)"
-_is_usual = re.compile(_USUAL).fullmatch
+_DAY = r"20\d\d-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01])"
+_CLOCK = r"(?:[01]\d|2[0-3]):[0-5]\d"
+_TIME = rf"[T ]{_CLOCK}(?::[0-5]\d(?:\.\d{{1,9}})?)?"
+# The spellings that Arrow reads, which wants to be told whether they have a zone.
+_ISO = {rf"^{_DAY}{_TIME}(?:Z|[+-][01]\d:?[0-5]\d)$": "UTC", rf"^{_DAY}(?:{_TIME})?$": None}
+_is_usual = re.compile(rf"{_DAY}T{_CLOCK}:\d\d(?:\.\d{{3}})?(?:Z|[+-][01]\d:[0-5]\d)").fullmatch
+_split_clock = re.compile(rf"([^:]* )({_CLOCK}:[0-5]\d)( \d{{4}}|)", re.ASCII).fullmatch
 _is_unix_time = re.compile(r"1[0-9]{9}(?:[0-9]{3})?").fullmatch
 _parse_iso: Callable[[str], datetime] = isoparser("T").isoparse
-_INSTANT = pa.timestamp("us", "UTC")
+INSTANT = pa.timestamp("us", "UTC")
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _FILLERS = datetime.fromisoformat("2000-01-01"), datetime.fromisoformat("2004-03-03")
 
@@ -41,21 +46,27 @@ def read_date(text: str) -> datetime | None:
         if _is_usual(text):
             return datetime.fromisoformat(text.replace("Z", "+00:00")).astimezone(timezone.utc)
     except ValueError:
-        pass  # Perhaps 24:00.
+        pass  # Such as 30 February.
     return _read_any(text) if len(text) < 1000 else None
 
 
 def read_dates(texts: pa.Array) -> pa.Array:
     """As `read_date`, for a column."""
-    is_usual = pc.match_substring_regex(texts, f"^{_USUAL}$")
-    try:
-        usual = pc.if_else(is_usual, texts, pa.scalar(None, pa.string())).cast(_INSTANT)
-        texts = pc.if_else(is_usual, pa.scalar(None, pa.string()), texts)
-    except pa.ArrowInvalid:
-        usual = pa.nulls(len(texts), _INSTANT)  # One is no date after all, such as 30 February.
+    instants, nothing = pa.nulls(len(texts), INSTANT), pa.scalar(None, pa.string())
+    for pattern, zone in _ISO.items():
+        is_iso = pc.match_substring_regex(texts, pattern)
+        # One may be no date after all, such as 30 February.
+        with suppress(pa.ArrowInvalid):
+            read = (pc.if_else(is_iso, texts, nothing) if is_iso.false_count else texts).cast(
+                pa.timestamp("ns", zone)
+            )
+            instants = pc.coalesce(instants, read.cast(INSTANT, safe=False))
+            if not is_iso.false_count:
+                return instants
+            texts = pc.if_else(is_iso, nothing, texts)
     others = texts.dictionary_encode()
-    instants = pa.array(map(read_date, others.dictionary.to_pylist()), _INSTANT)
-    return pc.coalesce(usual, instants.take(others.indices))
+    read = pa.array(map(read_date, others.dictionary.to_pylist()), INSTANT)
+    return pc.coalesce(instants, read.take(others.indices))
 
 
 @lru_cache(maxsize=4096)
@@ -77,12 +88,23 @@ def _read_any(text: str) -> datetime | None:
 def _read_local(text: str) -> datetime:
     with suppress(ValueError):
         return _parse_iso(text.replace(" ", "T", 1))
+    # dateutil is slow, and a sitemap has far fewer days than instants.
+    if (parts := _split_clock(text)) and (day := _read_words(f"{parts[1]}12:00:00{parts[3]}")):
+        return datetime.combine(day, time.fromisoformat(parts[2]))
+    if parts or not (local := _read_words(text)):
+        raise ValueError("it is no date, or could mean two")
+    return local
+
+
+@lru_cache(maxsize=8192)
+def _read_words(text: str) -> datetime | None:
     # dateutil fills in what the text lacks, and guesses the order of day and month. So read it both ways.
-    first: datetime = parse(text, default=_FILLERS[0], ignoretz=True)
-    second = parse(text, default=_FILLERS[1], ignoretz=True, dayfirst=not text[:4].isdigit())
-    if first != second or not re.search(r"\d{4}|[A-Z]{3}", text):
-        raise ValueError("it could mean two dates")
-    return first
+    try:
+        first: datetime = parse(text, default=_FILLERS[0], ignoretz=True)
+        second = parse(text, default=_FILLERS[1], ignoretz=True, dayfirst=not text[:4].isdigit())
+    except ValueError:
+        return None
+    return first if first == second and re.search(r"\d{4}|[A-Z]{3}", text) else None
 
 
 def _offset(parts: re.Match[str]) -> timedelta:

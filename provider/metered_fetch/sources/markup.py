@@ -12,13 +12,16 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
 from html.entities import html5
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from metered_fetch.errors import DiscoveryError
+from metered_fetch.policy.urls import trim
 
 MAX_DEPTH = 100
 MAX_CHILDREN = 100_000
 _LONGEST_TEXT = 2**16
+# Work on a column takes a while to set up, so the usual entries of several pieces are given together.
+_PIECES_AT_ONCE = 8
 
 _ENTRIES_OF = {
     "urlset": ("url", "sitemap"),
@@ -36,23 +39,29 @@ _find_token = re.compile(
     r"""(?P<attributes>(?:[\s/][^<>"']*(?:(?:"[^"<]*"|'[^'<]*')[^<>"']*)*|\s[^<>]*)?)>"""
     r"""|!--|!\[CDATA\[|!ENTITY\s+(?P<entity>[\w.:-]+)\s+(?:"[^"]{0,4096}"|'[^']{0,4096}')?)"""
 ).search
-# The usual sitemap entry in one step, which is several times faster than tag by tag.
-_CDATA = r"<!\[CDATA\[[^]]*\]\]>"
-_VALUE = r"(?:<!\[CDATA\[([^]&]*)\]\]>|([^<]*))"
-_IGNORED = "|".join(
-    [
-        *(rf"<{name}>(?:{_CDATA}|[^<]*)</{name}>" for name in ("changefreq", "priority")),
-        *(
-            rf"<{kind}:{kind}>[^<]*(?:(?:<(?!/{kind}:{kind}>)/?{kind}:[^<>]*>|{_CDATA})[^<]*)*</{kind}:{kind}>"
-            for kind in ("image", "video", "news")
-        ),
-        r"<xhtml:link [^<>]*/>",
-    ]
+# The usual sitemap entry in one step, which is many times faster than tag by tag.
+_CDATA = r"!\[CDATA\[[^]]*\]\]>"
+_VALUE = rf"[^<]*|\s*<{_CDATA}\s*"
+_IMAGE, _VIDEO, _NEWS = (
+    rf"{kind}:{kind}>[^<]*(?:<(?:{kind}:|/{kind}:(?!{kind}>)|{_CDATA})[^<]*)*</{kind}:{kind}>"
+    for kind in ("image", "video", "news")
 )
-_match_usual_entry = re.compile(
-    rf"\s*<url>\s*<loc>{_VALUE}</loc>\s*(?:(?:<lastmod>{_VALUE}</lastmod>|{_IGNORED})\s*)*</url>"
-).match
-_find_news_date = re.compile(rf"<news:publication_date>{_VALUE}</").search
+# `(?(2)(?!))` fails once group 2 has matched: an entry with a second loc, lastmod or story is not usual.
+_USUAL_CHILDREN = (
+    rf"\1loc>(?(2)(?!))({_VALUE})</\1loc>",
+    rf"\1lastmod>(?(3)(?!))({_VALUE})</\1lastmod>",
+    *(rf"\1{name}>(?:{_VALUE})</\1{name}>" for name in ("changefreq", "priority")),
+    r"xhtml:link [^<]*(?:/>|></xhtml:link>)",
+    _IMAGE,
+    _VIDEO,
+    rf"(?(4)(?!))({_NEWS})",
+    r"mobile:mobile ?/>",
+)
+_USUAL_OR_REST = re.compile(
+    rf"<(|[a-z]\w*:)url>\s*(?:<(?:{'|'.join(_USUAL_CHILDREN)})\s*)*</\1url>(?(2)|(?!))\s*(?:<!--.*?-->\s*)*|(.+)",
+    re.S,
+)
+_find_news_date = re.compile(rf"<news:publication_date>({_VALUE})</").search
 _ATTRIBUTE = re.compile(r"""(?<![^\s"'])([\w.:-]+)\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"']+))""")
 _REFERENCE = re.compile(r"&(#[0-9]{1,8}|#[xX][0-9a-fA-F]{1,8}|[A-Za-z][A-Za-z0-9]{0,31});")
 
@@ -92,15 +101,27 @@ def _referenced(match: re.Match[str]) -> str:
 
 def _take_usual(text: str, at: int, usual: Usual) -> int:
     """Add the usual entries that follow each other from `at`, and return where they end."""
-    locs, dates = usual
-    while found := _match_usual_entry(text, at):
-        loc_in_cdata, loc, date_in_cdata, date = found.groups()
-        at, date = found.end(), date_in_cdata or date
-        if not date and (news := _find_news_date(text, found.start(), at)):
-            date = news[1] or news[2]
-        locs.append(loc_in_cdata or loc or "")
-        dates.append(date)
-    return at
+    if not (first := _USUAL_OR_REST.match(text, at)) or first[2] is None:
+        return at
+    # Splitting gives the groups of every match in one flat list, with no step in Python for each.
+    parts, step = _USUAL_OR_REST.split(text[at:]), 1 + _USUAL_OR_REST.groups
+    rest = parts[-2] or ""
+    locs, dates, stories = (parts[group : -step if rest else None : step] for group in (2, 3, 4))
+    dates = _without_cdata(dates)
+    if any(stories):
+        news = _without_cdata([(found := _find_news_date(each or "")) and found[1] for each in stories])
+        dates = [
+            date if date and trim(unescape(date)) else own for date, own in zip(dates, news, strict=True)
+        ]
+    usual.locs.extend(_without_cdata(locs))
+    usual.dates.extend(dates)
+    return len(text) - len(rest)
+
+
+def _without_cdata(texts: list[Any]) -> list[Any]:
+    if "<" not in "".join(filter(None, texts)):
+        return texts
+    return [text.strip()[9:-3].replace("&", "&amp;") if text and "<" in text else text for text in texts]
 
 
 class Scanner:
@@ -117,16 +138,21 @@ class Scanner:
         self._text: list[str] = []
         self._text_length = 0
         self._awaited: str | None = None
+        self._usual = Usual([], [])
 
     def entries(self, pieces: Iterator[str]) -> Iterator[Element | Usual]:
         """Each entry, but those of the usual form come many at a time."""
         rest = ""
-        for piece in chain(pieces, [None]):
+        for number, piece in enumerate(chain(pieces, [None]), 1):
             text = rest + (piece or "")
-            # The last tag may be unfinished, so it waits for the next piece.
-            end = -1 if piece is None else text.rfind("<", max(0, len(text) - _LONGEST_TEXT))
+            # The last entry or tag may be unfinished, so it waits for the next piece.
+            end = -1 if piece is None else text.rfind("<url>", -_LONGEST_TEXT)
+            if piece is not None and end < 0:
+                end = text.rfind("<", -_LONGEST_TEXT)
             done = yield from self._scan(text, len(text) if end < 0 else end)
             rest = text[done:]
+            if self._usual.locs and (piece is None or number % _PIECES_AT_ONCE == 0):
+                yield self._usual_so_far()
         if self.root and (self._open_roots or self._entry):
             unclosed = self._entry or self.root
             raise DiscoveryError(f"it is truncated: it ends before </{unclosed.name}>")
@@ -138,18 +164,22 @@ class Scanner:
                 at = self._pass_section(self._awaited, text, at)
                 if self._awaited:
                     return at
-            if self._entry is None and self.root and self.root.name == "urlset":
-                usual = Usual([], [])
-                at = _take_usual(text, at, usual)
-                if usual.locs:
-                    yield usual
             token = _find_token(text, at, end)
+            is_between_urls = self._entry is None and self.root and self.root.name == "urlset"
+            if (
+                token
+                and is_between_urls
+                and (at := _take_usual(text, token.start(), self._usual)) > token.start()
+            ):
+                continue
             if self._open:
                 self._keep(text[at : token.start() if token else end])
             if token is None:
                 return max(at, end)
             at = token.end()
             if token["name"]:
+                if self._usual.locs:
+                    yield self._usual_so_far()
                 if entry := self._take_tag(token):
                     yield entry
             elif not token["entity"]:
@@ -157,6 +187,10 @@ class Scanner:
             elif len(self.declared_entities) < 1000:
                 self.declared_entities.add(f"&{token['entity']};")
         return at
+
+    def _usual_so_far(self) -> Usual:
+        usual, self._usual = self._usual, Usual([], [])
+        return usual
 
     def _pass_section(self, awaited: str, text: str, at: int) -> int:
         """Move through a comment, CDATA section or script, as far as this piece allows."""

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from metered_fetch.errors import DiscoveryError
 from metered_fetch.policy.urls import MAX_URL_LENGTH, normalise, trim
-from metered_fetch.sources.dates import read_date, read_dates
+from metered_fetch.sources.dates import INSTANT, read_date, read_dates
 from metered_fetch.sources.entry import Child, Entries, Entry, Invalid, locate
 from metered_fetch.sources.markup import Element, Scanner, Usual, unescape
 from metered_fetch.sources.unpacking import unpack_text
@@ -88,12 +88,15 @@ def _uncommented(line: str) -> str:
     return trim(_COMMENT.sub("", line) if "#" in line else line)
 
 
-def _read_text(pieces: Iterator[str], base: str) -> Iterator[Entry | Invalid]:
+def _read_text(pieces: Iterator[str], base: str) -> Iterator[Entries | Entry | Invalid]:
     rest = ""
     for piece in chain(pieces, ["\n"]):
         *lines, rest = _LINE_END.split(rest + piece)
         if len(rest) > 16 * MAX_URL_LENGTH:
             raise DiscoveryError("it has a line far longer than any URL")
+        if not are_normalised(urls := pa.array(filter(None, lines), pa.string())).false_count:
+            yield Entries(urls, pa.nulls(len(urls), INSTANT))
+            continue
         for line in map(_uncommented, lines):
             for text in filter(None, _NEXT_URL.split(line) if " " in line or "\t" in line else [line]):
                 location, _, date = text.partition("\t")
@@ -137,14 +140,20 @@ def _usual_items(usual: Usual, base: str, scanner: Scanner) -> Iterator[Entries 
         )
         yield from filter(None, items)
         return
-    urls, dates = (pa.array(texts, pa.string()) for texts in usual)
-    is_doubtful = pc.or_(pc.invert(are_normalised(urls)), pc.match_substring(urls, "&"))
+    urls, dates = (pc.ascii_trim_whitespace(pa.array(texts, pa.string())) for texts in usual)
+    if "&" in "".join(usual.locs):
+        urls = pc.replace_substring(urls, "&amp;", "&")
+        # A location with any other reference is read by itself.
+        urls = pc.if_else(pc.match_substring_regex(urls, "&.*;"), "", urls)
+    is_doubtful = pc.invert(are_normalised(urls))
     doubtful = [_item(unescape(usual.locs[at]), None, base, scanner) for at in places_of(is_doubtful)]
     mended = [item.url if isinstance(item, Entry) else None for item in doubtful]
-    urls = pc.replace_with_mask(urls, is_doubtful, pa.array(mended, pa.string()))
-    if pc.any(pc.match_substring(dates, "&")).as_py():
+    if "&" in "".join(filter(None, usual.dates)):
         dates = pa.array([date and unescape(date) for date in usual.dates], pa.string())
-    yield Entries(urls.drop_null(), read_dates(dates.filter(urls.is_valid())))
+    if mended:
+        urls = pc.replace_with_mask(urls, is_doubtful, pa.array(mended, pa.string()))
+        urls, dates = urls.drop_null(), dates.filter(urls.is_valid())
+    yield Entries(urls, read_dates(dates))
     yield from (item for item in doubtful if isinstance(item, Invalid))
 
 

@@ -15,12 +15,13 @@ def origins_of(urls: pa.Array) -> pa.DictionaryArray:
     """Most lists are of one site, which is quick to see."""
     if len(urls) and pc.all(pc.starts_with(urls, f"{(first := origin_of(urls[0].as_py()))}/")).as_py():
         return pa.DictionaryArray.from_arrays(pa.repeat(pa.scalar(0, pa.int32()), len(urls)), [first])
-    return pa.array(map(origin_of, urls.to_pylist()), pa.string()).dictionary_encode()
+    return pc.extract_regex(urls, "(?s)^(?P<origin>.{0,8}[^/]*)").field(0).dictionary_encode()
 
 
 def count_origins(urls: pa.Array) -> Counter[str]:
     origins = origins_of(urls)
-    names = origins.dictionary.to_pylist()
+    if len(names := origins.dictionary.to_pylist()) == 1:
+        return Counter({names[0]: len(urls)})
     return Counter(
         {names[each["values"]]: each["counts"] for each in pc.value_counts(origins.indices).to_pylist()}
     )
@@ -30,11 +31,7 @@ def are_normalised(texts: pa.Array) -> pa.Array:
     """Mark the texts that `normalise` is sure to leave as they are."""
     origins = origins_of(texts)
     is_sound = [normalise(f"{origin}/") == f"{origin}/" for origin in origins.dictionary.to_pylist()]
-    # RE2 cannot look ahead, so segments that begin with a dot are ruled out apart.
-    is_plain = pc.and_not(
-        pc.match_substring_regex(texts, f"^https?://[^/?]+{PLAIN_PATH.format(segment_start='')}$"),
-        pc.match_substring_regex(texts, r"/(?:\.|%2[eE])"),
-    )
+    is_plain = pc.match_substring_regex(texts, f"^https?://[^/?]+{PLAIN_PATH}$")
     is_short = pc.less_equal(pc.binary_length(texts), MAX_URL_LENGTH)
     return pc.and_(pc.and_(is_plain, is_short), pa.array(is_sound, pa.bool_()).take(origins.indices))
 
