@@ -8,20 +8,27 @@ import pytest
 
 from metered_fetch.errors import SetupError
 from metered_fetch.store.files.folder import Folder
-from metered_fetch.store.files.pages import PageFiles, PageReader, PageWriter, Stored, segment_of
+from metered_fetch.store.files.page_writer import PageWriter
+from metered_fetch.store.files.pages import PageFiles, PageReader, Stored, segment_of
 from metered_fetch.store.files.pruning import delete_segments, has_lost_bases
 
 
 class Job:
     """Stores a site's pages run after run, each run a second after the last."""
 
-    def __init__(self, path, pages=3, size=60_000, seed=0):
+    def __init__(self, path, pages=3, size=60_000, seed=0, *, has_template=False):
         self.path, self.files, self.random = path, PageFiles(Folder.local(path / "runs")), random.Random(seed)
         self.pages = [self.text(size) for _ in range(pages)]
+        if has_template:
+            template = self.template()
+            self.pages = [page.join(template) for page in self.pages]
         self.latest, self.stored, self._clock = [None] * pages, {}, count(1)
 
     def text(self, size):
         return self.random.randbytes(size // 2).hex().encode()
+
+    def template(self):
+        return [b"".join(b'<a href="/%s">' % self.text(40) for _ in range(4000)) for _ in ("head", "foot")]
 
     def edit(self, number, size):
         page = self.pages[number]
@@ -75,17 +82,19 @@ def test_an_unchanged_page_takes_no_space_and_new_nonces_little(tmp_path, size):
     job.assert_readable(job.segments())
 
 
-def test_a_real_change_is_stored_once_and_not_again_with_each_nonce(job):
+@pytest.mark.parametrize("has_template", [False, True])
+def test_a_real_change_is_stored_once_and_not_again_with_each_nonce(tmp_path, has_template):
+    job = Job(tmp_path, has_template=has_template)
     job.run()
-    job.edit(0, 8000)
-    assert 3000 < job.sizes(job.run())[0] < 6000
+    job.edit(1, 8000)
+    assert 3000 < job.sizes(job.run())[1] < 6000
     for _ in range(3):
         job.new_nonces()
         assert max(job.sizes(job.run())) < 200
     job.assert_readable(job.segments())
 
 
-def test_a_page_is_read_from_at_most_three_other_rows(job, monkeypatch):
+def test_a_page_is_read_from_at_most_four_other_rows(job, monkeypatch):
     for size in [0, 100, 6000, 100, 0, 0, 100, 3000, 100] * 3:
         job.edit(1, size)
         job.run()
@@ -94,7 +103,7 @@ def test_a_page_is_read_from_at_most_three_other_rows(job, monkeypatch):
     for address, body in job.stored.items():
         rows.clear()
         assert PageReader(job.files).body(address) == body
-        assert len(rows) <= 4
+        assert len(rows) <= 5
 
 
 @pytest.mark.parametrize("loss", [shutil.rmtree, lambda run: next(run.rglob("*.parquet")).write_text("torn")])
@@ -152,7 +161,7 @@ def test_a_run_that_writes_during_a_pruning_loses_nothing(job, monkeypatch, prun
 
 @pytest.mark.parametrize("seed", range(12))
 def test_kept_pages_survive_any_history_of_edits_prunings_and_kills(tmp_path, monkeypatch, seed):
-    job, remove, kept = Job(tmp_path, pages=4, seed=seed), Folder.remove, set()
+    job, remove, kept = Job(tmp_path, pages=4, seed=seed, has_template=seed % 2), Folder.remove, set()
     draw = job.random
 
     def dying(*given):
@@ -172,3 +181,65 @@ def test_kept_pages_survive_any_history_of_edits_prunings_and_kills(tmp_path, mo
                 assert kept <= job.segments()
             job.assert_readable(kept)
     job.assert_readable(kept)
+
+
+class Lane:
+    """Stores the segments of one run, with one writer."""
+
+    def __init__(self, job):
+        self.job, self.writer, self._clock = job, PageWriter(job.files), count(1)
+
+    def write(self, *bodies):
+        segment = f"run/{next(self._clock)}000-0"
+        self.writer.write(segment, list(map(Stored, bodies)), [])
+        self.job.stored |= {f"{segment}:{row}": body for row, body in enumerate(bodies)}
+        return segment
+
+
+def test_each_template_is_stored_once_however_its_pages_are_mixed(job):
+    lane, templates = Lane(job), [job.template() for _ in range(5)]
+    segments = [lane.write(*(job.text(4000).join(each) for each in templates * 2)) for _ in range(3)]
+    sizes = [size for segment in segments for size in job.sizes(segment)]
+    assert min(sizes[:5]) > 400_000
+    assert max(sizes[5:]) < 2500
+    job.assert_readable(job.segments())
+
+
+def test_another_kind_of_page_with_the_same_ends_gets_its_own_template(job):
+    lane, ends = Lane(job), job.template()
+    lane.write(job.text(1000).join(ends))
+    middle = job.text(400_000)
+    sizes = job.sizes(lane.write(*((middle + job.text(1000)).join(ends) for _ in range(12))))
+    assert max(sizes[1:]) < 1500
+    job.assert_readable(job.segments())
+
+
+def test_pages_that_share_little_are_seldom_compressed_twice(job):
+    lane, ends = Lane(job), [end[:10_000] for end in job.template()]
+    segment = lane.write(*(job.text(100_000).join(ends) for _ in range(40)))
+    assert sum(row.bases is None for row in job.files.read(segment).values()) <= 7
+    job.assert_readable({segment})
+
+
+def test_no_page_is_built_on_one_that_could_not_be_stored(job, monkeypatch):
+    lane, template = Lane(job), job.template()
+
+    def full_disk(*given):
+        monkeypatch.undo()
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(PageFiles, "write", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        lane.write(job.text(100).join(template))
+    job.assert_readable({lane.write(job.text(100).join(template))})
+
+
+def test_a_template_is_kept_for_its_pages_and_given_up_once_it_may_be_pruned(job):
+    lane, template = Lane(job), job.template()
+    first, second = (lane.write(job.text(100).join(template)) for _ in range(2))
+    assert delete_segments(job.files, {first}) == set()
+    job.assert_readable({second})
+    assert delete_segments(job.files, {first, second}) == {first, second}
+    later = [lane.write(job.text(100).join(template)) for _ in range(3)]
+    assert job.sizes(later[-1])[0] < 500
+    job.assert_readable(set(later))

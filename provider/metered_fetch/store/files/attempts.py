@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 from metered_fetch.policy.envelope import Envelope
 from metered_fetch.policy.headers import StoredHeaders
 from metered_fetch.store.files.folder import Folder, to_batch
-from metered_fetch.store.files.pages import PageFiles, PageReader, PageWriter, Stored, address_of
+from metered_fetch.store.files.page_writer import PageWriter
+from metered_fetch.store.files.pages import PageFiles, PageReader, Stored, address_of
 from metered_fetch.store.files.rows import decode, schema_of
 from metered_fetch.store.files.segments import new_segment_name
 

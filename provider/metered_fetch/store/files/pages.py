@@ -1,4 +1,4 @@
-"""The bodies of a job's pages: each stored whole, as a delta on an earlier version, or as a pointer to one.
+"""The bodies of a job's pages: each stored whole, as a delta on another, or as a pointer to one.
 
 A body's address is `run/segment:row`: its run's stamp and its attempt's id.
 """
@@ -7,26 +7,24 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, reduce
 from itertools import accumulate
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from cachetools import LRUCache
 
 from metered_fetch.errors import SetupError
 from metered_fetch.policy.keys import fingerprint
-from metered_fetch.store.files.deltas import DeltaError, apply_delta, make_delta
+from metered_fetch.store.files.deltas import KEPT_BYTES, Base, DeltaError
 from metered_fetch.store.files.folder import Folder, to_batch
 from metered_fetch.store.files.migrations import require_readable, version_of
 from metered_fetch.store.files.rows import decode, schema_of
 from metered_fetch.store.files.segments import segment_time
 
-# A delta of more bytes is a real change, which later versions then build on rather than repeat.
-SMALL_DELTA = 2048
 # Real pages compress to about a fifth, so a delta that is over a tenth saves too little.
 WORTHWHILE = 10
 # Reading one body unpacks its whole group, and the pages of a group share their template.
@@ -40,7 +38,7 @@ class Stored(NamedTuple):
     """Whole if there are no bases, else a delta on the last of them. Null if it equals that one."""
     digest: int | None = None
     bases: list[str] | None = None
-    """The address of a whole body, and of up to two deltas that lead on from it."""
+    """The address of a whole body, and of up to three deltas that lead on from it."""
     # Only of a page that has a validator: the rest of its envelope, which a 304 does not repeat.
     final_url: str | None = None
     content_type: str | None = None
@@ -106,6 +104,10 @@ class PageFiles:
             by_group[opened.group_of(row)].append(row)
         return {address: row for each in by_group.items() for address, row in opened.read(*each).items()}
 
+    def row(self, address: str) -> Stored:
+        segment, _, row = address.rpartition(":")
+        return self.read(segment, [int(row)])[address]
+
     def read_many(self, addresses: Iterable[str]) -> dict[str, Stored]:
         """Return those of these rows that can be read, opening each segment once."""
         wanted = defaultdict(list)
@@ -143,50 +145,20 @@ class _OpenSegment:
         return dict(zip((f"{self._segment}:{row}" for row in rows), decode(table, Stored), strict=True))
 
 
-class PageWriter:
-    """Stores segments, building on versions that were fetched since `not_before`."""
+class WholeBodies:
+    """The whole bodies that were last built on. One may be the template of thousands of pages."""
 
-    def __init__(self, files: PageFiles, not_before: float = 0.0) -> None:
-        self._files, self._not_before = files, not_before
-        self._listed = cache(lambda stamp: frozenset(files.segments(stamp)))
+    def __init__(self) -> None:
+        self._kept: LRUCache[str, Base] = LRUCache(KEPT_BYTES, getsizeof=Base.weight)
 
-    def write(self, segment: str, pages: Sequence[Stored], earlier: Sequence[str | None]) -> None:
-        """`earlier` has the address of each body's last version, where there is one."""
-        whole = [page._replace(digest=fingerprint(page.body)) if page.body else page for page in pages]
-        rows = self._shrunk(whole, earlier) if any(earlier) else whole
-        self._files.write(segment, rows)
-        bases = {segment_of(base) for row in rows for base in row.bases or ()}
-        # Pruning announces its horizon and then looks for what depends on older pages. This does the reverse,
-        # so one of the two always sees the other. No attempt row points here yet.
-        if bases and min(map(begun_at, bases)) < (horizon := self._files.horizon()):
-            self._not_before = horizon
-            self._files.write(segment, whole)
+    def get(self, address: str, read: Callable[[str], Stored]) -> Base:
+        if (base := self._kept.get(address)) is None:
+            base = self._kept[address] = Base(read(address).body or b"")
+        return base
 
-    def _shrunk(self, whole: list[Stored], earlier: Sequence[str | None]) -> list[Stored]:
-        wanted = {
-            at: each for at, each in enumerate(earlier) if each and whole[at].body and self._lasts(each)
-        }
-        known = self._files.read_many(wanted.values())
-        rows, changed = whole.copy(), {}
-        for at, address in wanted.items():
-            if (last := known.get(address)) is None:
-                continue
-            chain = _chain(address, last)
-            if not chain or not all(map(self._lasts, chain)):
-                continue
-            if last.digest == whole[at].digest:
-                rows[at] = whole[at]._replace(body=None, bases=chain)
-            else:
-                changed[at] = chain[:2]
-        known |= self._files.read_many({base for chain in changed.values() for base in chain} - known.keys())
-        for at, chain in changed.items():
-            with suppress(KeyError, DeltaError):  # What is damaged is no base.
-                rows[at] = _as_delta(whole[at], chain, [known[base].body or b"" for base in chain])
-        return rows
-
-    def _lasts(self, address: str) -> bool:
-        segment = segment_of(address)
-        return begun_at(segment) >= self._not_before and segment in self._listed(segment.partition("/")[0])
+    def lacking(self, chains: Iterable[Sequence[str]], rows: Container[str]) -> set[str]:
+        """Return the parts of these chains that are neither here nor among `rows`."""
+        return {each for chain in chains for each in chain if each not in rows and each not in self._kept}
 
 
 class PageReader:
@@ -195,7 +167,7 @@ class PageReader:
     _OPEN_SEGMENTS = 3
 
     def __init__(self, files: PageFiles) -> None:
-        self._files = files
+        self._files, self._whole = files, WholeBodies()
         self._open: dict[str, tuple[_OpenSegment, dict[str, Stored]]] = {}
 
     def body(self, address: str) -> bytes:
@@ -207,14 +179,22 @@ class PageReader:
         try:
             rows = self._rows(address)
             stored = rows[address]
-            parts = [rows.get(each) or self._one(each)[each] for each in _chain(address, stored)]
-            body = reduce(apply_delta, [part.body or b"" for part in parts] or [b""])
+            body = self._body(chain_of(address, stored), rows) if stored.bases else stored.body or b""
             if stored.digest in (None, fingerprint(body)):
                 return stored._replace(body=body, bases=None)
             cause = "it differs from what was fetched"
         except (pa.ArrowException, DeltaError) as error:
             cause = str(error)
         raise SetupError(f"The stored page {address} in {self._files.runs} is damaged ({cause}).")
+
+    def _body(self, chain: list[str], rows: dict[str, Stored]) -> bytes:
+        def read(address: str) -> Stored:
+            return rows.get(address) or self._files.row(address)
+
+        version = self._whole.get(chain[0], read)
+        for address in chain[1:]:
+            version = Base(version.apply(read(address).body or b""))
+        return version.body
 
     def _rows(self, address: str) -> dict[str, Stored]:
         """Unpack the page's group. Only a second page from a segment, as in a scan, brings the others' bases."""
@@ -226,34 +206,15 @@ class PageReader:
             del self._open[next(iter(self._open))]
         if address not in rows:
             rows |= opened.read(opened.group_of(int(row)))
-        if is_scan and not all(base in rows for base in rows[address].bases or ()):
-            own = (stored for each, stored in rows.items() if segment_of(each) == segment)
-            rows |= self._files.read_many(
-                {base for stored in own for base in stored.bases or ()} - rows.keys()
-            )
+        if is_scan and self._whole.lacking([rows[address].bases or ()], rows):
+            own = (stored.bases or () for each, stored in rows.items() if segment_of(each) == segment)
+            rows |= self._files.read_many(self._whole.lacking(own, rows))
         return rows
 
-    def _one(self, address: str) -> dict[str, Stored]:
-        segment, _, row = address.rpartition(":")
-        return self._files.read(segment, [int(row)])
 
-
-def _chain(address: str, stored: Stored) -> list[str]:
+def chain_of(address: str, stored: Stored) -> list[str]:
     """Return the addresses of the parts that make up a body, the whole one first."""
     return [*(stored.bases or ()), *([address] if stored.body else ())]
-
-
-def _as_delta(page: Stored, chain: list[str], parts: list[bytes]) -> Stored:
-    """Build on the last real change while little has changed since, and else on the last whole body."""
-    body = page.body or b""
-    if len(parts) == 2 and len(parts[1]) > SMALL_DELTA:
-        delta = make_delta(apply_delta(*parts), body)
-        if len(delta) <= max(SMALL_DELTA, len(parts[1]) // 2):
-            return page._replace(body=delta, bases=chain)
-    if parts[0] == body:
-        return page._replace(body=None, bases=chain[:1])
-    delta = make_delta(parts[0], body)
-    return page._replace(body=delta, bases=chain[:1]) if WORTHWHILE * len(delta) <= len(body) else page
 
 
 def _groups(rows: Sequence[Stored]) -> Iterator[Sequence[Stored]]:
