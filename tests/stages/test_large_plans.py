@@ -1,6 +1,10 @@
+import random
+
+import pyarrow as pa
 import pytest
 
 from metered_fetch.store.files.documents import Plan
+from metered_fetch.store.files.spill import sorted_by_fingerprint
 from metered_fetch.store.files.tables import read_planned
 from tests.support.project import later
 
@@ -19,8 +23,16 @@ def test_a_plan_made_in_many_parts_is_the_plan_made_at_once(project, box, monkey
 
     at_once = plan("whole")
     monkeypatch.setattr("metered_fetch.store.files.spill.SORTED_AT_ONCE", 20)
-    monkeypatch.setattr("metered_fetch.stages.extract.eligible.BATCH_ROWS", 7)
+    monkeypatch.setattr("metered_fetch.stages.extract.eligible.PART_ROWS", 7)
     monkeypatch.setattr("metered_fetch.stages.extract.stage.SHARD_ROWS", 33)
 
     assert plan("parts") == at_once
     assert len(at_once[1]) == {"": 200, "limit": 70, "exclude": 180}["".join(extract)]
+
+
+def test_fingerprints_that_differ_only_in_their_last_bits_are_sorted_too():
+    draw = random.Random(0)
+    orders = [draw.getrandbits(63) >> shift << back for shift in (0, 30, 60) for back in (0, shift) * 1500]
+    table = pa.table({"order": orders, "row": range(len(orders))})
+
+    assert sorted_by_fingerprint(table, "order").equals(table.sort_by("order"))

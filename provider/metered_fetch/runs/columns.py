@@ -70,6 +70,13 @@ def rows_besides(rows: pa.Table, known: pa.Table) -> pa.Table:
     return known.filter(places_in(known, rows).is_null())
 
 
+def with_rows(table: pa.Table, is_replaced: pa.ChunkedArray, rows: pa.Table) -> pa.Table:
+    """Return a sorted table with these rows in place of the marked ones. Most rows stay, so they are moved only once."""
+    both = pa.concat_tables([table, rows])
+    kept = pc.indices_nonzero(pa.concat_arrays([*pc.invert(is_replaced).chunks, pa.repeat(True, len(rows))]))
+    return both.take(kept.take(pc.sort_indices(both["order"].combine_chunks().take(kept))))
+
+
 def beside(rows: pa.Table, known: pa.Table) -> pa.Table:
     """Return the rows with what is known of each, in columns that `was` names."""
     names = [*rows.column_names, *(f"was_{name}" for name in known.column_names)]

@@ -29,7 +29,7 @@ from metered_fetch.runs.learning import Occasion, learn, relist, take_back
 from metered_fetch.runs.run import Run
 from metered_fetch.runs.shown import read_shown
 from metered_fetch.store.files.documents import Discovery, Plan, Published, Summary
-from metered_fetch.store.files.folder import BATCH_ROWS
+from metered_fetch.store.files.folder import BATCH_ROWS, GROUP_ROWS
 from metered_fetch.store.files.layout import JobFiles, RunFiles, moment_of, stamp_of
 from metered_fetch.store.files.tables import HISTORY_FILE, KNOWN, LEFT_FILE, Move, read_dead_letters
 
@@ -64,7 +64,7 @@ class History:
         """Yield what is known of each URL, sorted as plans are."""
         if self._stored_overview is None:
             return iter(list(self._pages_of_format_1.select(columns or KNOWN.names).to_batches(BATCH_ROWS)))
-        return self._files.history.row_batches(HISTORY_FILE, Known, columns)
+        return self._files.history.row_batches(HISTORY_FILE, Known, columns, GROUP_ROWS)
 
     def select(self, where: pc.Expression, columns: list[str]) -> pa.Table:
         """`where` may ask about these columns, and those of `IS_CURRENT`."""

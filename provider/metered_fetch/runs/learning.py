@@ -12,7 +12,7 @@ from metered_fetch.policy.page_habits import Habits, Page, observe
 from metered_fetch.policy.pages import EMPTY, FAILED, GONE, GONE_AFTER, LONGEST_REST, Known
 from metered_fetch.policy.sources import UNKNOWN
 from metered_fetch.policy.validators import modified_at
-from metered_fetch.runs.columns import beside, holds, places_in, project, rows_for, was
+from metered_fetch.runs.columns import beside, holds, places_in, project, rows_for, was, with_rows
 from metered_fetch.runs.view.entries import replaced
 from metered_fetch.store.files.folder import to_rows
 
@@ -121,9 +121,7 @@ def learn(known: pa.Table, shown: pa.Table, occasion: Occasion) -> pa.Table:
         learnt = _with_habits(learnt, pages, occasion.interval)
     # A past run's failure is no news of a page that the job has never had.
     learnt = learnt.filter(now("tried").is_valid() | now("published").is_valid())
-    return pa.concat_tables(
-        [known.filter(pc.invert(is_shown)), learnt.select(known.column_names).cast(known.schema)]
-    ).sort_by("order")
+    return with_rows(known, is_shown, learnt.select(known.column_names).cast(known.schema))
 
 
 def _doubled(times: pc.Expression) -> pc.Expression:

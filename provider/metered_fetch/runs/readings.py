@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from functools import lru_cache
 
 import pyarrow as pa
 
@@ -13,7 +12,8 @@ from metered_fetch.job.step_checks import kept_columns
 from metered_fetch.job.templates import is_template
 from metered_fetch.policy.keys import fingerprint
 from metered_fetch.policy.secrets import is_secret_name
-from metered_fetch.policy.urls import host_of, origin_of
+from metered_fetch.policy.urls import host_of
+from metered_fetch.sources.url_columns import origins_of
 from metered_fetch.store.files.documents import RequestOptions
 
 _READING = {"fields", "items", "parser", "auto"}
@@ -36,7 +36,6 @@ def read_with(job: Job) -> int:
 def asked_with(job: Job, options: Mapping[str, RequestOptions], urls: pa.ChunkedArray) -> pa.Array:
     """Return the digest of each URL's request options."""
 
-    @lru_cache(maxsize=4096)
     def at(origin: str) -> int:
         key = job.host_key(host_of(origin)) if origin else None
         own, stated = options.get(key or "", options[""]), job.rules(key).fetch.params
@@ -55,7 +54,8 @@ def asked_with(job: Job, options: Mapping[str, RequestOptions], urls: pa.Chunked
 
     if not job.hosts:
         return pa.repeat(pa.scalar(at(""), pa.int64()), len(urls))
-    return pa.array([at(origin_of(url)) for url in urls.to_pylist()], pa.int64())
+    origins = origins_of(urls.combine_chunks())
+    return pa.array(map(at, origins.dictionary.to_pylist()), pa.int64()).take(origins.indices)
 
 
 def _digest(settings: object) -> int:

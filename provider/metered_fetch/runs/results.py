@@ -85,6 +85,8 @@ class Results:
                 )
                 figures = results.drop_columns(["position", "check"]).append_column("check", check)
                 names = [*planned.column_names, *figures.column_names]
+                # Few of the known pages may be planned, and it is quicker to look for each among few.
+                known = known.filter(pc.is_in(known["order"], planned["order"]))
                 yield beside(pa.table([*planned.columns, *figures.columns], names), known)
 
     def dead_letters(self) -> Iterator[Result]:

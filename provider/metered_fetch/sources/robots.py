@@ -6,6 +6,7 @@ import re
 import string
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from metered_fetch.policy.urls import origin_of, trim
@@ -28,7 +29,10 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 
 # Escaped or not, these mean the same. `*` and `$` are among them, as a rule can only name them escaped.
 _UNRESERVED = frozenset(string.ascii_letters + string.digits + "-._~*$'")
-_RESPELLED = re.compile(r"%[0-9A-Fa-f]{2}|[^A-Za-z0-9._~*$'!&()+,/:;=?@%-]")
+_UNESCAPED = r"[^A-Za-z0-9._~*$'!&()+,/:;=?@%-]"
+_RESPELLED = re.compile(rf"%[0-9A-Fa-f]{{2}}|{_UNESCAPED}")
+# The escape of a space, or of what is not ASCII, changes only in case.
+_CHANGED_BY_RESPELLING = rf"%2[1-9A-F]|%[3-7][0-9A-F]|{_UNESCAPED}"
 
 
 class _Wildcard(NamedTuple):
@@ -118,16 +122,16 @@ class Robots:
                 break
         return best[1] or target == "/robots.txt"
 
-    @property
+    @cached_property
     def may_disallow(self) -> str:
         """A pattern, for RE2, that is found in every URL that `allows` turns down, and in few others."""
-        pieces = {prefix for prefix, allow in self._prefixes.items() if not allow}
-        pieces |= {rule.longest_piece for rule in self._wildcards if not rule.rank[1]}
-        if len(pieces) > _MOST_PIECES:
+        rules: set[tuple[str, ...]] = {(prefix,) for prefix, allow in self._prefixes.items() if not allow}
+        rules |= {tuple(filter(None, rule.pieces)) for rule in self._wildcards if not rule.rank[1]}
+        if sum(map(len, rules)) > _MOST_PIECES:
             return ""
-        # A piece has only characters that need no respelling, and its start is enough to tell.
-        escaped = ("".join(f"\\x{{{ord(each):x}}}" for each in piece[:40]) for piece in sorted(pieces))
-        return "|".join([_RESPELLED.pattern, *escaped])
+        # A piece's start is enough to tell.
+        patterns = (".*".join(re.escape(piece[:40]) for piece in rule) for rule in sorted(rules))
+        return "(?i)" + "|".join([_CHANGED_BY_RESPELLING, *patterns])
 
     def _add(self, pattern: str, allow: bool) -> None:
         is_anchored = pattern.endswith("$")

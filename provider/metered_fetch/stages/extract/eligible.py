@@ -15,11 +15,12 @@ from metered_fetch.policy.reasons import LeftOut
 from metered_fetch.policy.scope import Scope
 from metered_fetch.policy.sources import DATED, SEVERAL
 from metered_fetch.policy.urls import host_of, hostname_of, origin_of, param_dropper, with_params
+from metered_fetch.runs.columns import PART_ROWS, with_rows
 from metered_fetch.runs.run import Run
 from metered_fetch.sources.url_columns import count_origins, fingerprints, origins_of
 from metered_fetch.store.files.documents import Discovery, RequestOptions
-from metered_fetch.store.files.folder import BATCH_ROWS, Folder
-from metered_fetch.store.files.spill import in_ranges, joined
+from metered_fetch.store.files.folder import GROUP_ROWS, Folder
+from metered_fetch.store.files.spill import in_ranges, joined, sorted_by_fingerprint
 from metered_fetch.store.files.tables import ENTRIES_FILE, Found
 from metered_fetch.traffic.robots_cache import RobotsCache
 
@@ -33,8 +34,8 @@ ELIGIBLE = pa.schema(
         ("carried", pa.list_(pa.string())),
     ]
 )
-# With more origins in a batch, it is quicker to judge every URL than to look for those that need it.
-_FEW_ORIGINS = 8
+# With more different robots.txt files in a batch, it is quicker to judge every URL than to look for those that need it.
+_FEW_RULE_SETS = 8
 
 
 class Omissions:
@@ -82,21 +83,26 @@ class Eligible:
 
     def batches(self) -> Iterator[pa.Table]:
         """Yield each URL once, in plan order, with its latest lastmod. It may be called only once."""
-        listed = self._folder.row_batches(ENTRIES_FILE, Found)
-        kept = map(self._kept, joined(map(pa.table, listed), BATCH_ROWS))
+        listed = self._folder.row_batches(ENTRIES_FILE, Found, most_rows=GROUP_ROWS)
+        kept = map(self._kept, joined(map(pa.table, listed), PART_ROWS))
         for part in in_ranges(kept, "order", self._found.entries):
-            # Fingerprints almost never collide, and are far quicker to sort by themselves.
-            ordered = part.take(pc.sort_indices(part["order"]))
-            if pc.any(pc.equal(ordered["order"][1:], ordered["order"][:-1])).as_py():
-                ordered = self._merged(ordered.sort_by([("order", "ascending"), ("url", "ascending")]))
+            ordered = self._without_repeats(sorted_by_fingerprint(part, "order"))
             start, orders = 0, ordered["order"]
             while start < len(ordered):
                 self._check_stop()
-                end = min(start + BATCH_ROWS, len(ordered))
+                end = min(start + PART_ROWS, len(ordered))
                 while end < len(ordered) and orders[end] == orders[end - 1]:
                     end += 1
                 yield ordered.slice(start, end - start)
                 start = end
+
+    def _without_repeats(self, entries: pa.Table) -> pa.Table:
+        orders = entries["order"]
+        if not len(repeated := orders[1:].filter(pc.equal(orders[1:], orders[:-1]))):
+            return entries
+        is_shared = pc.is_in(orders, repeated)
+        shared = entries.filter(is_shared).sort_by([("order", "ascending"), ("url", "ascending")])
+        return with_rows(entries, is_shared, self._merged(shared))
 
     def _merged(self, entries: pa.Table) -> pa.Table:
         urls = entries["url"]
@@ -115,16 +121,18 @@ class Eligible:
         if self._run.job.extract.drop_params:
             urls = pa.array(map(self._drop_params, urls.to_pylist()), pa.string())
             entries = entries.set_column(entries.column_names.index("url"), "url", urls)
+        origins = origins_of(urls)
         for reason, find in (
             (LeftOut.OFF_SITE, self._off_site),
             (LeftOut.EXCLUDED, self._excluded),
             (LeftOut.ROBOTS, self._disallowed),
         ):
-            if (mask := find(urls)).true_count:
+            if (mask := find(urls, origins)).true_count:
                 self.left_out.add_all(reason, urls.filter(mask))
                 entries, urls = entries.filter(pc.invert(mask)), urls.filter(pc.invert(mask))
+                origins = origins_of(urls)
         self.entries += len(urls)
-        is_dated = _by_origin(urls, lambda origin: self._host_key(origin) in self._dated_params)
+        is_dated = _by_origin(origins, lambda origin: self._host_key(origin) in self._dated_params)
         columns = [
             fingerprints(urls),
             urls,
@@ -135,13 +143,13 @@ class Eligible:
         ]
         return pa.table(columns, schema=ELIGIBLE)
 
-    def _off_site(self, urls: pa.Array) -> pa.Array:
-        mask = pc.invert(_by_origin(urls, self._owns))
+    def _off_site(self, urls: pa.Array, origins: pa.DictionaryArray) -> pa.Array:
+        mask = pc.invert(_by_origin(origins, self._owns))
         for origin, count in count_origins(urls.filter(mask)).items():
             self.off_site_hosts[hostname_of(origin)] += count
         return mask
 
-    def _excluded(self, urls: pa.Array) -> pa.Array:
+    def _excluded(self, urls: pa.Array, _: pa.DictionaryArray) -> pa.Array:
         include, exclude = self._run.job.extract.include, self._run.job.extract.exclude
         texts = urls.to_pylist() if include or exclude else []
 
@@ -151,18 +159,22 @@ class Eligible:
 
         return pc.or_(matching(exclude), pc.invert(matching(include))) if include else matching(exclude)
 
-    def _disallowed(self, urls: pa.Array) -> pa.Array:
+    def _disallowed(self, urls: pa.Array, origins: pa.DictionaryArray) -> pa.Array:
         def is_disallowed(url: str) -> bool:
             rules, params = self._robots.rules(origin := origin_of(url)), self._params(origin)
             return rules is not None and not rules.allows(with_params(url, params))
 
-        origins = origins_of(urls).dictionary.to_pylist()
-        if len(origins) > _FEW_ORIGINS or any(map(self._params, origins)):
-            doubtful = pa.repeat(True, len(urls))
-        else:
-            patterns = {rules.may_disallow for rules in map(self._robots.rules, origins) if rules}
-            masks = (pc.match_substring_regex(urls, pattern) for pattern in patterns)
-            doubtful = reduce(pc.or_, masks, pa.repeat(False, len(urls)))
+        patterns = {
+            # Any rule may turn a URL down for the parameters that the job adds to it.
+            "" if self._params(origin) else rules.may_disallow
+            for origin in origins.dictionary.to_pylist()
+            if (rules := self._robots.rules(origin))
+        }
+        masks = (
+            pc.match_substring_regex(urls, each)
+            for each in (patterns if len(patterns) <= _FEW_RULE_SETS else [""])
+        )
+        doubtful = reduce(pc.or_, masks, pa.repeat(False, len(urls)))
         verdicts = pa.array(map(is_disallowed, urls.filter(doubtful).to_pylist()), pa.bool_())
         return pc.replace_with_mask(doubtful, doubtful, verdicts)
 
@@ -170,6 +182,5 @@ class Eligible:
         return self._options[self._host_key(origin)].params
 
 
-def _by_origin(urls: pa.Array, test: Callable[[str], bool]) -> pa.Array:
-    origins = origins_of(urls)
+def _by_origin(origins: pa.DictionaryArray, test: Callable[[str], bool]) -> pa.Array:
     return pa.array(map(test, origins.dictionary.to_pylist()), pa.bool_()).take(origins.indices)

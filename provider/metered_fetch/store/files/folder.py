@@ -30,6 +30,8 @@ from metered_fetch.store.outages import OUTAGE_TIMEOUT, retrying_outages
 T = TypeVar("T")
 
 BATCH_ROWS = 8192
+# For rows that never become Python objects: enough for most row groups to come whole.
+GROUP_ROWS = 2**17
 # Rows may be wide, so what is held at a time is bounded in bytes too.
 BATCH_BYTES = 8 * 2**20
 _MOST_UNPACKED_ROWS = 256
@@ -148,7 +150,11 @@ class Folder:
         return (row for batch in self.row_batches(name, row_type) for row in decode(batch, row_type))
 
     def row_batches(
-        self, name: str, row_type: type[NamedTuple], columns: Sequence[str] | None = None
+        self,
+        name: str,
+        row_type: type[NamedTuple],
+        columns: Sequence[str] | None = None,
+        most_rows: int = BATCH_ROWS,
     ) -> Iterator[pa.RecordBatch]:
         """As `rows`, in Arrow batches of these columns. The file is opened now."""
         file, wanted = self.parquet(name), columns or row_type._fields
@@ -158,7 +164,7 @@ class Folder:
         return (
             conform(reduce(lambda batch, step: step(batch), steps, stored), row_type, wanted)
             # A step may read any column.
-            for stored in batches_of(file, None if steps else columns)
+            for stored in batches_of(file, None if steps else columns, most_rows=most_rows)
         )
 
     def row_table(
@@ -166,7 +172,7 @@ class Folder:
     ) -> pa.Table:
         """As `row_batches`, all at once."""
         schema = pa.schema(map(schema_of(row_type).field, columns or row_type._fields))
-        return pa.Table.from_batches(self.row_batches(name, row_type, columns), schema)
+        return pa.Table.from_batches(self.row_batches(name, row_type, columns, GROUP_ROWS), schema)
 
     def write_table(self, name: str, table: pa.Table, **options: object) -> None:
         with self.writing(name) as draft:
@@ -176,13 +182,18 @@ class Folder:
     def row_writer(
         self, name: str, schema: pa.Schema, *, drafts: Folder | None = None, varied: Sequence[str] = ()
     ) -> Iterator[RowWriter]:
-        """The `varied` columns seldom repeat a value, so a dictionary would only cost time and room."""
+        """The `varied` columns seldom repeat a value, so a dictionary would only cost time and room.
+
+        A file that has them is always read from end to end, and so needs no statistics.
+        """
         others = [
             name + part for name in schema.names if name not in varied for part in ("", ".list.element")
         ]
         with (
             self.writing(name, drafts=drafts) as draft,
-            pq.ParquetWriter(draft, schema, compression="zstd", use_dictionary=others) as file,
+            pq.ParquetWriter(
+                draft, schema, compression="zstd", use_dictionary=others, write_statistics=not varied
+            ) as file,
         ):
             writer = RowWriter(file, schema)
             yield writer
@@ -227,12 +238,15 @@ class Folder:
 
 
 def batches_of(
-    file: pq.ParquetFile, columns: Sequence[str] | None, groups: Sequence[int] = ()
+    file: pq.ParquetFile,
+    columns: Sequence[str] | None,
+    groups: Sequence[int] = (),
+    most_rows: int = BATCH_ROWS,
 ) -> Iterator[pa.RecordBatch]:
     # Group by group, as the writer bounds their bytes. Format 1 did not, but its files state their sizes.
     for number in groups or range(file.num_row_groups):
         group = file.metadata.row_group(number)
-        rows = min(BATCH_ROWS, 1 + group.num_rows * 2 * BATCH_BYTES // max(group.total_byte_size, 1))
+        rows = min(most_rows, 1 + group.num_rows * 2 * BATCH_BYTES // max(group.total_byte_size, 1))
         yield from file.iter_batches(rows, [number], columns, use_threads=False)
 
 

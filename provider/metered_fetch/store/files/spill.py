@@ -58,6 +58,15 @@ def in_ranges(tables: Iterable[pa.Table], column: str, most_rows: int) -> Iterat
             yield pa.concat_tables(parts).combine_chunks()
 
 
+def sorted_by_fingerprint(table: pa.Table, column: str) -> pa.Table:
+    """Arrow sorts a range of up to 4,096 by counting. Two such passes leave little to compare, in a fifth of the time."""
+    values = table[column].combine_chunks()
+    places = pc.sort_indices(pc.bit_wise_and(pc.shift_right(values, 39), 4095))
+    for keys in (pc.shift_right(values, 51), values):
+        places = places.take(pc.sort_indices(keys.take(places)))
+    return table.take(places)
+
+
 def joined(tables: Iterable[pa.Table], rows: int) -> Iterator[pa.Table]:
     """Join small tables until each has at least this many rows, but for the last."""
     held: list[pa.Table] = []
