@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import filterfalse
@@ -19,6 +18,7 @@ from metered_fetch.parsing.microdata import ElementText
 from metered_fetch.parsing.page import Page, Scope, attribute_of, is_element, markup_of, raw_text_of
 from metered_fetch.parsing.refusals import BadValue, Unreadable
 from metered_fetch.parsing.selection import Finder, kept_group, next_links
+from metered_fetch.parsing.text_search import Regex
 
 MAX_RAW = 200
 
@@ -133,7 +133,7 @@ class _Source:
         self._finder = Finder(selector, several=spec.all)
         self._selector = selector
         self._spec = spec
-        self._regex = re.compile(selector.regex) if selector.regex else None
+        self._regex = Regex(selector.regex) if selector.regex else None
         self._gives_links = spec.type == "url" and selects_links(selector)
 
     def values(self, scope: Scope) -> Iterable[object]:
@@ -227,7 +227,7 @@ def _described(selector: Selector) -> str:
     return ", ".join(f"{key}: {value}" for key, value in stated.items()).replace("page: True", "page: true")
 
 
-def _captures(regex: re.Pattern[str], values: Iterable[object]) -> Iterator[str]:
+def _captures(regex: Regex, values: Iterable[object]) -> Iterator[str]:
     for value in values:
         for match in (
             () if value is None else regex.finditer(value if isinstance(value, str) else as_text(value))

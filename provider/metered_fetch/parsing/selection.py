@@ -20,6 +20,7 @@ from metered_fetch.parsing.page import (
     raw_text_of,
 )
 from metered_fetch.parsing.refusals import Unreadable
+from metered_fetch.parsing.text_search import Regex
 
 _LINK = re.compile(r'<([^>]*)>((?:[^,"]|"[^"]*")*)')
 _is_next = re.compile(r"""rel\s*=\s*(?:["'](?:[^"']*\s)?)?next(?![\w-])""", re.IGNORECASE).search
@@ -85,7 +86,7 @@ class _Within:
     def __init__(self, selector: Selector) -> None:
         self._selector, self._key = selector, selector.model_dump_json()
         self._finder = Finder(selector, several=False)
-        self._regex = re.compile(selector.regex) if selector.regex else None
+        self._regex = Regex(selector.regex) if selector.regex else None
 
     def documents(self, scope: Scope) -> list[Page]:
         scope = scope.page if self._selector.page else scope

@@ -132,6 +132,8 @@ class EarlyStop:
 
     def _parse(self, page: Envelope, host: str) -> Miss | None:
         self._unparsed, self._parsed = 0, self._parsed + 1
+        # A wall is small. A large page without values is mostly of another kind, and would be parsed twice each time.
+        self._largest = max(self._largest, page.bytes)
         reading = self._reader.read(page, self._run.job.host_key(host))
         if reading.failure:
             return Miss(*reading.failure)
@@ -141,7 +143,7 @@ class EarlyStop:
             return _NO_RECORD
         else:
             self._with_records[host] = 0
-        self._smallest, self._largest = min(self._smallest, page.bytes), max(self._largest, page.bytes)
+        self._smallest = min(self._smallest, page.bytes)
         return None
 
     def _expects_records(self, host: str) -> bool:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from metered_fetch.policy.envelope import Envelope
 from metered_fetch.policy.headers import StoredHeaders
@@ -155,7 +156,10 @@ class AttemptLog:
             ]
             earlier = [given or self._find_earlier(row) for row, given in zip_longest(rows, earlier)]
             self._page_writer.write(f"{self.name}/{segment}", pages, earlier)
-        self.attempts.write_table(f"{segment}.parquet", pa.Table.from_batches([to_batch(rows, SCHEMA)]))
+        # Few rows of many columns, soon merged: setting up zstd for each column would cost more than writing it.
+        with self.attempts.writing(f"{segment}.parquet") as draft:
+            table = pa.Table.from_batches([to_batch(rows, SCHEMA)])
+            pq.write_table(table, draft, compression="snappy", use_dictionary=False, write_statistics=False)
 
     def merge(self, segments: Sequence[str]) -> None:
         """Replace small files of rows with one, so that a slow run stays quick to resume."""
