@@ -9,8 +9,9 @@ from cachetools import LRUCache
 from metered_fetch.store.files.deltas import KEPT_BYTES, Base
 from metered_fetch.store.files.pages import WORTHWHILE, Stored
 
-# Smaller pages find what they share in their neighbours, with which they are compressed.
-LEAST_BYTES = 32 * 1024
+# Smaller pages find what they share in their neighbours, with which they are compressed. Larger ones are mostly
+# sitemaps and data.
+_LEAST_BYTES, _MOST_BYTES = 32 * 1024, 4 * 2**20
 _END_BYTES, _LEAST_MARK_BYTES, _SAMPLE = 8192, 24, 32
 # Pages of one site have nine in ten of their marks in common, and those of two sites one in ten.
 _ALIKE = 0.3
@@ -32,7 +33,7 @@ class Templates:
 
     def shrunk(self, address: str, page: Stored) -> Stored:
         """Return the page as a delta, or else as it is, in which case later pages may be built on it."""
-        if page.bases or not page.body or len(page.body) < LEAST_BYTES:
+        if page.bases or not page.body or not _LEAST_BYTES <= len(page.body) <= _MOST_BYTES:
             return page
         marks = _marks(page.body)
         sample = set(marks[:: 1 + len(marks) // _SAMPLE])

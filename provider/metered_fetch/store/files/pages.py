@@ -6,7 +6,7 @@ A body's address is `run/segment:row`: its run's stamp and its attempt's id.
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -146,14 +146,19 @@ class _OpenSegment:
 
 
 class WholeBodies:
-    """The whole bodies that were last built on. One may be the template of thousands of pages."""
+    """Keeps the whole bodies that are built on again and again, as a template is by thousands of pages."""
 
     def __init__(self) -> None:
         self._kept: LRUCache[str, Base] = LRUCache(KEPT_BYTES, getsizeof=Base.weight)
+        self._used_once: deque[str] = deque(maxlen=256)
 
     def get(self, address: str, read: Callable[[str], Stored]) -> Base:
         if (base := self._kept.get(address)) is None:
-            base = self._kept[address] = Base(read(address).body or b"")
+            base = Base(read(address).body or b"")
+            if address in self._used_once:
+                self._kept[address] = base
+            else:
+                self._used_once.append(address)
         return base
 
     def lacking(self, chains: Iterable[Sequence[str]], rows: Container[str]) -> set[str]:
