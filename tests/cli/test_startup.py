@@ -1,8 +1,12 @@
+import asyncio
 import os
 import subprocess
 import sys
+from functools import partial
 
 import pytest
+
+from tests.vendors.conftest import loop, raw_server, site_tls  # noqa: F401
 
 CODE = """
 import sys
@@ -19,3 +23,43 @@ def test_a_run_does_not_wait_for_pandas_which_stays_usable(cli, project):
     command = [sys.executable, "-c", CODE, str(project.job().path)]
     done = subprocess.run(command, env=os.environ | project.env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+OTHER_CLIENT = """
+import asyncio, sys
+from metered_fetch.cli.startup import import_http_client
+import_http_client()
+import aiohttp
+
+async def read():
+    async with aiohttp.ClientSession() as session, session.get(sys.argv[1]) as response:
+        print(await response.text())
+asyncio.run(read())
+"""
+
+
+@pytest.mark.slow
+def test_another_user_of_aiohttp_still_checks_certificates_against_the_systems(
+    raw_server,  # noqa: F811
+    loop,  # noqa: F811
+    site_tls,  # noqa: F811
+    tmp_path,
+):
+    url = raw_server(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nhi", ssl=site_tls)
+
+    def ask(**env):
+        command = [sys.executable, "-c", OTHER_CLIENT, url]
+        run = partial(subprocess.run, command, env=os.environ | env, capture_output=True, text=True)
+        return loop.run_until_complete(asyncio.to_thread(run))
+
+    assert ask(SSL_CERT_FILE=str(tmp_path / "site.pem")).stdout == "hi\n"
+    assert "CERTIFICATE_VERIFY_FAILED" in ask().stderr
+
+
+def test_the_process_ends_with_the_commands_code_after_its_exit_handlers():
+    script = (
+        "import atexit, sys; from metered_fetch.cli.main import main\n"
+        "code = main(); atexit.register(print, 'tidied'); sys.exit(code)"
+    )
+    done = subprocess.run([sys.executable, "-c", script, "no-such-command"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (2, "tidied\n")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import gc
 import io
 import os
 import signal
@@ -14,14 +13,29 @@ from contextlib import suppress
 from metered_fetch.cli.app import app
 from metered_fetch.cli.console import note
 from metered_fetch.cli.session import DEBUG_VARIABLE, Stopped, is_debugging
+from metered_fetch.cli.startup import tune_process
 from metered_fetch.errors import Interrupted, MeteredFetchError
 from metered_fetch.policy.secrets import mask
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    # A run makes short-lived objects by the million; at Python's default, collecting takes 7% of its CPU.
-    gc.set_threshold(10_000, 20, 50)
-    atexit.register(gc.freeze)
+    """Without `arguments` this is the process's own command, and the process ends with it."""
+    tune_process()
+    code = 1
+    if arguments is None:
+        # Now, so that it comes after the exit handlers of whatever the command imports.
+        atexit.register(lambda: _exit_without_teardown(code))
+    code = _run(arguments)
+    return code
+
+
+def _exit_without_teardown(code: int) -> None:
+    """Python would free a thousand modules object by object, which takes a twentieth of a second."""
+    _drop_unwritable_output()
+    os._exit(code)
+
+
+def _run(arguments: Sequence[str] | None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

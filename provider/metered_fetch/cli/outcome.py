@@ -14,6 +14,7 @@ from metered_fetch.cli.console import Console, counted, facts, indented, iso, no
 from metered_fetch.cli.lookup import deployed, open_job
 from metered_fetch.cli.progress import watching
 from metered_fetch.cli.session import Stopped
+from metered_fetch.cli.startup import import_http_client
 from metered_fetch.errors import AccountError, JobError, MeteredFetchError, SetupError, Skip, StoreUnavailable
 from metered_fetch.job.model import Job
 from metered_fetch.policy.reasons import Remedy
@@ -53,6 +54,8 @@ class _Ending:
 def opened(name: str, *, sends: bool = True) -> Iterator[tuple[Job, Deployment]]:
     """Fail quickly and with no failed run on record if something is unusable now. Work under way waits outages out."""
     job = open_job(name)
+    if sends:
+        import_http_client()
     with deployed() as quick:
         check_job(job, quick.vendor(quick.account(job.connection)) if sends else None)
         quick.writable_files(job)

@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, redirect_stdout
 
 from metered_fetch.airflow.settings import ignoring_warnings
 from metered_fetch.cli.console import Console, note, warn
-from metered_fetch.cli.startup import importing, skip_needless_imports
+from metered_fetch.cli.startup import import_arrow
 
 DEBUG_VARIABLE = "METERED_FETCH_DEBUG"
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -41,8 +41,7 @@ def session(as_json: bool = False) -> Iterator[Console]:
         stack.enter_context(_stopping_on_signals())
         if not is_debugging():
             stack.enter_context(_only_our_warnings())
-        with importing():
-            skip_needless_imports()
+        import_arrow()
         yield console
 
 

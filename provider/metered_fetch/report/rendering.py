@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import os
 import time
+from contextlib import suppress
 from datetime import datetime, timezone
 from functools import cache
 from importlib.resources import files
@@ -25,6 +27,14 @@ _STYLE = (files(__package__) / "templates" / "style.css").read_text(encoding="ut
 POLICY = f"default-src 'none'; style-src {allowing(_STYLE)}; base-uri 'none'; form-action 'self'"
 
 
+class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
+    """Compiling the report takes ten times as long as rendering it. Jinja keeps these in a private temporary folder."""
+
+    def dump_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+        with suppress(OSError):
+            super().dump_bytecode(bucket)
+
+
 @cache
 def environment(*packages: str) -> jinja2.Environment:
     """Return an environment over the report's templates and those of `packages`."""
@@ -37,6 +47,9 @@ def environment(*packages: str) -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
+    # Jinja notices a changed template, but not a change to the settings here.
+    with suppress(OSError, RuntimeError):
+        made.bytecode_cache = _CompiledTemplates(pattern=f"metered-fetch-{os.stat(__file__).st_mtime_ns}-%s")
     made.globals.update(style=Markup(_STYLE), policy=POLICY)
     made.filters.update(
         number="{:,}".format,
