@@ -52,7 +52,7 @@ class Shop:
             case ["sitemap", kind, count, *start]:
                 return XML, self._urls(origin, kind, int(start[0]) if start else 0, int(count))
             case ["page" | "listing" as kind, number]:
-                return HTML, self._page(kind, int(number))
+                return HTML, self._page(kind, int(number)) + b"<!-- %d -->" % self.day
             case ["zipped", number]:
                 return f"{HTML}\r\nContent-Encoding: gzip", self._zipped(int(number))
             case ["items", number]:

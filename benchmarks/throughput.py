@@ -78,9 +78,13 @@ def connection(shop: Site) -> dict[str, str]:
     return {"AIRFLOW_CONN_API": json.dumps(api)}
 
 
-def _ours(shop: Site, settings: dict[str, Any]) -> tuple[float, Values]:
+def _ours(shop: Site, settings: dict[str, Any], *, is_rerun: bool = False) -> tuple[float, Values]:
     with scratch() as folder:
-        cpu = measure(metered_fetch("run", write_job(folder, shop, **settings)), folder, connection(shop)).cpu
+        command = metered_fetch("run", write_job(folder, shop, **settings))
+        if is_rerun:
+            measure(command, folder)
+            shop.post("next-day")
+        cpu = measure(command, folder, connection(shop)).cpu
         return cpu, _values(records_in(folder), settings["fields"], "sku" if "items" in settings else "url")
 
 
@@ -106,7 +110,7 @@ def _compare(shop: Site, workload: Workload) -> tuple[float, Figure]:
     rounds, alike = [], 1.0
     # In turns, so that a change in the machine's load falls on all alike.
     for _ in range(ROUNDS):
-        cpu, ours = _ours(shop, settings)
+        cpu, ours = _ours(shop, settings, is_rerun=workload.is_rerun)
         require(len(ours), count * (ITEMS if workload.items else 1) * len(workload.fields), "Our cells")
         peers = [_scrapy(engine, settings["discover"]["sitemaps"][0], workload) for engine in engines]
         alike = min(alike, *(_share_alike(ours, theirs) for _, theirs in peers))
@@ -124,7 +128,7 @@ def run() -> Iterator[Figure]:
     with fast_site(pages=SAVED_PAGES) as shop:
         for name in os.environ.get("ROWS", "").split() or WORKLOADS:
             ratio, figure = _compare(shop, WORKLOADS[name])
-            ratios += [ratio] * (WORKLOADS[name].kind == "page")
+            ratios += [ratio] * (WORKLOADS[name].kind == "page" and not WORKLOADS[name].is_rerun)
             yield figure
     if len(ratios) > 1:
         mean = geometric_mean(ratios)

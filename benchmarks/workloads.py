@@ -17,6 +17,8 @@ class Workload(NamedTuple):
     items: dict[str, str] | None = None
     not_contains: tuple[str, ...] = ()
     through_api: bool = False
+    is_rerun: bool = False
+    """We have stored the pages before, each with another token."""
 
 
 # These find something on most real pages too. The last of each set lies at the page's end.
@@ -71,6 +73,7 @@ WORKLOADS = {
     "jsonld": Workload("Product pages, JSON-LD", "page", JSONLD, 3),
     "mixed": Workload("Product pages, 15 mixed fields", "page", MIXED, 2),
     "gzip": Workload("Product pages, CSS, sent gzipped", "zipped", CSS, 2),
+    "rerun": Workload("Product pages, CSS, a day later", "page", CSS, 2, is_rerun=True),
     "json-items": Workload("100 items a reply, JSON", "items", JSON_ITEM, 6, {"json": "products"}),
     "html-items": Workload("100 items a reply, HTML", "listing", HTML_ITEM, 6, {"css": "li.card"}),
     "small": Workload("Pages of 1 KB, one field", "small", {"name": {"css": "h1"}}, 2),
