@@ -38,6 +38,8 @@ else:
 _CONNECT_TIMEOUT = 20.0
 _IDLE_TIMEOUT = 4.0
 """Under the 5 s after which common servers hang up: a request on a dead connection is not sent again."""
+_READ_BUFFER = 2**20
+"""Most pages fit, and so are put together in one copy."""
 _WIRE_SAFE = re.compile(r"[!-~]+")
 _FORBIDDEN_IN_HEADER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
@@ -161,6 +163,7 @@ class Client:
             self._session = aiohttp.ClientSession(
                 connector=connector,
                 cookie_jar=aiohttp.DummyCookieJar(),
+                read_bufsize=_READ_BUFFER,
                 # Real sites send Content-Security-Policy and Link headers past the default 8 KB.
                 max_line_size=2**16,
                 max_field_size=2**16,
@@ -205,7 +208,7 @@ class _PlainRequest(httpx.Request):
 async def _read(response: httpx.Response, max_bytes: int) -> tuple[int, Headers, bytes]:
     stream = response.stream
     assert isinstance(stream, AiohttpResponseStream)
-    stream.CHUNK_SIZE = 2**18
+    stream.CHUNK_SIZE = 2 * _READ_BUFFER  # All that aiohttp holds before it stops reading.
     try:
         headers = Headers(
             [(name.decode("latin-1"), _text(name, value)) for name, value in response.headers.raw]

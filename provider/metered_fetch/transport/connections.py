@@ -62,13 +62,13 @@ class _LenientHandler(ResponseHandler):
         while self._head is not None and data:
             data, self._head = (self._head + data).lstrip(b"\r\n"), None
             if end := _HEAD_END.search(data):
-                head = self.last_head = _mended(data[: end.end()])
+                head = self.last_head = _mended(as_sent := data[: end.end()])
                 if head.startswith(b"1", 9) and not head.startswith(b"101", 9):
                     # An interim response, such as Early Hints. The real one follows.
                     data, self._head = data[end.end() :], b""
                     if not data:
                         return
-                else:
+                elif head != as_sent:
                     data = head + data[end.end() :]
             elif len(data) < _LONGEST_HEAD and b"HTTP/".startswith(data[:5]):
                 self._head = data
