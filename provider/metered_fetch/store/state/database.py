@@ -88,12 +88,12 @@ class Transaction:
         return list(self.connection.execute(query))
 
     def get(self, table: sa.Table, **key: object) -> Any:
-        return self.connection.execute(table.select().where(matching(table, **key))).first()
+        return self._by_key("select", table, key).first()
 
     def put(self, table: sa.Table, **values: object) -> None:
         key = {column.name: values[column.name] for column in table.primary_key}
-        if not self.connection.execute(table.update().where(matching(table, **key)).values(values)).rowcount:
-            self.connection.execute(table.insert().values(values))
+        if not self._by_key("update", table, key, **values).rowcount:
+            self.connection.execute(table.insert(), values)
 
     def put_all(self, table: sa.Table, rows: Sequence[Mapping[str, object]]) -> None:
         """Insert or replace whole rows, in one statement."""
@@ -102,6 +102,17 @@ class Transaction:
 
     def delete(self, table: sa.Table, *conditions: Any, **key: object) -> None:
         self.connection.execute(table.delete().where(matching(table, **key), *conditions))
+
+    def _by_key(self, verb: str, table: sa.Table, key: Mapping[str, object], /, **values: object) -> Any:
+        parameters = {f"key_{name}": value for name, value in key.items()}
+        return self.connection.execute(_keyed(verb, table), parameters | values)
+
+
+@cache
+def _keyed(verb: str, table: sa.Table) -> Any:
+    """Building a statement costs more than running it."""
+    key: dict[str, Any] = {column.name: sa.bindparam(f"key_{column.name}") for column in table.primary_key}
+    return getattr(table, verb)().where(matching(table, **key))
 
 
 @cache
