@@ -111,6 +111,14 @@ def test_a_column_of_dates_is_read_as_each_is(days):
     assert read_dates(pa.array([*texts, None])).to_pylist() == [*map(read_date, texts), None]
 
 
+def test_a_column_of_dates_has_every_day_that_there_is_and_no_other():
+    texts = [f"{year}-02-{day}" for year in range(2000, 2100) for day in (28, 29, 30)]
+    texts += [f"2025-{month:02}-{day:02}" for month in range(14) for day in range(33)]
+    days = [instant and instant.date().isoformat() for instant in read_dates(pa.array(texts)).to_pylist()]
+    assert all(day in (text, None) for text, day in zip(texts, days, strict=True))
+    assert sum(map(bool, days)) == 100 + 25 + 365
+
+
 def test_a_column_of_urls_has_the_origins_of_each():
     urls = [origin + tail for origin in ORIGINS for tail in ("", "/", "/a/b", "?a=/")]
     assert origins_of(pa.array(urls)).to_pylist() == list(map(origin_of, urls))

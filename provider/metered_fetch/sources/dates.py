@@ -26,12 +26,16 @@ _split_zone = re.compile(
     r" ?(?P<name>[A-Z]{1,4})? ?((?P<sign>[+-])(?P<hours>[01]?\d):?(?P<minutes>[0-5]\d)?)?"
     r"( [A-Z]{3,4}| ?\([A-Z ]+\)|\[[A-Z_/]+\])?(?P<year> \d{4})?"
 ).fullmatch
-_DAY = r"20\d\d-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01])"
+# Only days that there are, as one that is not would fail its whole column.
+_DAY = (
+    r"20(?:\d\d-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)"
+    r"|(?:[02468][048]|[13579][26])-02-29)"
+)
 _CLOCK = r"(?:[01]\d|2[0-3]):[0-5]\d"
 _TIME = rf"[T ]{_CLOCK}(?::[0-5]\d(?:\.\d{{1,9}})?)?"
 # The spellings that Arrow reads, which wants to be told whether they have a zone.
 _ISO = {rf"^{_DAY}{_TIME}(?:Z|[+-][01]\d:?[0-5]\d)$": "UTC", rf"^{_DAY}(?:{_TIME})?$": None}
-_is_usual = re.compile(rf"{_DAY}T{_CLOCK}:\d\d(?:\.\d{{3}})?(?:Z|[+-][01]\d:[0-5]\d)").fullmatch
+_is_usual = re.compile(rf"{_DAY}T{_CLOCK}:[0-5]\d(?:\.\d{{3}})?(?:Z|[+-][01]\d:[0-5]\d)", re.ASCII).fullmatch
 _split_clock = re.compile(rf"([^:]* )({_CLOCK}:[0-5]\d)( \d{{4}}|)", re.ASCII).fullmatch
 _is_unix_time = re.compile(r"1[0-9]{9}(?:[0-9]{3})?").fullmatch
 _parse_iso: Callable[[str], datetime] = isoparser("T").isoparse
@@ -42,11 +46,8 @@ _FILLERS = datetime.fromisoformat("2000-01-01"), datetime.fromisoformat("2004-03
 
 def read_date(text: str) -> datetime | None:
     """The instant in UTC, or None if the text is no date, a placeholder, or could mean two dates."""
-    try:
-        if _is_usual(text):
-            return datetime.fromisoformat(text.replace("Z", "+00:00")).astimezone(timezone.utc)
-    except ValueError:
-        pass  # Such as 30 February.
+    if _is_usual(text):
+        return datetime.fromisoformat(text.replace("Z", "+00:00")).astimezone(timezone.utc)
     return _read_any(text) if len(text) < 1000 else None
 
 
@@ -55,15 +56,11 @@ def read_dates(texts: pa.Array) -> pa.Array:
     instants, nothing = pa.nulls(len(texts), INSTANT), pa.scalar(None, pa.string())
     for pattern, zone in _ISO.items():
         is_iso = pc.match_substring_regex(texts, pattern)
-        # One may be no date after all, such as 30 February.
-        with suppress(pa.ArrowInvalid):
-            read = (pc.if_else(is_iso, texts, nothing) if is_iso.false_count else texts).cast(
-                pa.timestamp("ns", zone)
-            )
-            instants = pc.coalesce(instants, read.cast(INSTANT, safe=False))
-            if not is_iso.false_count:
-                return instants
-            texts = pc.if_else(is_iso, nothing, texts)
+        iso = pc.if_else(is_iso, texts, nothing) if is_iso.false_count else texts
+        instants = pc.coalesce(instants, iso.cast(pa.timestamp("ns", zone)).cast(INSTANT, safe=False))
+        if not is_iso.false_count:
+            return instants
+        texts = pc.if_else(is_iso, nothing, texts)
     others = texts.dictionary_encode()
     read = pa.array(map(read_date, others.dictionary.to_pylist()), INSTANT)
     return pc.coalesce(instants, read.take(others.indices))

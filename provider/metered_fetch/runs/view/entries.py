@@ -69,6 +69,9 @@ def without(table: pa.Table, mask: pa.ChunkedArray) -> pa.Table:
 
 
 def among(values: pa.ChunkedArray, others: pa.ChunkedArray) -> pa.ChunkedArray:
+    if 4 * len(values) < len(others):
+        # A lookup table of millions is slow to make, and large.
+        others = others.filter(pc.is_in(others, values))
     return pc.is_in(values, others, skip_nulls=True)
 
 
