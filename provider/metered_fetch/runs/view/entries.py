@@ -104,7 +104,7 @@ def with_news(view: pa.Table, news: News, unread_since: int | None) -> pa.Table:
     if news.has_lists and latest:
         dropped = pc.or_(view["dropped"], pc.and_(missing, pc.greater_equal(view["run"], latest)))
     view = replaced(view, missing=missing, dropped=dropped, failed_since=failed_since)
-    return pa.concat_tables([view, news.entries])
+    return pa.concat_tables([view, news.entries], promote_options="default")
 
 
 def relisted(view: pa.Table, left: pa.ChunkedArray, back: pa.ChunkedArray) -> pa.Table:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from metered_fetch.runs.view.elsewhere import moved_to, other_pages, unread_list
 from metered_fetch.runs.view.entries import News, among, records_in, relisted, with_news, without
 from metered_fetch.runs.view.identity import Identity
 from metered_fetch.runs.view.records import Records, read_repeats
+from metered_fetch.runs.view.untouched import Untouched
 from metered_fetch.store.files.attempts import NOT_IN_PLAN
 from metered_fetch.store.files.documents import Plan, Published
 from metered_fetch.store.files.layout import JobFiles, RunFiles, moment_of
@@ -35,6 +37,23 @@ class Departure(NamedTuple):
     kind: str
 
 
+@dataclass(frozen=True)
+class Step:
+    """What a run does to the view."""
+
+    stamp: str
+    before: pa.Table
+    """The entries that it may bear on."""
+    after: pa.Table
+    """What is there in their place."""
+    departures: pa.Table
+    untouched: Untouched
+
+    def view(self) -> Iterator[pa.Table]:
+        """Yield the whole view as the run leaves it, in parts."""
+        return self.untouched.with_entries(self.after)
+
+
 class Pages:
     """The history decides which pages are there now, and each run's departures which were there then."""
 
@@ -42,10 +61,7 @@ class Pages:
         """Records of a later `revision` may have come ahead of their run's other files."""
         self._files, self._identity, self._revision = files, identity, revision
 
-    def after(
-        self, view: pa.Table, stamp: str, records: Records, *, is_last: bool
-    ) -> tuple[pa.Table, pa.Table]:
-        """Return the view as this run leaves it, and the departures that it took."""
+    def step(self, whole: Iterable[pa.Table], stamp: str, records: Records, *, is_last: bool) -> Step:
         files, moment = self._files.run(stamp), int(moment_of(stamp).timestamp())
         plan, published = Plan.load(files), Published.load(files)
         is_dated = bool(plan and (plan.dated_params or plan.dated_headers))
@@ -54,7 +70,13 @@ class Pages:
         )
         entries = records.entries(self._identity, is_dated=is_dated)
         read, failed = _tries(files, plan, entries, is_taken_in=records.revision <= self._revision)
-        left, back, gone = self._now(view) if is_last else self._then(files, plan, moment)
+        left, back, gone = self._now() if is_last else self._then(files, plan, moment)
+        pages = pc.unique(_together(read, entries["page"], failed, left, gone))
+        untouched = Untouched(whole, pa.chunked_array([pages]), entries["id"])
+        view = untouched.touched
+        was_left = view["page"].filter(view["left"])
+        if is_last:
+            back = without(was_left, among(was_left, left))
         partial = read if is_dated or is_cut else self._dated_lists(files, read)
         news = News(moment, entries, read, partial, failed, gone, self._identity.has_lists)
         own, notes, unread_since = records_in(view), [], None
@@ -66,8 +88,9 @@ class Pages:
             )
             own, notes = moved_to(own, others, lost), [others, unread]
             unread_since = pc.max(unread["failed_since"]).as_py()
-        after = pa.concat_tables([relisted(with_news(own, news, unread_since), left, back), *notes])
-        was_left = view["page"].filter(view["left"])
+        after = pa.concat_tables(
+            [relisted(with_news(own, news, unread_since), left, back), *notes], promote_options="default"
+        )
         # A page may have left nothing behind, if other pages have all its keys.
         has_left = pc.and_not(among(view["page"], left), view["stays"])
         left = _together(after["page"].filter(after["left"]), view["page"].filter(has_left))
@@ -80,7 +103,7 @@ class Pages:
             pa.table([pages := pc.unique(each), pa.repeat(kind, len(pages))], schema=schema_of(Departure))
             for kind, each in moved.items()
         )
-        return after, pa.concat_tables(parts)
+        return Step(stamp, view, after, pa.concat_tables(parts), untouched)
 
     def _dated_lists(self, files: RunFiles, read: pa.ChunkedArray) -> pa.ChunkedArray:
         """Two runs may ask for one day at the same URL."""
@@ -96,11 +119,10 @@ class Pages:
     def _absent(self) -> pa.Table:
         return History(self._files).select(~IS_CURRENT, ["order", "left", "tried", "published"])
 
-    def _now(self, view: pa.Table) -> tuple[pa.ChunkedArray, ...]:
+    def _now(self) -> tuple[pa.ChunkedArray, ...]:
         left = self._absent.filter(pc.field("left").is_valid())["order"]
-        was_left = view["page"].filter(view["left"])
         gone = self._absent.filter(pc.field("published").is_null())["order"]
-        return left, was_left.filter(pc.invert(among(was_left, left))), gone
+        return left, _together(), gone
 
     def _then(self, files: RunFiles, plan: Plan | None, moment: int) -> tuple[pa.ChunkedArray, ...]:
         field = pc.field

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from metered_fetch.policy.keys import fingerprint
 from metered_fetch.runs.run import Run
+from metered_fetch.runs.view.entries import ENTRY
 from metered_fetch.runs.view.identity import Identity
-from metered_fetch.runs.view.pages import DEPARTURES_FILE
-from metered_fetch.runs.view.timeline import VIEW_FILE, State, Step, Timeline
+from metered_fetch.runs.view.pages import DEPARTURES_FILE, Step
+from metered_fetch.runs.view.timeline import VIEW_FILE, State, Timeline
 from metered_fetch.store.files.layout import CHANGES, FORMAT_VERSION, JobFiles
 from metered_fetch.store.files.migrations import VERSION_KEY
 
@@ -58,10 +60,12 @@ def finish_publishing(run: Run) -> dict[str, int]:
 
 def _is_as_before(timeline: Timeline, step: Step, moment: float) -> bool:
     """Once the run has left no trace in a view, the later ones stand."""
-    if pc.any(pc.equal(step.after["run"], int(moment))).as_py():
+    if any(pc.any(pc.equal(part["run"], int(moment))).as_py() for part in step.view()):
         return False
-    stored = timeline.stored_view(step.stamp)
-    return stored is not None and stored.equals(step.after)
+    if (stored := timeline.stored_view(step.stamp)) is None:
+        return False
+    before, after = (pa.concat_tables([ENTRY.empty_table(), *parts]) for parts in (stored, step.view()))
+    return bool(before.equals(after))
 
 
 def _keep(files: JobFiles, step: Step, stamps: list[str]) -> None:
@@ -69,9 +73,10 @@ def _keep(files: JobFiles, step: Step, stamps: list[str]) -> None:
     if step.stamp == stamps[-1]:
         folder.write_table(DEPARTURES_FILE, step.departures)
     if step.stamp in stamps[-2:] or _is_kept(step.stamp):
-        folder.write_table(
-            VIEW_FILE, step.after, use_dictionary=["run", "failed_since"], row_group_size=2**17
-        )
+        with folder.row_writer(VIEW_FILE, ENTRY, varied=["id", "page", "digest", "row"]) as writer:
+            for part in step.view():
+                for batch in part.to_batches():
+                    writer.add_batch(batch)
     else:
         folder.remove(VIEW_FILE)
 

@@ -5,18 +5,19 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import lru_cache, partial
 
 import pyarrow as pa
 from pydantic import BaseModel
 
 from metered_fetch.runs.view.changes import Changes
-from metered_fetch.runs.view.entries import ENTRY, Entry, records_in
+from metered_fetch.runs.view.entries import Entry, records_in
 from metered_fetch.runs.view.identity import Identity
-from metered_fetch.runs.view.pages import Pages
+from metered_fetch.runs.view.pages import Pages, Step
 from metered_fetch.runs.view.records import Records
+from metered_fetch.runs.view.untouched import PART
 from metered_fetch.store.files.documents import Plan
+from metered_fetch.store.files.folder import GROUP_ROWS
 from metered_fetch.store.files.layout import CHANGES, FORMAT_VERSION, JobFiles, RunFiles, moment_of
 from metered_fetch.store.files.migrations import require_readable
 from metered_fetch.store.files.spill import joined
@@ -24,7 +25,6 @@ from metered_fetch.store.files.spill import joined
 VIEW_FILE = "view.parquet"
 _STATE_FILE = "view.json"
 _OPEN_FILES = 16
-_PART = 2**16
 
 
 class State(BaseModel):
@@ -55,14 +55,6 @@ class State(BaseModel):
         files.history.write_json(_STATE_FILE, self.model_dump(mode="json"))
 
 
-@dataclass(frozen=True)
-class Step:
-    stamp: str
-    before: pa.Table
-    after: pa.Table
-    departures: pa.Table
-
-
 class Timeline:
     """Reads what is stored, and works out what is not, so that it is right whenever a publish stopped."""
 
@@ -88,17 +80,13 @@ class Timeline:
         return last if last in self.stamps and self.records(last).revision == self.revision else None
 
     def view_after(self, stamp: str) -> Iterator[pa.Table]:
-        """Yield the view in parts. One that is stored is never held whole."""
-        count = self.stamps.index(stamp) + 1
-        with suppress(FileNotFoundError):
-            if count <= self.settled:
-                stored = map(pa.table, self._files.run(stamp).folder.row_batches(VIEW_FILE, Entry))
-                return map(records_in, joined(stored, _PART))
-        return iter([records_in(self._view_of_first(count))])
+        """Yield the view's records, in parts."""
+        return map(records_in, self._view_of_first(self.stamps.index(stamp) + 1))
 
-    def stored_view(self, stamp: str) -> pa.Table | None:
+    def stored_view(self, stamp: str) -> Iterator[pa.Table] | None:
         with suppress(FileNotFoundError):
-            return self._files.run(stamp).folder.row_table(VIEW_FILE, Entry)
+            batches = self._files.run(stamp).folder.row_batches(VIEW_FILE, Entry, most_rows=GROUP_ROWS)
+            return joined(map(pa.table, batches), PART)
         return None
 
     def steps(self, start: int, stop: int | None = None) -> Iterator[Step]:
@@ -106,7 +94,7 @@ class Timeline:
         for stamp in self.stamps[start:stop]:
             step = self._step(view, stamp)
             yield step
-            view = step.after
+            view = step.view()
 
     def changes_of(self, step: Step) -> Changes:
         return Changes(
@@ -127,18 +115,17 @@ class Timeline:
             if step.stamp in wanted:
                 yield from self.changes_of(step)
 
-    def _view_of_first(self, count: int) -> pa.Table:
+    def _view_of_first(self, count: int) -> Iterator[pa.Table]:
         start, view = min(count, self.settled), None
         while start and (view := self.stored_view(self.stamps[start - 1])) is None:
             start -= 1
-        view = ENTRY.empty_table() if view is None else view
+        view = iter(()) if view is None else view
         for stamp in self.stamps[start:count]:
-            view = self._step(view, stamp).after
+            view = self._step(view, stamp).view()
         return view
 
-    def _step(self, view: pa.Table, stamp: str) -> Step:
-        after = self._pages.after(view, stamp, self.records(stamp), is_last=stamp == self.stamps[-1])
-        return Step(stamp, view, *after)
+    def _step(self, view: Iterator[pa.Table], stamp: str) -> Step:
+        return self._pages.step(view, stamp, self.records(stamp), is_last=stamp == self.stamps[-1])
 
     def _place(self, stamp: str) -> tuple[float, str]:
         if self.state.rebuilding:
