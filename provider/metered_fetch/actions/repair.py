@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -103,21 +102,16 @@ def apply(job: Job, repair: Repair) -> None:
     replace_selectors(job, {each.key_path: each.settings or {} for each in repair.proven})
 
 
-@contextmanager
-def proposing_repair(run: Run) -> Iterator[None]:
+def offer_repair(refusal: Refusal, run: Run) -> None:
     """Add the proposals to a refusal that a redesign could explain. Whatever the search does, the refusal stands."""
     try:
-        yield
-    except Refusal as refusal:
-        try:
-            SavedRepair.discard(run.files)
-            checks = {str(finding.check) for finding in refusal.findings}
-            fields = (name for rules in run.job.all_rules().values() for name in rules.fields)
-            if not checks.isdisjoint([*_SIGNS_OF_REDESIGN, *map(field_check, fields)]):
-                _add_proposals(refusal, run, propose(run, checks, SECONDS_IN_A_RUN))
-        except Exception:
-            log.exception("Could not look for a repair. The run itself is not affected.")
-        raise
+        SavedRepair.discard(run.files)
+        checks = {str(finding.check) for finding in refusal.findings}
+        fields = (name for rules in run.job.all_rules().values() for name in rules.fields)
+        if not checks.isdisjoint([*_SIGNS_OF_REDESIGN, *map(field_check, fields)]):
+            _add_proposals(refusal, run, propose(run, checks, SECONDS_IN_A_RUN))
+    except Exception:
+        log.exception("Could not look for a repair. The run itself is not affected.")
 
 
 def from_examples(

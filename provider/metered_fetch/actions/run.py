@@ -9,8 +9,7 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
 from metered_fetch.actions.lanes import CAN_FORK, in_processes, in_threads
-from metered_fetch.actions.repair import proposing_repair
-from metered_fetch.errors import MeteredFetchError, Skip
+from metered_fetch.errors import MeteredFetchError, Refusal, Skip
 from metered_fetch.job.model import Job
 from metered_fetch.job.schedule import Schedule
 from metered_fetch.policy.run_states import Event, RunState, Stage
@@ -101,7 +100,7 @@ class Pipeline:
 
     def fetch(self, lane: int = 0) -> dict[str, int]:
         self._skip_if_pruned()
-        with self.lifecycle.stage(Stage.FETCH, lane), proposing_repair(self.run):
+        with self.lifecycle.stage(Stage.FETCH, lane), _offering_repair(self.run):
             return fetch(self.run, lane, self.deployment, self.runner)
 
     def parse(self, lane: int = 0) -> dict[str, int]:
@@ -110,7 +109,7 @@ class Pipeline:
             return {"records": parse(self.run, lane, self.runner)}
 
     def verify(self) -> dict[str, int]:
-        with self.lifecycle.stage(Stage.VERIFY), proposing_repair(self.run):
+        with self.lifecycle.stage(Stage.VERIFY), _offering_repair(self.run):
             summary = verify(self.run)
             return {"good": summary.good, "dead_letters": summary.dead_letters}
 
@@ -155,6 +154,18 @@ class Pipeline:
         """Before the run's state moves, as a published run stays published. Under the run lock, once is enough."""
         if not self.run_lock and has_lost_pages(self.run.files):
             raise Skip(PAGES_DELETED)
+
+
+@contextmanager
+def _offering_repair(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        # Only a refused run pays for this import.
+        from metered_fetch.actions.repair import offer_repair
+
+        offer_repair(refusal, run)
+        raise
 
 
 def refuse_future(run: Run) -> None:

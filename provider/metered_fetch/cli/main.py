@@ -13,7 +13,7 @@ from contextlib import suppress
 from metered_fetch.cli.app import app
 from metered_fetch.cli.console import note
 from metered_fetch.cli.session import DEBUG_VARIABLE, Stopped, is_debugging
-from metered_fetch.cli.startup import tune_process
+from metered_fetch.cli.startup import tune_process, with_stack_room
 from metered_fetch.errors import Interrupted, MeteredFetchError
 from metered_fetch.policy.secrets import mask
 
@@ -25,7 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:
         # Now, so that it comes after the exit handlers of whatever the command imports.
         atexit.register(lambda: _exit_without_teardown(code))
-    code = _run(arguments)
+    code = with_stack_room(lambda: _run(arguments))
     return code
 
 

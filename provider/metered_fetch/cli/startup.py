@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -27,6 +27,19 @@ def tune_process() -> None:
         os.environ.setdefault(name, value)
     # httpx imports rich, click and Pygments, if it can, only for its own command.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+
+
+def with_stack_room(action: Callable[[], int]) -> int:
+    """CPython maps 16 KB of stack whenever a call passes the end of the last, and unmaps it on return.
+
+    Nested imports do that thousands of times. One large frame makes it map a block with room for them all.
+    """
+
+    def call() -> int:
+        return action()
+
+    call.__code__ = call.__code__.replace(co_stacksize=2**15)
+    return call()
 
 
 @contextmanager

@@ -13,8 +13,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from metered_fetch.errors import StoreUnavailable
 from metered_fetch.store.state.database import LEASES, Database, Transaction
 
@@ -43,14 +41,18 @@ def _process_table() -> str:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         return f"{socket.gethostname()} {boot} {os.readlink('/proc/self/ns/pid')}"
     except OSError:
+        import psutil
+
         return f"{socket.gethostname()} {psutil.boot_time()}"
 
 
 def _has_died(process: str | None) -> bool:
     """Say whether a holder on this machine is gone, which spares a rerun the wait for its lease."""
     table, _, pid = (process or "").rpartition(":")
-    if table != _process_table():
+    if table != _process_table() or int(pid) == os.getpid():
         return False
+    import psutil  # Most runs meet no lease but their own.
+
     try:
         return bool(psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE)
     except psutil.NoSuchProcess:
