@@ -7,7 +7,7 @@ import socket
 import uuid
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeVar
@@ -150,7 +150,7 @@ class Database:
                 * (self._backend == "sqlite")
             ) from None
 
-    @property
+    @cached_property
     def location(self) -> str:
         """Where the state is, without credentials."""
         if self._backend == "sqlite":
