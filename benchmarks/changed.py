@@ -24,7 +24,9 @@ from benchmarks.harness import (
     write_job,
 )
 from metered_fetch.policy.keys import fingerprint
+from metered_fetch.runs.view.timeline import VIEW_FILE
 from metered_fetch.store.files.folder import BATCH_ROWS
+from metered_fetch.store.files.layout import CHANGES, RECORDS
 from metered_fetch.store.files.tables import ENTRIES_FILE, HISTORY_FILE
 
 MOST_MB = 700
@@ -46,21 +48,25 @@ def _job(folder: Path, shop: Site, urls: int, **extract: object) -> Path:
 
 
 def _fill_history(folder: Path) -> None:
-    """Give every listed URL a row like those of the few that were fetched, as fetching millions takes hours."""
-    path, entries = (
-        next(folder.rglob(f"history/{HISTORY_FILE}")),
-        pq.read_table(next(folder.rglob(ENTRIES_FILE))),
-    )
+    """Give every listed URL rows like those of the few that were fetched, as fetching millions takes hours."""
+    entries = pq.read_table(next(folder.rglob(ENTRIES_FILE)))
     orders = [[fingerprint(url.encode()) for url in part.to_pylist()] for part in entries["url"].chunks]
     entries = entries.append_column("order", pa.chunked_array(orders, pa.int64())).sort_by("order")
+    order, row = entries["order"], pa.array(range(len(entries)))
+    listed = {name: entries[name] for name in entries.column_names}
+    _fill(next(folder.rglob(f"history/{HISTORY_FILE}")), pa.table(listed | {"content": order}))
+    _fill(next(folder.rglob(f"records/*/{RECORDS}")), entries.select(["url"]))
+    _fill(next(folder.rglob(VIEW_FILE)), pa.table({"id": order, "page": order, "digest": order, "row": row}))
+
+
+def _fill(path: Path, own: pa.Table) -> None:
+    """Rewrite a file with these columns. Its others repeat what they have."""
     fetched = pq.read_table(path)
     with pq.ParquetWriter(path, fetched.schema, compression="zstd") as writer:
-        for part in entries.to_batches(4 * BATCH_ROWS):
+        for part in own.to_batches(4 * BATCH_ROWS):
             alike = fetched.take(pa.array([row % len(fetched) for row in range(len(part))]))
-            own = {name: part[name] for name in part.schema.names} | {"content": part["order"]}
-            writer.write_table(
-                pa.table([own.get(name, alike[name]) for name in alike.column_names], schema=alike.schema)
-            )
+            columns = [(part if name in own.column_names else alike)[name] for name in alike.column_names]
+            writer.write_table(pa.table(columns, schema=alike.schema))
 
 
 def prepare(folder: Path, shop: Site, urls: int) -> Path:
@@ -77,6 +83,9 @@ def _ours(folder: Path, job: Path, urls: int) -> tuple[Usage, dict[str, str]]:
     usage = measure(metered_fetch("run", job), folder)
     names = {row["url"]: row["name"] for row in records_in(folder)}
     require(len(names), urls // 100, "Records")
+    require(
+        set(pq.read_table(max(folder.rglob(CHANGES)))["change"].to_pylist()), {"changed"}, "Kinds of change"
+    )
     require(
         pq.read_metadata(next(folder.rglob(f"history/{HISTORY_FILE}"))).num_rows, urls, "URLs in the history"
     )
