@@ -43,9 +43,9 @@ def path(draw):
     return "/" + "".join(draw.choices(PIECES, k=draw.randint(0, 4)))
 
 
-def read(*entries):
+def read(*entries, root="urlset"):
     return list(
-        read_sitemap(f"<urlset>{''.join(entries)}</urlset>".encode(), "https://shop.example/maps/a.xml")
+        read_sitemap(f"<{root}>{''.join(entries)}</{root}>".encode(), "https://shop.example/maps/a.xml")
     )
 
 
@@ -73,7 +73,7 @@ CHILDREN = [
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_usual_entries_give_what_they_give_tag_by_tag(seed):
-    draw, entries = random.Random(seed), []
+    draw, entries, prefix = random.Random(seed), [], "s:" * (seed % 2)
     for _ in range(300):
         children = [draw.choice(CHILDREN[:2]), *draw.choices(CHILDREN, k=draw.randint(0, 3))]
         draw.shuffle(children)
@@ -81,8 +81,9 @@ def test_the_usual_entries_give_what_they_give_tag_by_tag(seed):
             each.format(url=ORIGINS[0] + path(draw), date=draw.choice(DATES)) for each in children
         )
         entry = f"<_url>{inner}</_url>{draw.choice(['', ' <!-- <url><loc>/d</loc></url> -->'])}"
-        entries.append(entry.replace("<_", f"<{'s:' * (seed % 2)}").replace("</_", f"</{'s:' * (seed % 2)}"))
-    usual, by_tag = read(*entries), read(*(entry.replace("url>", "url >", 1) for entry in entries))
+        entries.append(entry.replace("<_", f"<{prefix}").replace("</_", f"</{prefix}"))
+    usual = read(*entries, root=f"{prefix}urlset")
+    by_tag = read(*(entry.replace("url>", "url >", 1) for entry in entries))
     assert len(usual) >= 300
     assert usual == by_tag
 

@@ -10,6 +10,7 @@ import html
 import re
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from html.entities import html5
 from itertools import chain
 from typing import Any, NamedTuple
@@ -21,7 +22,7 @@ MAX_DEPTH = 100
 MAX_CHILDREN = 100_000
 _LONGEST_TEXT = 2**16
 # Work on a column takes a while to set up, so the usual entries of several pieces are given together.
-_PIECES_AT_ONCE = 8
+_PIECES_AT_ONCE = 4
 
 _ENTRIES_OF = {
     "urlset": ("url", "sitemap"),
@@ -45,21 +46,6 @@ _VALUE = rf"[^<]*|\s*<{_CDATA}\s*"
 _IMAGE, _VIDEO, _NEWS = (
     rf"{kind}:{kind}>[^<]*(?:<(?:{kind}:|/{kind}:(?!{kind}>)|{_CDATA})[^<]*)*</{kind}:{kind}>"
     for kind in ("image", "video", "news")
-)
-# `(?(2)(?!))` fails once group 2 has matched: an entry with a second loc, lastmod or story is not usual.
-_USUAL_CHILDREN = (
-    rf"\1loc>(?(2)(?!))({_VALUE})</\1loc>",
-    rf"\1lastmod>(?(3)(?!))({_VALUE})</\1lastmod>",
-    *(rf"\1{name}>(?:{_VALUE})</\1{name}>" for name in ("changefreq", "priority")),
-    r"xhtml:link [^<]*(?:/>|></xhtml:link>)",
-    _IMAGE,
-    _VIDEO,
-    rf"(?(4)(?!))({_NEWS})",
-    r"mobile:mobile ?/>",
-)
-_USUAL_OR_REST = re.compile(
-    rf"<(|[a-z]\w*:)url>\s*(?:<(?:{'|'.join(_USUAL_CHILDREN)})\s*)*</\1url>(?(2)|(?!))\s*(?:<!--.*?-->\s*)*|(.+)",
-    re.S,
 )
 _find_news_date = re.compile(rf"<news:publication_date>({_VALUE})</").search
 _ATTRIBUTE = re.compile(r"""(?<![^\s"'])([\w.:-]+)\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"']+))""")
@@ -99,12 +85,31 @@ def _referenced(match: re.Match[str]) -> str:
     return html.unescape(match[0]) if match[1][0] == "#" else html5.get(f"{match[1]};", match[0])
 
 
-def _take_usual(text: str, at: int, usual: Usual) -> int:
+@cache
+def _usual_or_rest(has_prefix: bool) -> re.Pattern[str]:
+    """Its groups are a usual entry's prefix, loc, lastmod and story, or else all the rest of the text."""
+    prefix, own = (r"|[a-z]\w*:", r"\1") if has_prefix else ("", "")
+    # `(?(2)(?!))` fails once group 2 has matched: an entry with a second loc, lastmod or story is not usual.
+    children = (
+        rf"{own}loc>(?(2)(?!))({_VALUE})</{own}loc>",
+        rf"{own}lastmod>(?(3)(?!))({_VALUE})</{own}lastmod>",
+        *(rf"{own}{name}>(?:{_VALUE})</{own}{name}>" for name in ("changefreq", "priority")),
+        r"xhtml:link [^<]*(?:/>|></xhtml:link>)",
+        _IMAGE,
+        _VIDEO,
+        rf"(?(4)(?!))({_NEWS})",
+        r"mobile:mobile ?/>",
+    )
+    entry = rf"<({prefix})url>\s*(?:<(?:{'|'.join(children)})\s*)*</{own}url>(?(2)|(?!))"
+    return re.compile(rf"{entry}\s*(?:<!--.*?-->\s*(?:<!--.*?-->\s*)*|)|(.+)", re.S)
+
+
+def _take_usual(pattern: re.Pattern[str], text: str, at: int, usual: Usual) -> int:
     """Add the usual entries that follow each other from `at`, and return where they end."""
-    if not (first := _USUAL_OR_REST.match(text, at)) or first[2] is None:
+    if not (first := pattern.match(text, at)) or first[2] is None:
         return at
     # Splitting gives the groups of every match in one flat list, with no step in Python for each.
-    parts, step = _USUAL_OR_REST.split(text[at:]), 1 + _USUAL_OR_REST.groups
+    parts, step = pattern.split(text[at:]), 1 + pattern.groups
     rest = parts[-2] or ""
     locs, dates, stories = (parts[group : -step if rest else None : step] for group in (2, 3, 4))
     dates = _without_cdata(dates)
@@ -165,13 +170,10 @@ class Scanner:
                 if self._awaited:
                     return at
             token = _find_token(text, at, end)
-            is_between_urls = self._entry is None and self.root and self.root.name == "urlset"
-            if (
-                token
-                and is_between_urls
-                and (at := _take_usual(text, token.start(), self._usual)) > token.start()
-            ):
-                continue
+            if token and self._entry is None and self.root and self.root.name == "urlset":
+                at = _take_usual(_usual_or_rest(bool(self.root.prefix)), text, token.start(), self._usual)
+                if at > token.start():
+                    continue
             if self._open:
                 self._keep(text[at : token.start() if token else end])
             if token is None:

@@ -38,7 +38,14 @@ def are_normalised(texts: pa.Array) -> pa.Array:
 
 def fingerprints(texts: pa.Array) -> pa.Array:
     """As `fingerprint`, with no call in Python for each."""
-    hashes = pa.array(list(map(xxh3_64_intdigest, texts.cast(pa.binary()).to_pylist())), pa.uint64())
+    # A few at a time, so that Python reuses its memory for them.
+    parts = (texts[at : at + 4096].cast(pa.binary()).to_pylist() for at in range(0, len(texts), 4096))
+    hashes = pa.concat_arrays(
+        [
+            pa.nulls(0, pa.uint64()),
+            *(pa.array(list(map(xxh3_64_intdigest, part)), pa.uint64()) for part in parts),
+        ]
+    )
     return pc.shift_right(hashes, pa.scalar(1, pa.uint64())).cast(pa.int64())
 
 

@@ -15,7 +15,7 @@ from metered_fetch.policy.reasons import LeftOut
 from metered_fetch.policy.scope import Scope
 from metered_fetch.policy.sources import DATED, SEVERAL
 from metered_fetch.policy.urls import host_of, hostname_of, origin_of, param_dropper, with_params
-from metered_fetch.runs.columns import PART_ROWS, with_rows
+from metered_fetch.runs.columns import PART_ROWS, count_true, with_rows
 from metered_fetch.runs.run import Run
 from metered_fetch.sources.url_columns import count_origins, fingerprints, origins_of
 from metered_fetch.store.files.documents import Discovery, RequestOptions
@@ -45,15 +45,14 @@ class Omissions:
         self.counts: Counter[str] = Counter()
         self.examples: dict[str, list[str]] = defaultdict(list)
 
-    def add(self, reason: str, url: str) -> None:
-        self.counts[reason] += 1
-        if self.counts[reason] <= EXAMPLES:
-            self.examples[reason].append(url)
-
-    def add_all(self, reason: str, urls: pa.Array | pa.ChunkedArray) -> None:
-        for url in urls[:EXAMPLES].to_pylist():
-            self.add(reason, url)
-        self.counts[reason] += len(urls[EXAMPLES:])
+    def add(
+        self, reason: str, urls: pa.Array | pa.ChunkedArray, is_left_out: pa.Array | pa.ChunkedArray
+    ) -> None:
+        if (wanted := EXAMPLES - self.counts[reason]) > 0 and (
+            some := urls.filter(is_left_out)[:wanted].to_pylist()
+        ):
+            self.examples[reason] += some
+        self.counts[reason] += count_true(is_left_out)
 
 
 class Eligible:
@@ -106,7 +105,7 @@ class Eligible:
 
     def _merged(self, entries: pa.Table) -> pa.Table:
         urls = entries["url"]
-        self.left_out.add_all(LeftOut.DUPLICATE, urls[1:].filter(pc.equal(urls[1:], urls[:-1])))
+        self.left_out.add(LeftOut.DUPLICATE, urls[1:], pc.equal(urls[1:], urls[:-1]))
         numbered = entries.drop_columns("carried").append_column("row", pa.array(range(len(entries))))
         wanted = [("lastmod", "max"), ("dated", "any"), ("source", "min"), ("source", "max"), ("row", "min")]
         each = numbered.group_by(["order", "url"], use_threads=False).aggregate(wanted).sort_by("row_min")
@@ -128,7 +127,7 @@ class Eligible:
             (LeftOut.ROBOTS, self._disallowed),
         ):
             if (mask := find(urls, origins)).true_count:
-                self.left_out.add_all(reason, urls.filter(mask))
+                self.left_out.add(reason, urls, mask)
                 entries, urls = entries.filter(pc.invert(mask)), urls.filter(pc.invert(mask))
                 origins = origins_of(urls)
         self.entries += len(urls)

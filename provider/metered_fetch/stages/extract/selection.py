@@ -189,7 +189,7 @@ class Selection:
 
     def _note_left_out(self, pages: pa.Table, reasons: pa.ChunkedArray) -> None:
         for reason in pc.unique(reasons.drop_null()).to_pylist():
-            self._urls.left_out.add_all(reason, pages["url"].filter(pc.equal(reasons, reason)))
+            self._urls.left_out.add(reason, pages["url"], pc.equal(reasons, reason))
 
     def _note_moves(self, listed: pa.Table, unlisted: pa.Table) -> None:
         has_moved = (was("source") != pc.field("source")) | was("left").is_valid()

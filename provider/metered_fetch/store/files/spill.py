@@ -46,7 +46,7 @@ def in_ranges(tables: Iterable[pa.Table], column: str, most_rows: int) -> Iterat
         yield from joined(tables, SORTED_AT_ONCE)
         return
     for table in joined(tables, SORTED_AT_ONCE):
-        keys = pc.divide(table[column], 2**63 // ranges + 1)
+        keys = pc.divide(table[column].combine_chunks(), 2**63 // ranges + 1)
         by_key, start = table.take(pc.sort_indices(keys)), 0
         for key, size in sorted(
             (each["values"], each["counts"]) for each in pc.value_counts(keys).to_pylist()
@@ -55,7 +55,7 @@ def in_ranges(tables: Iterable[pa.Table], column: str, most_rows: int) -> Iterat
             start += size
     for key in range(ranges):
         if parts := list(spill.tables(key)):
-            yield pa.concat_tables(parts).combine_chunks()
+            yield pa.concat_tables(parts)
 
 
 def sorted_by_fingerprint(table: pa.Table, column: str) -> pa.Table:
@@ -75,7 +75,7 @@ def joined(tables: Iterable[pa.Table], rows: int) -> Iterator[pa.Table]:
         held.append(table)
         size += len(table)
         if size >= rows:
-            whole, held, size = pa.concat_tables(held).combine_chunks(), [], 0
+            whole, held, size = pa.concat_tables(held), [], 0
             yield whole
     if size:
-        yield pa.concat_tables(held).combine_chunks()
+        yield pa.concat_tables(held)
