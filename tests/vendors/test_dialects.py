@@ -97,6 +97,9 @@ def test_roamingproxy_refuses_only_what_it_ruined(box, roaming, body, content_ty
         ("zyte", {"statusCode": 200}),
         ("zyte", {"statusCode": 200, "httpResponseBody": "not base64!"}),
         ("zyte", {"httpResponseBody": "eA=="}),
+        ("zyte", {"statusCode": 200, "httpResponseBody": "eHl6e"}),
+        ("scrapfly", {"result": {"status_code": 200, "format": "text", "content": 7}}),
+        ("scrapfly", {"result": {"status_code": 200, "format": "text", "content": None}}),
     ],
 )
 def test_a_half_envelope_is_no_page_and_is_counted(box, connect, name, answer):

@@ -242,3 +242,10 @@ def text_field(reply: Mapping[str, Any], name: str) -> str | None:
     if value is not None and not isinstance(value, str):
         raise TypeError(f"{name} is not text")
     return value or None
+
+
+def utf8_field(reply: Mapping[str, Any], name: str) -> bytes:
+    """The text that `Response.json` was to give as UTF-8. Raises TypeError for anything else."""
+    if not isinstance(value := reply[name], bytes):
+        raise TypeError(f"{name} is not text")
+    return value

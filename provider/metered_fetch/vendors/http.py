@@ -6,7 +6,8 @@ import json
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, reduce
+from operator import getitem
 from typing import Any
 
 from pydantic_core import SchemaValidator, core_schema
@@ -20,7 +21,10 @@ class Response:
     body: bytes = field(repr=False)
 
     def json(self, *, as_utf8: str = "") -> dict[str, Any]:
-        """The body's JSON object, or an empty one if it is anything else. `as_utf8` names a text to give as bytes."""
+        """The body's JSON object, or an empty one if it is anything else.
+
+        :param as_utf8: The path of a text to give as bytes, such as `result.content`. Decoding a page is costly.
+        """
         with suppress(ValueError):
             return _reader(as_utf8).validate_json(self.body)  # type: ignore[no-any-return]
         # That is three times as fast, but refuses half of a character, which JavaScript writes for a broken page.
@@ -30,12 +34,17 @@ class Response:
             return {}
         if not isinstance(value, dict):
             return {}
-        if isinstance(text := value.get(as_utf8), str):
-            value[as_utf8] = text.encode(errors="replace")
+        *outer, name = as_utf8.split(".")
+        with suppress(LookupError, TypeError, AttributeError):
+            holder = reduce(getitem, outer, value)
+            holder[name] = holder[name].encode(errors="replace")
         return value
 
 
 @cache
 def _reader(as_utf8: str) -> SchemaValidator:
-    text = core_schema.typed_dict_field(core_schema.bytes_schema(), required=False)
-    return SchemaValidator(core_schema.typed_dict_schema({as_utf8: text}, extra_behavior="allow"))
+    schema: core_schema.CoreSchema = core_schema.bytes_schema()
+    for name in reversed(as_utf8.split(".")):
+        inner = core_schema.typed_dict_field(schema, required=False)
+        schema = core_schema.typed_dict_schema({name: inner}, extra_behavior="allow")
+    return SchemaValidator(schema)

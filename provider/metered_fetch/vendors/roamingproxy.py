@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 from metered_fetch.policy.envelope import Envelope, Outcome, PageRequest, Reply
-from metered_fetch.vendors.api import ApiVendor, http_status, text_field
+from metered_fetch.vendors.api import ApiVendor, http_status, text_field, utf8_field
 from metered_fetch.vendors.base import AccountCall, Call, is_text_type
 from metered_fetch.vendors.http import Response
 
@@ -47,14 +47,12 @@ class RoamingProxy(ApiVendor):
         # The outer status may be the target's or the vendor's. Only the envelope tells which.
         if "result" not in (reply := response.json(as_utf8="result")):
             return None
-        if not isinstance(body := reply["result"], bytes | None):
-            raise TypeError("result is not text")
         envelope = Envelope(
             url=request.url,
             status=http_status(reply.get("status", response.status)),
             final_url=text_field(reply, "final_url"),
             content_type=text_field(reply, "content_type"),
-            body=body or b"",
+            body=b"" if reply["result"] is None else utf8_field(reply, "result"),
             region_used=text_field(reply, "region_used"),
             encoding="utf-8",
             exit=text_field(reply, "public_ip"),

@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
-import base64
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
 
+import pybase64
+
 from metered_fetch.policy.envelope import Envelope, Outcome, PageRequest, Reply
 from metered_fetch.policy.headers import Headers
 from metered_fetch.transport.client import Failure, FailureKind
-from metered_fetch.vendors.api import ApiVendor, cookie_headers, header_pairs, http_status, text_field
+from metered_fetch.vendors.api import (
+    ApiVendor,
+    cookie_headers,
+    header_pairs,
+    http_status,
+    text_field,
+    utf8_field,
+)
 from metered_fetch.vendors.base import AccountCall, Call, countries, too_large
 from metered_fetch.vendors.http import Response
 
@@ -69,7 +77,7 @@ class Scrapfly(ApiVendor):
         return Call(request.method, f"{self.endpoint}?{urlencode(params)}", headers, request.body)
 
     def read(self, request: PageRequest, response: Response) -> Reply | None:
-        reply = response.json()
+        reply = response.json(as_utf8="result.content")
         result = reply.get("result") or {}
         error = result.get("error") or ({} if result else reply)
         code = str(error.get("code") or "")
@@ -98,12 +106,11 @@ class Scrapfly(ApiVendor):
         )
         content, retry_after = result["content"], headers.get("retry-after")
         if result["format"] in ("clob", "blob"):
-            return _WithoutBody(Outcome.ANSWERED, envelope, units, None, retry_after, body_url=str(content))
+            body_url = content.decode() if isinstance(content, bytes) else ""
+            return _WithoutBody(Outcome.ANSWERED, envelope, units, None, retry_after, body_url=body_url)
         if content is not None or envelope.status == 200:
-            is_text = envelope.encoding is not None
-            envelope.body = (
-                content.encode("utf-8", "replace") if is_text else base64.b64decode(content, validate=True)
-            )
+            body = utf8_field(result, "content")
+            envelope.body = body if envelope.encoding else pybase64.b64decode(body, validate=True)
         return Reply(Outcome.ANSWERED, envelope, units=units, retry_after=retry_after)
 
     def own_outcome(self, response: Response) -> Outcome | None:

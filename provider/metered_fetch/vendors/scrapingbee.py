@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import base64
 import json
 import re
 from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
 from urllib.parse import urlencode
+
+import pybase64
 
 from metered_fetch.policy.envelope import Envelope, Outcome, PageRequest, Reply
 from metered_fetch.policy.headers import Headers
@@ -157,7 +158,7 @@ def _unwrapped(response: Response) -> tuple[Mapping[str, str], bytes | str]:
     pairs += cookie_headers(reply.get("cookies") or [])
     body = reply["body"]
     if reply.get("type") == "b64_bytes":
-        body = base64.b64decode(body, validate=True)
+        body = pybase64.b64decode(body, validate=True)
     elif not isinstance(body, str):
         body = json.dumps(body)
     return Headers((f"spb-{name}", value) for name, value in pairs), body

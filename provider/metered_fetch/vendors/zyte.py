@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import base64
 import json
 from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
 
+import pybase64
 from w3lib.url import safe_url_string
 
 from metered_fetch.policy.envelope import Envelope, Outcome, PageRequest, Reply
 from metered_fetch.policy.headers import Headers
 from metered_fetch.policy.request import METHODS, REDIRECTS
 from metered_fetch.policy.urls import hostname_of
-from metered_fetch.vendors.api import ApiVendor, cookie_headers, http_status, text_field
+from metered_fetch.vendors.api import ApiVendor, cookie_headers, http_status, text_field, utf8_field
 from metered_fetch.vendors.base import Call, countries
 from metered_fetch.vendors.http import Response
 
@@ -65,12 +65,12 @@ class Zyte(ApiVendor):
         if request.wants_cookies:
             # Left to itself, Zyte adds cookies of its own to a request that has none.
             query |= {"responseCookies": True, "cookieManagement": "discard"}
-        credentials = base64.b64encode(f"{self.key}:".encode()).decode()
+        credentials = pybase64.b64encode(f"{self.key}:".encode()).decode()
         headers = {"authorization": f"Basic {credentials}", "content-type": "application/json"}
         return Call("POST", self.endpoint, headers, json.dumps(query).encode())
 
     def read(self, request: PageRequest, response: Response) -> Reply | None:
-        if response.status != 200 or not (reply := response.json()):
+        if response.status != 200 or not (reply := response.json(as_utf8="browserHtml")):
             return None
         pairs = [(header["name"], header["value"]) for header in reply.get("httpResponseHeaders") or []]
         headers = Headers([*pairs, *cookie_headers(reply.get("responseCookies") or [])])
@@ -84,9 +84,9 @@ class Zyte(ApiVendor):
         if envelope.status in REDIRECTS and request.has_secret_header:
             envelope.location = text_field(headers, "location")
         if request.render:
-            envelope.body, envelope.encoding = reply["browserHtml"].encode("utf-8", "replace"), "utf-8"
+            envelope.body, envelope.encoding = utf8_field(reply, "browserHtml"), "utf-8"
         elif "httpResponseBody" in reply or (envelope.status == 200 and request.method != "HEAD"):
-            envelope.body = base64.b64decode(reply["httpResponseBody"], validate=True)
+            envelope.body = pybase64.b64decode(reply["httpResponseBody"], validate=True)
         if envelope.bytes >= _TRUNCATED_AT:
             detail = (
                 "zyte cuts bodies off at 10 MB, and this one reached that. Fetch it with another connection"
@@ -111,7 +111,7 @@ def _http_fields(request: PageRequest) -> dict[str, Any]:
     if request.method != "GET":
         fields["httpRequestMethod"] = request.method
     if request.body:
-        fields["httpRequestBody"] = base64.b64encode(request.body).decode()
+        fields["httpRequestBody"] = pybase64.b64encode(request.body).decode()
     if headers := request.headers_without_cookies:
         fields["customHttpRequestHeaders"] = [{"name": k, "value": v} for k, v in headers.items()]
     if request.has_secret_header:
