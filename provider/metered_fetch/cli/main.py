@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import io
+import logging
 import os
 import signal
 import sys
@@ -31,6 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _exit_without_teardown(code: int) -> None:
     """Python would free a thousand modules object by object, which takes a twentieth of a second."""
+    logging.shutdown()  # Its own exit handler would come after this one.
     _drop_unwritable_output()
     os._exit(code)
 
