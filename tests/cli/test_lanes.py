@@ -19,7 +19,8 @@ def note_process(page):
 
 def under_way(cli, project, box):
     box.set(pages=30, latency=0.3)
-    job = project.job(fetch=TWO)
+    # A resume may find the killed requests still in flight, and be turned away until they end.
+    job = project.job(fetch=TWO, retry={"base_delay": "500ms"})
     process = cli.spawn("run", job, start_new_session=True)
     wait_for(lambda: len(project.page_visits()) > 4)
     return job, process, psutil.Process(process.pid).children()
