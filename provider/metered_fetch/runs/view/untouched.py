@@ -20,7 +20,8 @@ class Untouched:
     """Sets aside the plain records that are of none of these pages and ids. The rest are `touched`."""
 
     def __init__(self, view: Iterable[pa.Table], pages: pa.ChunkedArray, ids: pa.ChunkedArray) -> None:
-        self._spill, touched, start = Spill(), [_PLACED.empty_table()], 0
+        # The touched wait in a file too: small buffers that outlive the large ones would fragment the heap.
+        self._spill, touched, start = Spill(), Spill(), 0
         for part in joined(view, PART):
             marks = [
                 part["left"],
@@ -33,9 +34,9 @@ class Untouched:
                 is_touched = pc.or_(is_touched, among(part["id"], ids))
             part = part.append_column("place", pc.cumulative_sum(pa.repeat(1, len(part)), start))
             start += len(part)
-            touched.append(part.filter(is_touched))
+            touched.add(part.filter(is_touched))
             self._spill.add(part.filter(pc.invert(is_touched)))
-        self.touched = pa.concat_tables(touched)
+        self.touched = pa.concat_tables([_PLACED.empty_table(), *touched.tables()])
         """Each has its `place` in the view."""
 
     def with_entries(self, entries: pa.Table) -> Iterator[pa.Table]:
