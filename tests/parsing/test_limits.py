@@ -1,6 +1,7 @@
 """No page costs more than itself."""
 
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -69,6 +70,8 @@ def misbehave(envelope):
     if envelope.body == b"crash":
         signal.signal(signal.SIGSEGV, signal.SIG_DFL)
         os.kill(os.getpid(), signal.SIGSEGV)
+    while envelope.body == b"hang":
+        pass
     return 6 // int(envelope.body), os.getpid()
 
 
@@ -82,6 +85,36 @@ def test_a_crash_or_an_exception_is_the_pages_and_a_killed_child_is_not():
     assert result == 3
     del each
     assert not psutil.pid_exists(child)
+
+
+def in_a_batch(each, bodies):
+    calls = [worker.Call(len(body), (page(body),)) for body in bodies]
+    return each.call_each(misbehave, calls)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_in_a_batch_each_page_gets_its_own_result_whichever_others_fail(monkeypatch, seed):
+    monkeypatch.setattr(worker, "SECONDS", 0.05)
+    due = {"1": "6", "2": "3", "3": "2", "0": "ZeroDivisionError", "crash": "crashed", "hang": "took over"}
+    bodies = random.Random(seed).choices(list(due), [9, 9, 9, 2, 1, 1], k=25)
+    for body, result in zip(bodies, in_a_batch(worker.Worker(), bodies), strict=True):
+        assert due[body] in str(result if isinstance(result, worker.GaveUp) else result[0])
+
+
+def test_a_batch_that_is_left_half_read_gives_its_results_to_no_other():
+    each = worker.Worker()
+    results = in_a_batch(each, "111")
+    _, child = next(results)
+    results.close()
+    assert not psutil.pid_exists(child)
+    assert [value for value, _ in in_a_batch(each, "23")] == [3, 2]
+
+
+def test_pages_that_do_not_fit_in_shared_memory_arrive_whole(monkeypatch):
+    monkeypatch.setattr(worker, "_SHARED_BYTES", 100_000)
+    reader = reader_of()
+    for size in (10, 99_000, 100_000, 300_000, 10):
+        assert reader.read(page(f"{' ' * size}<h1>{size}</h1>"), None).rows == [{"name": str(size)}]
 
 
 def test_a_page_is_let_go_once_it_is_read():

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import random
 
 import pytest
 
@@ -10,6 +11,9 @@ from metered_fetch.dataset import Dataset
 from metered_fetch.errors import ChecksFailed
 from metered_fetch.parsing import worker
 from metered_fetch.policy import checks
+from metered_fetch.stages.parse import examiner
+from metered_fetch.store.files.folder import Folder
+from metered_fetch.store.files.pages import PageFiles
 from tests.support.command import Command
 
 NAME = {"name": {"css": "h1"}}
@@ -30,14 +34,52 @@ def test_each_kind_of_bad_page_costs_only_itself(project, box, monkeypatch):
     assert box.bill().pages == 8
 
 
-def test_a_body_is_searched_once_and_again_only_when_the_job_changes(project, box, monkeypatch):
-    searched, find = [], checks.find_stand_in
-    monkeypatch.setattr(
-        checks, "find_stand_in", lambda page, **how: searched.append(page.url) or find(page, **how)
-    )
+def test_pages_of_one_template_take_little_room_and_each_gives_its_own_record(project, box, monkeypatch):
+    monkeypatch.setattr(examiner, "_BATCH_BYTES", 100_000)
+    draw = random.Random(0)
+    menus = ["".join(f'<a href="/c/{draw.randbytes(20).hex()}">More</a>' for _ in range(1000)) for _ in "ab"]
+    pages = {f"/product/{n}": f"{menus[n % 2]}<h1>Lamp {n}</h1>{menus[n % 2]}" for n in range(1, 31)}
+    box.set(pages=len(pages))
+    for path, page in pages.items():
+        box.route(path, page)
+    job = project.job(fields=NAME)
+    project.run(job)
+
+    records, data = project.records(job), Dataset(project.output, "shop")
+    assert sorted(each["name"] for each in records) == sorted(f"Lamp {n}" for n in range(1, 31))
+    for each in records:
+        assert data.page(each).text == pages[each["url"].removeprefix(box.site_url)]
+    assert sum(path.stat().st_size for path in project.output.rglob("pages/*")) < 120_000
+
+
+def test_a_damaged_page_stops_a_reparse_and_is_no_dead_letter(project, box):
+    box.set(pages=3)
+    project.run(job := project.job(fields=NAME))
+    before = project.records(job)
+    files = PageFiles(Folder.local(project.output / "shop" / "runs"))
+    for segment in files.segments(files.runs.names()[0]):
+        rows = files.read(segment).values()
+        files.write(
+            segment, [row._replace(body=row.body and row.body.replace(b"<h1", b"<h2")) for row in rows]
+        )
+
+    project.job(fields={**NAME, "title": {"css": "title"}})
+    assert "is damaged" in Command(project)("reparse", "shop", code=1).err
+    assert project.records(job) == before
+
+
+def test_a_body_is_searched_once_and_again_only_when_the_job_changes(project, box, monkeypatch, tmp_path):
+    searched, find = tmp_path / "searched", checks.find_stand_in
+
+    def noting(page, **how):
+        with searched.open("a") as notes:  # Parse searches in a child.
+            print(page.url, file=notes)
+        return find(page, **how)
+
+    monkeypatch.setattr(checks, "find_stand_in", noting)
     box.set(pages=5)
     project.run(project.job(fields=NAME))
-    assert len(searched) == 5
+    assert len(searched.read_text().split()) == 5
 
     with pytest.raises(ChecksFailed, match="contains on 5 URLs"):
         project.run(project.job(fields=NAME, expect={"not_contains": "Add to basket"}))

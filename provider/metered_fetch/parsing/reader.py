@@ -77,15 +77,22 @@ class PageReader:
         """Each row has every column of the job."""
         if not self._rules[host_key].fields:
             return Reading([self._columns.copy()])
-        reading = read_within_limits(self._worker, self._select, envelope, host_key)
+        reading = read_within_limits(self._worker, self.select, envelope, host_key)
+        return self.completed(reading, lambda: envelope, host_key)
+
+    def select(self, envelope: Envelope, host_key: str | None) -> Reading:
+        """The first half of `read`: the selectors, in this process and with no limit on the time."""
+        if not self._rules[host_key].fields:
+            return Reading([{}])
+        return self._selected[host_key].read_page(Page(envelope))
+
+    def completed(self, reading: Reading, envelope: Callable[[], Envelope], host_key: str | None) -> Reading:
+        """The second half: the job's parser, and the columns that only other hosts have."""
         if self._parsed[host_key] and (reading.rows or not reading.failure):
-            reading = self._with_parsed(reading, envelope, host_key)
+            reading = self._with_parsed(reading, envelope(), host_key)
         if reading.rows and list(reading.rows[0]) != list(self._columns):
             reading.rows = [self._columns | row for row in reading.rows]
         return reading
-
-    def _select(self, envelope: Envelope, host_key: str | None) -> Reading:
-        return self._selected[host_key].read_page(Page(envelope))
 
     def _with_parsed(self, reading: Reading, envelope: Envelope, host_key: str | None) -> Reading:
         """The parser is the user's own code, which may keep state or be slow, so it runs in this process."""

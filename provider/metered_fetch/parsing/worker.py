@@ -14,15 +14,15 @@ import pickle
 import resource
 import signal
 import threading
+import time
 import warnings
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import fields
-from operator import attrgetter
-from typing import Any, Generic, NoReturn, TypeVar
+from typing import Any, Generic, NamedTuple, NoReturn, TypeVar
 
 from metered_fetch.policy.envelope import Envelope
+from metered_fetch.policy.memory import reuse_freed_memory
 
 T = TypeVar("T")
 
@@ -33,10 +33,9 @@ _EXTRA_MEMORY = 3 * 2**30
 _STUCK_SECONDS = 300
 _FULL_COLLECTION_EVERY = 1000
 _LABEL_BYTES = 256
-_SHARED_FROM, _SHARED_BYTES = 4096, 32 * 2**20
-# A list of its values is pickled several times as fast as an Envelope.
-_NAMES = [each.name for each in fields(Envelope)]
-_values_of = attrgetter(*_NAMES)
+_SHARED_BYTES = 64 * 2**20
+# Results are sent together, but none waits longer than this and the page after it.
+_SEND_SECONDS = 0.02
 
 # Set in a child: where it says what it is doing, and the time that a step has.
 _limit: tuple[mmap.mmap, float] | None = None
@@ -44,6 +43,12 @@ _limit: tuple[mmap.mmap, float] | None = None
 
 class GaveUp(Exception):
     """The page cannot be read. The message says why."""
+
+
+class Call(NamedTuple):
+    size: int
+    """Of the page in bytes, which sets the time that it gets."""
+    arguments: tuple[Any, ...]
 
 
 def begin_step(label: str) -> None:
@@ -71,34 +76,62 @@ class Worker(Generic[T]):
 
     def call(self, function: Callable[..., T], envelope: Envelope, *arguments: Any) -> T:
         """`function` must be the same each time. Raises GaveUp."""
-        with self._lock:
-            for is_last_try in (False, True):
-                if self._child is None or self._child.parent != os.getpid():
-                    self._child = _Child(function)
-                child, self._child = self._child, None
-                try:
-                    result = child.call(envelope, arguments)
-                except (EOFError, OSError, pickle.UnpicklingError):
-                    # Only the timer is sure to be the page's doing.
-                    if child.end() == signal.SIGPROF:
-                        raise GaveUp(f"{child.label} took over {_seconds(envelope):.0f} s") from None
-                    if is_last_try:
-                        raise GaveUp(f"{child.label} crashed, or ran out of memory") from None
-                    continue
-                except BaseException:
-                    child.end()
-                    raise
-                self._child = child
-                break
+        [result] = self.call_each(function, [Call(envelope.bytes, (envelope, *arguments))])
         if isinstance(result, GaveUp):
             raise GaveUp(*result.args)
-        return result  # type: ignore[no-any-return]
+        return result
+
+    def call_each(self, function: Callable[..., T], calls: Sequence[Call]) -> Iterator[T | GaveUp]:
+        """Yield each call's result, while the child goes on with the next. Until the last, the worker is busy."""
+        with self._lock:
+            done = 0
+            if len(calls) > 1:
+                with suppress(_Died):
+                    for result in self._results(function, calls):
+                        done += 1
+                        yield result
+            # Results that a dying child had yet to send are lost, so any of the rest may be the cause.
+            for call in calls[done:]:
+                yield self._result(function, call)
+
+    def _result(self, function: Callable[..., T], call: Call, *, is_last_try: bool = False) -> T | GaveUp:
+        try:
+            [result] = self._results(function, [call])
+        except _Died as died:
+            label, cause = died.args
+            # Only the timer is sure to be the page's doing.
+            if cause == signal.SIGPROF:
+                return GaveUp(f"{label} took over {_seconds(call):.0f} s")
+            if is_last_try:
+                return GaveUp(f"{label} crashed, or ran out of memory")
+            return self._result(function, call, is_last_try=True)
+        return result
+
+    def _results(self, function: Callable[..., T], calls: Sequence[Call]) -> Iterator[T | GaveUp]:
+        if self._child is None or self._child.parent != os.getpid():
+            self._child = _Child(function)
+        child, self._child = self._child, None
+        try:
+            child.send(calls)
+            for _ in calls:
+                yield child.receive()
+        except (EOFError, OSError, pickle.UnpicklingError):
+            cause = child.end()
+            raise _Died(child.label, cause) from None
+        except BaseException:
+            child.end()
+            raise
+        self._child = child
+
+
+class _Died(Exception):
+    """Has what the child was doing, and the signal that ended it."""
 
 
 class _Child:
     def __init__(self, function: Callable[..., object]) -> None:
         self.parent = os.getpid()
-        # A body is passed in shared memory, as a pipe would cost a fifth as much as parsing it.
+        # Pages are passed in shared memory, as a pipe would cost a fifth as much as parsing them.
         self._shared = mmap.mmap(-1, _SHARED_BYTES)
         (their_input, our_output), (our_input, their_output) = os.pipe(), os.pipe()
         with warnings.catch_warnings():
@@ -115,13 +148,17 @@ class _Child:
     def label(self) -> str:
         return self._shared[:_LABEL_BYTES].decode(errors="ignore").strip(" \0")
 
-    def call(self, envelope: Envelope, arguments: tuple[Any, ...]) -> Any:
-        values, size = list(_values_of(envelope)), len(envelope.body)
-        if _SHARED_FROM <= size <= _SHARED_BYTES - _LABEL_BYTES:
-            self._shared[_LABEL_BYTES : _LABEL_BYTES + size] = envelope.body
-            values[_NAMES.index("body")] = None
-        self._output.write(pickle.dumps((values, size, arguments), pickle.HIGHEST_PROTOCOL))
+    def send(self, calls: Sequence[Call]) -> None:
+        """The pipe carries the end of the calls in shared memory or, if they do not fit there, the calls."""
+        message: Sequence[Call] | int = calls
+        self._shared.seek(_LABEL_BYTES)
+        with suppress(ValueError):
+            pickle.dump(calls, self._shared, pickle.HIGHEST_PROTOCOL)
+            message = self._shared.tell()
+        pickle.dump(message, self._output, pickle.HIGHEST_PROTOCOL)
         self._output.flush()
+
+    def receive(self) -> Any:
         return pickle.load(self._input)
 
 
@@ -140,8 +177,8 @@ def _end(parent: int, pid: int, *pipes: Any) -> int | None:
     return None
 
 
-def _seconds(envelope: Envelope) -> float:
-    return SECONDS + SECONDS_PER_MB * envelope.bytes / 2**20
+def _seconds(call: Call) -> float:
+    return SECONDS + SECONDS_PER_MB * call.size / 2**20
 
 
 def _serve(function: Callable[..., object], shared: mmap.mmap, input_fd: int, output_fd: int) -> NoReturn:
@@ -149,29 +186,36 @@ def _serve(function: Callable[..., object], shared: mmap.mmap, input_fd: int, ou
     global _limit
     try:
         _detach([input_fd, output_fd])
-        # Once it has freed a block this large, glibc keeps a page's memory for the next one. That saves 40%.
-        bytes(30 * 2**20)
-        requests, results = os.fdopen(input_fd, "rb"), os.fdopen(output_fd, "wb")
-        for number in itertools.count(1):
-            values, size, arguments = pickle.load(requests)
-            envelope = Envelope(*values)
-            if envelope.body is None:
-                envelope.body = shared[_LABEL_BYTES : _LABEL_BYTES + size]
-            _limit = shared, _seconds(envelope)
-            begin_step("reading it")
-            signal.alarm(_STUCK_SECONDS)
-            try:
-                result = attempt(function, envelope, *arguments)
-            except GaveUp as error:
-                result = error
-            signal.alarm(0)
-            results.write(pickle.dumps(result, pickle.HIGHEST_PROTOCOL))
-            results.flush()
-            del result
-            # A page refers to itself. The collector counts objects, not bytes, and would let gigabytes of trees wait.
-            gc.collect(0 if number % _FULL_COLLECTION_EVERY else 2)
+        reuse_freed_memory()  # Saves 40% of the parsing.
+        requests, results = os.fdopen(input_fd, "rb"), os.fdopen(output_fd, "wb", 2**16)
+        served = itertools.count(1)
+        while True:
+            message, sent = pickle.load(requests), time.monotonic()
+            calls = (
+                pickle.loads(memoryview(shared)[_LABEL_BYTES:message]) if type(message) is int else message
+            )
+            for number, call in enumerate(calls, 1):
+                _limit = shared, _seconds(call)
+                results.write(_answer(function, call))
+                if number == len(calls) or time.monotonic() - sent > _SEND_SECONDS:
+                    results.flush()
+                    sent = time.monotonic()
+                # A page refers to itself. The collector counts objects, not bytes, and would let gigabytes of trees wait.
+                gc.collect(0 if next(served) % _FULL_COLLECTION_EVERY else 2)
+            del message, calls
     finally:
         os._exit(0)
+
+
+def _answer(function: Callable[..., object], call: Call) -> bytes:
+    begin_step("reading it")
+    signal.alarm(_STUCK_SECONDS)
+    try:
+        result = attempt(function, *call.arguments)
+    except GaveUp as error:
+        result = error
+    signal.alarm(0)
+    return pickle.dumps(result, pickle.HIGHEST_PROTOCOL)
 
 
 def _detach(pipes: list[int]) -> None:

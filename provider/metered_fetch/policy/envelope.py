@@ -7,7 +7,8 @@ import enum
 import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
 
 from w3lib.encoding import html_body_declared_encoding, html_to_unicode, http_content_type_encoding, read_bom
 
@@ -53,6 +54,10 @@ class Envelope:
     headers: Mapping[str, str] = field(default_factory=lambda: _NO_HEADERS, repr=False)
     """By name, in any case. Empty if the vendor does not report them."""
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """Several times as fast as the way that a class with slots is pickled by default."""
+        return Envelope, _values_of(self)
+
     @property
     def bytes(self) -> int:
         return len(self.body)
@@ -83,6 +88,9 @@ class Envelope:
     def charset(self) -> str:
         """The charset that the site wrote the page in, and so expects in the queries of its links."""
         return html_to_unicode(self.content_type or "", self.body)[0]
+
+
+_values_of = attrgetter(*(each.name for each in fields(Envelope)))
 
 
 class Outcome(str, enum.Enum):

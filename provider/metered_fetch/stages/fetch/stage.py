@@ -10,6 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 
 from metered_fetch.policy.checks import tolerated_failures
+from metered_fetch.policy.memory import reuse_freed_memory
 from metered_fetch.policy.paging import tolerated_lists
 from metered_fetch.policy.scope import Scope
 from metered_fetch.policy.urls import host_of, origin_of
@@ -44,6 +45,7 @@ PROGRESS_EVERY = 3.0
 
 
 def fetch(run: Run, lane: int, deployment: Deployment, runner: Runner) -> dict[str, int]:
+    reuse_freed_memory()
     plan = Plan.require(run.files)
     account = deployment.account(plan.connection)
     ledger = deployment.ledger(run.job, run.stamp, account)

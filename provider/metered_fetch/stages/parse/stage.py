@@ -6,6 +6,7 @@ import uuid
 from array import array
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timezone
+from itertools import islice
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -16,27 +17,28 @@ from metered_fetch.errors import MeteredFetchError
 from metered_fetch.job.model import RECORD_COLUMNS, TAKEN_NAMES, Job
 from metered_fetch.job.step_checks import kept_columns
 from metered_fetch.parsing.columns import arrow_fields, field_columns
-from metered_fetch.parsing.reader import PageReader
-from metered_fetch.policy.checks import Miss, check_page, landing, lost_date
-from metered_fetch.policy.envelope import Envelope, Outcome
+from metered_fetch.policy.checks import Miss, landing
+from metered_fetch.policy.envelope import Outcome
 from metered_fetch.policy.findings import Findings
 from metered_fetch.policy.keys import fingerprint
 from metered_fetch.policy.reasons import Check
 from metered_fetch.policy.scope import Scope
-from metered_fetch.policy.urls import host_of, with_params
 from metered_fetch.runs.replays import current_round
 from metered_fetch.runs.results import parse_settings
 from metered_fetch.runs.run import Run
 from metered_fetch.runs.session_config import check_job
+from metered_fetch.stages.parse.examiner import Examined, Examiner, StoredPage
 from metered_fetch.stages.parse.records import RecordWriter
 from metered_fetch.stages.parse.steps import StepResults
 from metered_fetch.steps.stored_steps import stored_steps
 from metered_fetch.store.files.attempts import Attempt, PageStore, among
 from metered_fetch.store.files.documents import Discovery, Parsed, Plan, StepCount
+from metered_fetch.store.files.pages import PackedBody
 from metered_fetch.store.files.tables import RESULT, Result, lane_shards, read_planned
 from metered_fetch.traffic.runner import Runner
 
 _TIME = pa.timestamp("us", "UTC")
+_ROWS_AT_ONCE = 256
 _FIXED_TYPES = {
     "status": pa.int32(),
     "bytes": pa.int64(),
@@ -93,24 +95,21 @@ class _LaneParser:
     def __init__(self, run: Run, lane: int, found: Discovery, records: RecordWriter) -> None:
         self.problems = Findings()
         self._run, self._plan, self._records = run, Plan.require(run.files), records
-        self._rules, self._reader, self._pages = (
-            run.job.all_rules(),
-            PageReader(run.job),
-            PageStore(run.files.log),
-        )
-        self._scope = Scope(found.named_hosts, run.job.extract.allow_hosts)
+        self._pages = PageStore(run.files.log)
         self._fields, self._found = list(field_columns(run.job)), found
         self._no_carried = [None] * len([*found.carried, *kept_columns(run.job, found.step_files)])
         self._shards = lane_shards(len(self._plan.shards), lane, run.job.fetch.workers)
         spans = self._plan.positions(lane, run.job.fetch.workers)
         self.total = sum(map(len, spans))
         is_by_date = self._plan.coverage == "dated" and run.carries_date
-        self._day = run.logical_date.astimezone(ZoneInfo(run.job.timezone)).date() if is_by_date else None
+        day = run.logical_date.astimezone(ZoneInfo(run.job.timezone)).date() if is_by_date else None
+        scope = Scope(found.named_hosts, run.job.extract.allow_hosts)
+        self._examiner = Examiner(run.job, self._plan, scope, day)
         self._mine = among(spans)
         self._attempts = array("i", bytes(4 * self._plan.planned))
 
     def results(self) -> Iterator[Result]:
-        """Yield a result for each of the lane's URLs, in the order the pages are stored."""
+        """Yield a result for each of the lane's URLs, in about the order that the pages are stored."""
         chosen, last_answers, rejected = self._choose_rows(), self._last_answers(), self._rejected_pages()
         lastmods: list[float | None] = [None] * self._plan.planned
         carried: dict[int, list[str]] = {}
@@ -120,19 +119,21 @@ class _LaneParser:
                 carried[planned.position] = planned.carried
             if not chosen[planned.position]:
                 yield Result(planned.position, planned.url, Check.NOT_FETCHED, "a page", "no answer yet")
-        for row in self._run.files.log.rows(self._mine & pc.field("settled")):
-            if chosen[row.position] != hash(row.attempt_id):
-                continue
-            known = lastmods[row.position], carried.get(row.position)
-            if row.outcome == Outcome.ANSWERED:
-                result = self._read(row, *known)
+        settled = self._run.files.log.rows(self._mine & pc.field("settled"))
+        for row, examined in self._examined(
+            row for row in settled if chosen[row.position] == hash(row.attempt_id)
+        ):
+            known = lastmods[row.position], [carried.get(row.position) or self._no_carried]
+            if examined:
+                result = self._record(row, examined, *known)
             else:
                 last = last_answers.get(row.position, row)
                 check = Check.STATUS if row.check == Check.ATTEMPTS and last.status else row.check
                 result = self._result(last, Miss(check or Check.REFUSED, "a page", row.detail or "none"))
             # A page from before a replay may pass now that `expect` has been mended.
             if result.check and (earlier := rejected.get(row.position)) and earlier.round < row.round:
-                result = min(result, self._read(earlier, *known), key=lambda each: each.check is not None)
+                again = self._read_page(earlier, self._packed(earlier), *known)
+                result = min(result, again, key=lambda each: each.check is not None)
             yield result
 
     def step_results(self, count: StepCount, runner: Runner) -> Iterator[Result]:
@@ -166,25 +167,28 @@ class _LaneParser:
         errors = self._run.files.log.rows(self._mine & ~pc.field("settled") & pc.field("status").is_valid())
         return {row.position: row for row in sorted(errors, key=lambda row: row.at)}
 
-    def _read(self, row: Attempt, lastmod: float | None, carried: list[str] | None) -> Result:
-        return self._read_page(row, self._page(row), lastmod, [carried or self._no_carried])
+    def _examined(self, rows: Iterator[Attempt]) -> Iterator[tuple[Attempt, Examined | None]]:
+        """Yield each row, with what its page gave if it has one."""
+        while some := list(islice(rows, _ROWS_AT_ONCE)):
+            answered = [row for row in some if row.outcome == Outcome.ANSWERED]
+            yield from ((row, None) for row in some if row.outcome != Outcome.ANSWERED)
+            pages = ((row, self._packed(row)) for row in answered)
+            yield from zip(answered, self._examiner.each(pages), strict=True)
 
     def _read_page(
-        self, row: Attempt, page: Envelope, lastmod: float | None, carried: Sequence[Sequence[object]]
+        self, row: Attempt, page: StoredPage, lastmod: float | None, carried: Sequence[Sequence[object]]
+    ) -> Result:
+        return self._record(row, self._examiner.one(row, page), lastmod, carried)
+
+    def _record(
+        self, row: Attempt, examined: Examined, lastmod: float | None, carried: Sequence[Sequence[object]]
     ) -> Result:
         """Write the page's records once for each set of carried values."""
-        key = self._run.job.host_key(host_of(row.url))
-        options, expect = self._plan.options.get(key or "", self._plan.options[""]), self._rules[key].expect
-        miss = check_page(page, expect, region=options.region, owns=self._scope.owns, passed=row.body_rules)
-        if miss is None and self._day and expect.final_url is None:
-            miss = lost_date(
-                with_params(page.url.partition("#")[0], options.params), row.final_url, self._day
-            )
+        reading, body_hash, miss = examined
         if miss:
             return self._result(
                 row, miss._replace(actual=f"{miss.actual} ({row.detail})") if row.detail else miss
             )
-        reading = self._reader.read(page, key)
         for problem in reading.problems:
             self.problems.add(
                 row.url, Miss(problem.field, f"a value that can be read ({problem.why})", repr(problem.raw))
@@ -202,7 +206,6 @@ class _LaneParser:
         for each in carried:
             size = len(spelled) + len(values) * (len(row.url) + len(repr(each)))
             self._records.add((*fixed, *each), values, size)
-        body_hash = fingerprint(page.body)
         return self._result(
             row,
             None,
@@ -220,9 +223,9 @@ class _LaneParser:
             not_modified=row.not_modified,
         )
 
-    def _page(self, row: Attempt) -> Envelope:
+    def _packed(self, row: Attempt) -> PackedBody:
         try:
-            return self._pages.envelope(row)
+            return self._pages.packed(row)
         except FileNotFoundError:
             raise MeteredFetchError(
                 f"Run {self._run.stamp} cannot be parsed again, as its pages have been deleted (see keep_pages). "

@@ -13,9 +13,10 @@ import pyarrow.parquet as pq
 
 from metered_fetch.policy.envelope import Envelope
 from metered_fetch.policy.headers import StoredHeaders
+from metered_fetch.store.files.deltas import Base
 from metered_fetch.store.files.folder import Folder, to_batch
 from metered_fetch.store.files.page_writer import PageWriter
-from metered_fetch.store.files.pages import PageFiles, PageReader, Stored, address_of
+from metered_fetch.store.files.pages import PackedBody, PageFiles, PageReader, Stored, address_of
 from metered_fetch.store.files.rows import decode, schema_of
 from metered_fetch.store.files.segments import new_segment_name
 
@@ -212,8 +213,13 @@ class PageStore:
         """Raise FileNotFoundError if the body has been pruned."""
         return self._reader.body(address_of(self._name, attempt_id))
 
+    def packed(self, attempt: Attempt) -> PackedBody:
+        if not attempt.bytes:
+            return PackedBody(Base(b""))
+        return self._reader.packed(address_of(self._name, attempt.attempt_id))
+
     def envelope(self, attempt: Attempt) -> Envelope:
-        return attempt.envelope(self.body(attempt.attempt_id) if attempt.bytes else b"")
+        return attempt.envelope(self.packed(attempt).unpack())
 
 
 def _locate(attempt_id: str) -> tuple[str, int]:

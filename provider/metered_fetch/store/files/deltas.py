@@ -19,6 +19,9 @@ class Base:
     def __init__(self, body: bytes) -> None:
         self.body = body
 
+    def __reduce__(self) -> tuple[type, tuple[bytes]]:
+        return Base, (self.body,)
+
     def delta_to(self, body: bytes) -> bytes:
         return self._compressor.compress(body)
 

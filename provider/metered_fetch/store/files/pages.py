@@ -145,6 +145,30 @@ class _OpenSegment:
         return dict(zip((f"{self._segment}:{row}" for row in rows), decode(table, Stored), strict=True))
 
 
+class PackedBody(NamedTuple):
+    """The stored parts of a body."""
+
+    base: Base
+    deltas: Sequence[bytes] = ()
+    digest: int | None = None
+    place: str = ""
+
+    def unpack(self) -> bytes:
+        version = self.base
+        try:
+            for delta in self.deltas:
+                version = Base(version.apply(delta))
+        except DeltaError as error:
+            raise _damaged(self.place, error) from None
+        if self.digest not in (None, fingerprint(version.body)):
+            raise _damaged(self.place, "it differs from what was fetched")
+        return version.body
+
+
+def _damaged(place: str, cause: object) -> SetupError:
+    return SetupError(f"The stored page {place} is damaged ({cause}).")
+
+
 class WholeBodies:
     """Keeps the whole bodies that are built on again and again, as a template is by thousands of pages."""
 
@@ -173,33 +197,33 @@ class PageReader:
 
     def __init__(self, files: PageFiles) -> None:
         self._files, self._whole = files, WholeBodies()
+        self._home = str(files.runs)
         self._open: dict[str, tuple[_OpenSegment, dict[str, Stored]]] = {}
 
     def body(self, address: str) -> bytes:
         """Raise FileNotFoundError if the body has been deleted."""
-        return self.page(address).body or b""
+        return self.packed(address).unpack()
 
     def page(self, address: str) -> Stored:
         """Return a row with its body made whole."""
+        body = self.body(address)
+        _, rows = self._open[segment_of(address)]
+        return rows[address]._replace(body=body, bases=None)
+
+    def packed(self, address: str) -> PackedBody:
+        def read(part: str) -> Stored:
+            return rows.get(part) or self._files.row(part)
+
+        place = f"{address} in {self._home}"
         try:
             rows = self._rows(address)
-            stored = rows[address]
-            body = self._body(chain_of(address, stored), rows) if stored.bases else stored.body or b""
-            if stored.digest in (None, fingerprint(body)):
-                return stored._replace(body=body, bases=None)
-            cause = "it differs from what was fetched"
-        except (pa.ArrowException, DeltaError) as error:
-            cause = str(error)
-        raise SetupError(f"The stored page {address} in {self._files.runs} is damaged ({cause}).")
-
-    def _body(self, chain: list[str], rows: dict[str, Stored]) -> bytes:
-        def read(address: str) -> Stored:
-            return rows.get(address) or self._files.row(address)
-
-        version = self._whole.get(chain[0], read)
-        for address in chain[1:]:
-            version = Base(version.apply(read(address).body or b""))
-        return version.body
+            if not (stored := rows[address]).bases:
+                return PackedBody(Base(stored.body or b""), (), stored.digest, place)
+            first, *rest = chain_of(address, stored)
+            deltas = [read(part).body or b"" for part in rest]
+            return PackedBody(self._whole.get(first, read), deltas, stored.digest, place)
+        except pa.ArrowException as error:
+            raise _damaged(place, error) from None
 
     def _rows(self, address: str) -> dict[str, Stored]:
         """Unpack the page's group. Only a second page from a segment, as in a scan, brings the others' bases."""
