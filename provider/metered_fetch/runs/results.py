@@ -56,7 +56,10 @@ class Results:
         self.history = History(run.job_files, run.job)
         self._run, self._parsed, self._plan = run, parsed, Plan.require(run.files)
         lanes = (run.files.folder.row_table(lane.results, Result, _SLIM) for lane in parsed)
-        self._table = pa.concat_tables(lanes).sort_by("position").combine_chunks()
+        columns = pa.concat_tables(lanes).columns
+        order = pc.sort_indices(columns[_SLIM.index("position")])
+        # One column at a time, so that the results are not held twice.
+        self._table = pa.table([columns.pop(0).take(order) for _ in _SLIM], _SLIM)
         self._misses: dict[int, Miss] = {}
         """What the pages that passed by themselves fail on, by position."""
         self._find_crowds("landing", Check.FINAL_URL)
@@ -115,9 +118,11 @@ class Results:
             yield pa.concat_tables([rows_besides(own, known), own]).sort_by("order")
 
     def _find_crowds(self, column: str, check: Check) -> None:
-        counts = pc.value_counts(self._table[column].drop_null())
         limit = most_alike(self._run.job.expect, self._plan.planned, self._plan.eligible)
-        crowded = counts.filter(pc.greater(counts.field("counts"), limit))
+        # Sorting takes far less memory than counting every value. One that is too common recurs `limit` rows on.
+        values = self._table[column].drop_null().sort()
+        common = values[limit:].filter(pc.equal(values[limit:], values[: max(len(values) - limit, 0)]))
+        crowded = pc.value_counts(values.filter(pc.is_in(values, common)))
         crowds = {
             value: crowded_landing(count, value) if check is Check.FINAL_URL else crowded_body(count)
             for value, count in zip(*(each.to_pylist() for each in crowded.flatten()), strict=True)
