@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from metered_fetch.dataset.current import STATUS_COLUMNS, current_batches, view_parts
+from metered_fetch.dataset.pages import PageFinder
 from metered_fetch.errors import MeteredFetchError, SetupError
 from metered_fetch.job.loader import load_job
 from metered_fetch.job.model import Job
@@ -24,7 +25,6 @@ from metered_fetch.runs.view.identity import Identity
 from metered_fetch.runs.view.schemas import conformed, unified
 from metered_fetch.runs.view.timeline import Timeline
 from metered_fetch.store.files import attempts
-from metered_fetch.store.files.attempts import Attempt, PageStore
 from metered_fetch.store.files.documents import Summary
 from metered_fetch.store.files.folder import BATCH_ROWS, Folder, to_batch
 from metered_fetch.store.files.layout import FORMAT_VERSION, RECORDS, JobFiles, moment_of, stamp_of
@@ -66,9 +66,7 @@ class Dataset:
             output = Folder.remote(fs, path)
         self._files, self._timezone = JobFiles(output, job_id), timezone
         self._identity: Identity | None = None
-        self._segment: tuple[str, str] | None = None
-        self._segment_rows: dict[str, Attempt] = {}
-        self._pages: PageStore
+        self._pages = PageFinder(self._files)
 
     @classmethod
     def of(cls, job: Job | str | os.PathLike[str]) -> Dataset:
@@ -217,22 +215,13 @@ class Dataset:
         if "logical_date" not in record or "attempt_id" not in record:
             raise MeteredFetchError("A page is found by the columns logical_date and attempt_id. Read both.")
         stamp = stamp_of(read_span(_text(record["logical_date"]), self._timezone)[0])
-        attempt = self._attempt(stamp, record["attempt_id"] or "")
-        if attempt is None or attempt.status is None:
-            raise MeteredFetchError(f"Run {stamp} has no page for that row: its request was never answered.")
         try:
-            return self._pages.envelope(attempt)
+            page = self._pages.page(stamp, record["attempt_id"] or "")
         except FileNotFoundError:
             raise MeteredFetchError(f"The pages of run {stamp} have been deleted (see keep_pages).") from None
-
-    def _attempt(self, stamp: str, attempt_id: str) -> Attempt | None:
-        segment = attempt_id.rpartition(":")[0]
-        if self._segment != (stamp, segment):
-            log = self._files.run(stamp).log
-            rows = log.rows(pc.starts_with(pc.field("attempt_id"), f"{segment}:"))
-            self._segment_rows = {row.attempt_id: row for row in rows}
-            self._segment, self._pages = (stamp, segment), PageStore(log)
-        return self._segment_rows.get(attempt_id)
+        if page is None:
+            raise MeteredFetchError(f"Run {stamp} has no page for that row: its request was never answered.")
+        return page
 
     def _published(self) -> list[str]:
         if not (stamps := self._files.published_stamps()):

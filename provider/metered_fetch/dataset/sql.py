@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -11,7 +11,6 @@ import sqlalchemy as sa
 
 from metered_fetch.errors import MeteredFetchError
 from metered_fetch.runs.view.spelling import plain_column
-from metered_fetch.store.files.folder import to_rows
 
 _OURS = {"url", "logical_date", "attempt_id"}
 
@@ -31,7 +30,7 @@ def replace_rows(engine: Any, name: str, schema: str | None, read: Callable[[], 
         _empty(connection, table)
         keys = [column.key for column in columns]
         for batch in filter(len, records):
-            rows = to_rows(pa.table(list(map(_fit_for_sql, batch.columns)), keys))
+            rows = zip(*map(_values_of, batch.columns), strict=True)
             connection.execute(table.insert(), [dict(zip(keys, row, strict=True)) for row in rows])
             count += len(batch)
         return count
@@ -72,6 +71,12 @@ def _type_of(kind: pa.DataType) -> Any:
 
 def _family(kind: Any) -> type:
     return {sa.BigInteger: sa.Integer, sa.Text: sa.String}.get(type(kind), type(kind))
+
+
+def _values_of(column: pa.Array) -> Iterator[object]:
+    """A time or a decimal is slow to make, and the records of a page or a run share most of theirs."""
+    encoded = pc.dictionary_encode(_fit_for_sql(column), null_encoding="encode")
+    return map(encoded.dictionary.to_pylist().__getitem__, encoded.indices.to_pylist())
 
 
 def _fit_for_sql(values: pa.Array) -> pa.Array:

@@ -155,6 +155,7 @@ class Folder:
         row_type: type[NamedTuple],
         columns: Sequence[str] | None = None,
         most_rows: int = BATCH_ROWS,
+        groups: Sequence[int] = (),
     ) -> Iterator[pa.RecordBatch]:
         """As `rows`, in Arrow batches of these columns. The file is opened now."""
         file, wanted = self.parquet(name), columns or row_type._fields
@@ -164,7 +165,7 @@ class Folder:
         return (
             conform(reduce(lambda batch, step: step(batch), steps, stored), row_type, wanted)
             # A step may read any column.
-            for stored in batches_of(file, None if steps else columns, most_rows=most_rows)
+            for stored in batches_of(file, None if steps else columns, groups, most_rows)
         )
 
     def row_table(
