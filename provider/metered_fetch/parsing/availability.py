@@ -6,7 +6,7 @@ No library or CLDR table holds these wordings.
 from __future__ import annotations
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 
 from metered_fetch.parsing.words import Phrases, words
 
@@ -63,12 +63,17 @@ def without_vocabulary(text: str) -> str:
 
 def read_availability(text: str) -> bool | None:
     """True if it is in stock, False if it is not (a pre-order is not), and None if the text does not say."""
-    if len(text) > _LONGEST:
-        return None
+    return None if len(text) > _LONGEST else _read(text)
+
+
+@lru_cache(maxsize=4096)
+def _read(text: str) -> bool | None:
     text = without_vocabulary(text).lower()
     stock, negations, conditions = _phrases()
     said = words(text)
     found = list(stock.find(said))
+    if not (count := _COUNT.search(text)) and not found:
+        return None
     answers = {answer for _, _, meanings in found for answer in meanings}
     # "Out of stock. Email me when available" holds a wording of each kind.
     taken = {index for start, end, _ in found for index in range(start, end)}
@@ -89,7 +94,7 @@ def read_availability(text: str) -> bool | None:
         return False if is_beside and len(found) == 1 and not re.search(r"\w[.,;!] \w", text) else None
     if is_conditional and not re.match(r"\W*in stock[.,!]", text):
         return None
-    if count := _COUNT.search(text):
+    if count:
         return None if re.search(r"day|hour|min", text) else int(count[1] or count[2]) > 0
     return True if answers else None
 

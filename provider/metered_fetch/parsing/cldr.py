@@ -54,12 +54,20 @@ def family(language: str) -> Locales:
 
 @cache
 def _family(name: str) -> Locales:
-    from babel.localedata import locale_identifiers
-
     if name == "en":
         return ("en", "en_GB", "en_AU", "en_CA", "en_IN")
     names = ("no", "nb", "nn") if name in ("no", "nb", "nn") else (name,)
-    return tuple(sorted(each for each in locale_identifiers() if each.partition("_")[0] in names))
+    return tuple(sorted(each for name in names for each in _by_language().get(name, ())))
+
+
+@cache
+def _by_language() -> dict[str, list[str]]:
+    from babel.localedata import locale_identifiers
+
+    found: dict[str, list[str]] = {}
+    for locale in locale_identifiers():
+        found.setdefault(locale.partition("_")[0], []).append(locale)
+    return found
 
 
 def locales_for(language: str | None, text: Iterable[str], most: int | None = None) -> Locales:

@@ -55,7 +55,8 @@ class Phrases(Generic[T]):
 
     def at(self, text: Sequence[str], start: int) -> tuple[int, set[T]]:
         """Return where the longest phrase that begins at `start` ends, and its meanings, if any."""
-        key, end, meanings = "", start, set[T]()
+        key, end = "", start
+        meanings: set[T] = set()
         for index in range(start, len(text)):
             key += text[index].lstrip("0") or "0"
             if len(key) > self._longest:

@@ -27,6 +27,7 @@ _BYLINES = (
 )
 _BY = re.compile(r"^(?:(?:written|posted) )?(?:by|von|par|por|door|av|af)\b:? ", re.I)
 _DATES = "time[pubdate], :is(time, abbr).published, .dt-published, time.entry-date, [itemprop=datePublished], time[datetime]"
+_PREFORMATTED = re.compile(r"(<pre[ >].*?(?:</pre>|(?=<pre[ >])|\Z))", re.DOTALL)
 _NOT_ITS_DATE = re.compile(r"update|modifi|comment|edited|revis", re.I)
 
 
@@ -152,8 +153,9 @@ class Article:
 
 def _on_one_line(markup: str) -> str:
     """Outside `pre`, a line break in the source is a space, but trafilatura keeps some."""
-    parts = re.split(r"(?=<pre[ >])|(?<=</pre>)", markup)
-    return "".join(part if part.startswith("<pre") else part.replace("\n", " ") for part in parts)
+    parts = _PREFORMATTED.split(markup)
+    parts[::2] = [part.replace("\n", " ") for part in parts[::2]]
+    return "".join(parts)
 
 
 def _person(value: object) -> str | None:

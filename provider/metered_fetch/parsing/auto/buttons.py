@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 
 from selectolax.lexbor import LexborNode
@@ -36,7 +37,7 @@ def _buttons(layout: Layout) -> list[Button]:
     labelled = [
         piece
         for piece in layout.pieces
-        if piece.in_control and len(piece.text) <= 40 and wordings.BUY.search(piece.text.lower())
+        if piece.in_control and len(piece.text) <= 40 and _says_buy(piece.text)
     ]
     named = [piece for piece in layout.controls if not piece.hidden and _buys(piece.element)]
     buttons: dict[int, Button] = {}
@@ -51,6 +52,12 @@ def _buttons(layout: Layout) -> list[Button]:
     return list(buttons.values())[:_MOST]
 
 
+@lru_cache(maxsize=8192)
+def _says_buy(label: str) -> bool:
+    """A site's links and buttons have much the same labels on every page."""
+    return bool(wordings.BUY.search(label.lower()))
+
+
 def _buys(control: LexborNode) -> bool:
     attributes = control.attributes
     kind = (attributes.get("type") or "").lower()
@@ -59,9 +66,7 @@ def _buys(control: LexborNode) -> bool:
     if _OTHER_NAMES.search(names := names_of(control)):
         return False
     labels = (attributes.get(key) for key in ("value", "aria-label", "title", "alt"))
-    if wordings.BUY_NAMES.search(names) or any(
-        wordings.BUY.search(label[:60].lower()) for label in labels if label
-    ):
+    if wordings.BUY_NAMES.search(names) or any(_says_buy(label[:60]) for label in labels if label):
         return True
     form = (
         next((node for node in islice(lineage(control), 8) if node.tag == "form"), None)

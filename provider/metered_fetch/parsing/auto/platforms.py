@@ -12,6 +12,7 @@ from metered_fetch.parsing.auto.claims import Claims, Offer, amount, at, dicts, 
 from metered_fetch.parsing.auto.sheet import Sheet
 from metered_fetch.parsing.js_literal import parse_literal
 from metered_fetch.parsing.refusals import Unreadable
+from metered_fetch.policy.byte_search import holds
 
 _SHOPIFY_META = re.compile(r"var meta\s*=\s*(?=\{\s*\"product\")")
 _SHOPIFY_CURRENCY = re.compile(r"Shopify\.currency\s*=\s*(?=\{)")
@@ -20,8 +21,8 @@ _BIGCOMMERCE = re.compile(r"var BCData\s*=\s*(?=\{)")
 
 def platform_claims(sheet: Sheet) -> Iterator[Claims]:
     """Try only the platforms that the page has a sign of, which is far cheaper to look for."""
-    body = sheet.page.envelope.body
-    readers = [read for sign, read in ((b"Shopify", _shopify), (b"BCData", _bigcommerce)) if sign in body]
+    signs = (b"Shopify", _shopify), (b"BCData", _bigcommerce)
+    readers = [read for sign, read in signs if holds(sheet.page.envelope.body, sign)]
     if sheet.body.css_first(
         "[data-product_variations], #product-details, .product-info-main, #product_addtocart_form"
     ):
