@@ -197,3 +197,12 @@ def test_schema_reads_both_and_repeats_nothing(read, value):
 def test_of_products_side_by_side_only_one_that_the_page_names_counts(value, heading, name):
     products = [OTHER | {"name": each} for each in ("Brass hook, small", "Brass lamp, large")]
     assert value(f"{script(*products)}<h1>{heading}</h1>", jsonld="Product.name") == name
+
+
+@pytest.mark.parametrize("name", ["itemtype", "itemType", "ITEMTYPE"])
+def test_microdata_is_found_after_many_words_that_begin_alike(value, name):
+    body = (
+        f'<p>{"ITEM items itemtitle " * 500}</p><p {name}="//schema.org/Product"><b itemprop="name">Lamp</b>'
+    )
+
+    assert value(body, schema="Product.name") == "Lamp"

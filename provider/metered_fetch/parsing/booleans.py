@@ -16,13 +16,14 @@ _PARTICULAR = ("limited", "only", "pre", "back", "discontinued", "low", "soon", 
 
 
 def read_boolean(text: str, spec: FieldSpec) -> bool:
-    if len(text) > 200:
-        return _read.__wrapped__(text, tuple(spec.true_values), tuple(spec.false_values))
-    return _read(text, tuple(spec.true_values), tuple(spec.false_values))
+    read = _read.__wrapped__ if len(text) > 200 else _read
+    if (answer := read(text, tuple(spec.true_values), tuple(spec.false_values))) is None:
+        raise BadValue("is neither true nor false; list it in `true_values` or `false_values`")
+    return answer
 
 
 @lru_cache(maxsize=1024)
-def _read(text: str, true_values: tuple[str, ...], false_values: tuple[str, ...]) -> bool:
+def _read(text: str, true_values: tuple[str, ...], false_values: tuple[str, ...]) -> bool | None:
     lists = ((True, true_values), (False, false_values))
     for same in (str.casefold, _key):
         answers = {answer for answer, values in lists if same(text.strip()) in map(same, values)}
@@ -45,7 +46,7 @@ def _read(text: str, true_values: tuple[str, ...], false_values: tuple[str, ...]
             return answer if state == listed_state else not answer
     elif not _may_be_listed(text, true_values or false_values):
         return not true_values
-    raise BadValue("is neither true nor false; list it in `true_values` or `false_values`")
+    return None
 
 
 def _key(text: str) -> str:

@@ -152,8 +152,9 @@ class _Source:
                 search = searcher(self.expression)
                 return [search(scope.data) for scope in scopes]
             if self._finder.engine == "css" and not self._regex:
-                found = [scope.css(self.expression) for scope in scopes]
-                return [self._match_value(matches[0], page) or "" if matches else None for matches in found]
+                css = self.expression
+                found = [next(scope.css_lazily(css), None) for scope in scopes]
+                return [None if match is None else self._match_value(match, page) or "" for match in found]
             return [next(filterfalse(_is_blank, self._values_in(scope)), None) for scope in scopes]
         except (BadValue, Unreadable):
             return None

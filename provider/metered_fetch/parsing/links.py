@@ -31,12 +31,12 @@ _is_unfilled = re.compile(
     re.IGNORECASE,
 ).search
 _STAND_IN = r"blank|spacer|transparent|pixel|1x1|1px|px|empty|clear|gr[ae]y|dummy|loading|loader|spinner"
-_is_stand_in = re.compile(
+_STAND_IN_IMAGE = re.compile(
     rf"^data:|^about:|(?:^|/)(?:(?:(?:{_STAND_IN}|ajax|img|image)[_-])?(?:{_STAND_IN})"
     r"|(?:[a-z]+[_-])?(?:placeholder|lazy(?:[_-]?load(?:ing)?)?)(?:[_-](?:image|img|[\dx]+))?)"
     r"\.(?:gif|png|svg|jpe?g|webp)(?:[?#]|$)",
     re.IGNORECASE,
-).search
+)
 _is_lazy_source = re.compile(
     r"(?:data-)?(?:(?:lazy|lazyload|original|orig|real|actual|defer|ll|cf|ez|lz|pagespeed-lazy|nitro-lazy)[_-]?)src"
     r"|data-(?:src|original|lazy|lazyload|lazy-load|echo)"
@@ -52,7 +52,7 @@ class Link(str):
 
 
 def read_url(text: str, base_url: Callable[[], str], *, is_link: bool = False) -> str:
-    if text.startswith("http") and normalise(text) is text and not _is_stand_in(text[text.rfind("/") + 1 :]):
+    if text.startswith("http") and normalise(text) is text and not _ends_in_a_stand_in(text):
         return str(text)
     text = trim(text)
     is_absolute = text.startswith(("https://", "http://"))
@@ -62,7 +62,7 @@ def read_url(text: str, base_url: Callable[[], str], *, is_link: bool = False) -
         raise BadValue("is not an http or https URL, nor a path; set `attr` or `regex`, or `type` to text")
     if not is_link and re.search(r"\s(?:https?://|[(|-]\s?\w)", text) and not re.search(f"{_FILE}$", text):
         raise BadValue("ambiguous: holds more than a URL; set `regex` to pick it")
-    if _is_stand_in(text[text.rfind("/") + 1 :]):
+    if _ends_in_a_stand_in(text):
         raise BadValue("is a placeholder image; set `attr` to the attribute that holds the real one")
     try:
         url = join_url("about:blank" if is_absolute else base_url(), text)
@@ -73,11 +73,17 @@ def read_url(text: str, base_url: Callable[[], str], *, is_link: bool = False) -
     return url
 
 
+def _ends_in_a_stand_in(url: str) -> bool:
+    return bool(_STAND_IN_IMAGE.match(url.rpartition("/")[2]))
+
+
 def image_of(element: LexborNode) -> str | None:
     """The address that an image, or a frame, shows once it has loaded. A stand-in if there is no other."""
     attributes = element.attributes
     sources = (source.strip() for source in _sources(element, attributes) if source)
-    real = next((each for each in sources if each and not (_is_stand_in(each) or _is_unfilled(each))), None)
+    real = next(
+        (each for each in sources if each and not (_STAND_IN_IMAGE.search(each) or _is_unfilled(each))), None
+    )
     return real or attributes.get("src")
 
 

@@ -28,7 +28,7 @@ from metered_fetch.policy.keys import fingerprint
 from metered_fetch.policy.paging import Frame, Leaf
 from metered_fetch.policy.reasons import Check
 from metered_fetch.policy.stand_ins.replies import says_no_results
-from metered_fetch.policy.urls import host_of, normalise, path_of, with_query_in
+from metered_fetch.policy.urls import host_of, normalise, origin_of, path_of, with_query_in
 from metered_fetch.sources.entry import locate
 from metered_fetch.sources.listing import target_of
 
@@ -36,6 +36,7 @@ _ERROR_KEYS = frozenset(
     {"error", "errors", "errorcode", "errormessage", "error_code", "error_message", "exception"}
 )
 _MOST_FRAMES = 64
+_LONGEST_KEPT_LINK = 512
 _NO_CURSOR: tuple[object, ...] = (None, "", 0, [], {}, "false", "null")
 _COUNT = re.compile(r"\d{1,3}(?:[,.'\u2019\s]\d{2,3})*[,.'\u2019\s]\d{3}(?!\d)|\d+")
 _REFRESH = re.compile(r"""url\s*=\s*["']?([^"'#]+)""", re.IGNORECASE)
@@ -242,7 +243,16 @@ def links_in(page: Page) -> list[str]:
 
 
 def _located(link: str, page: Page) -> str | None:
-    return locate(link if link.isascii() else with_query_in(link, page.envelope.charset), page.base_url)
+    link = link if link.isascii() else with_query_in(link, page.charset)
+    if len(link) <= _LONGEST_KEPT_LINK and link.startswith(("/", "https://", "http://")):
+        return _located_on(link, origin_of(page.base_url))
+    return locate(link, page.base_url)
+
+
+@lru_cache(maxsize=16384)
+def _located_on(link: str, origin: str) -> str | None:
+    """Most of a page's links are its site's menus, which mean the same on every page."""
+    return locate(link, origin)
 
 
 def _reader(name: str, selector: Selector | None, kind: str) -> FieldReader | None:

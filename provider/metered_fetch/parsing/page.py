@@ -25,7 +25,10 @@ from metered_fetch.policy.urls import normalise
 _starts_like_json = re.compile(r"[\s\ufeff]*[\[{]").match
 _has_base = Pattern(rb"<(?i:base)[\s/]", b"<ba", b"<bA", b"<B").search
 _asks_for_bare_title = re.compile(r"(?:^|,)\s*(?:html\s+)?title\s*(?:,|$)").search
-_has_microdata = re.compile(rb"(?:item[sStT]|ITEM[ST])(?i:cope|ype)").search
+_has_microdata = Pattern(
+    rb"(?:item[sStT]|ITEM[ST])(?i:cope|ype)", b"itemsc", b"itemsC", b"itemS", b"itemt", b"itemT", b"ITEM"
+).search
+_ELEMENTS = LexborNode, etree._Element
 _TITLE_PARTS = re.compile(r"\s+[|:\u00b7\u2013\u2014-]+\s+")
 
 
@@ -286,13 +289,13 @@ def visible_text(envelope: Envelope) -> str:
 
 
 def is_element(match: object) -> bool:
-    return isinstance(match, LexborNode | etree._Element)
+    return isinstance(match, _ELEMENTS)
 
 
 def text_of(element: Any) -> str:
     if isinstance(element, LexborNode):
         return html.text_of(element)
-    return " ".join("".join(element.itertext()).split())
+    return " ".join(("".join(element.itertext()) if len(element) else element.text or "").split())
 
 
 def raw_text_of(element: Any) -> str:

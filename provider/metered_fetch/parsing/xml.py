@@ -36,8 +36,9 @@ def parse(text: str) -> Any:
         raise Unreadable("XML", f"malformed XML: {error.msg}") from None
     # Expressions use bare names: a job has nowhere to declare prefixes.
     for element in root.iter(etree.Element):
-        element.tag = etree.QName(element).localname
-        for name in [name for name in element.attrib if name[0] == "{"]:
+        if (tag := element.tag)[0] == "{":
+            element.tag = tag.rpartition("}")[2]
+        for name in [name for name in element.keys() if name[0] == "{"]:  # noqa: SIM118
             element.attrib.update({etree.QName(name).localname: element.attrib.pop(name), **element.attrib})
     return root
 

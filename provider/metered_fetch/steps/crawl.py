@@ -6,6 +6,7 @@ import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 from metered_fetch.errors import DiscoveryError
 from metered_fetch.job.model import Job
@@ -64,6 +65,8 @@ class Crawler:
         self._drop_params = param_dropper(job.extract.drop_params)
         self._reader, self._expect = LinkReader(), PageExpect(allow=job.expect.allow)
         self._seen: set[str] = set()
+        # The links in a site's menus are on every page.
+        self._is_wanted = lru_cache(maxsize=16384)(self._may_follow)
         self._pages = 0
         own_params = [name for rules in job.all_rules().values() for name in rules.fetch.params]
         self._as_linked = param_dropper([*job.extract.drop_params, *own_params])
@@ -189,7 +192,7 @@ class Crawler:
             self._seen.add(landed)
             # Another port is another service, and one that is closed would hold the crawl up as an outage.
             ports = {*self._ports, _port_of(landed)}
-            wanted = filter(self._is_wanted, map(self._drop_params, links))
+            wanted = filter(self._is_wanted, set(map(self._drop_params, links)) - self._seen - self._linked)
             self._linked.update(link for link in wanted if _port_of(link) in ports)
         failure = links if isinstance(links, Miss) else None
         if not (failure and failure.check == Check.ROBOTS):
@@ -233,8 +236,8 @@ class Crawler:
             return unanswered(reply)
         return check_any(reply.envelope, self.scope, self._expect)
 
-    def _is_wanted(self, url: str) -> bool:
-        if url in self._seen or not self.scope.owns(hostname_of(url)):
+    def _may_follow(self, url: str) -> bool:
+        if not self.scope.owns(hostname_of(url)):
             return False
         if self._follow:
             return any(finds(url) for finds in self._follow)
