@@ -29,6 +29,16 @@ urls = [f"{site}/small/{{number}}" for number in range({count})]
 assert len({call}) == len(urls)
 """
 DATASET = "from metered_fetch import Dataset; assert len(Dataset.of({job!r}).{call}) == {rows}"
+PAGES = """
+from metered_fetch import Dataset
+data = Dataset.of({job!r})
+assert all(data.page(row).body for row in sorted(data.current().to_pylist(), key=lambda row: hash(row["url"])))
+"""
+SQL = """
+from sqlalchemy import create_engine
+from metered_fetch import Dataset
+assert Dataset.of({job!r}).to_sql(create_engine("sqlite://"), "records") == {rows}
+"""
 
 
 def _python(code: str, folder: Path) -> float:
@@ -47,6 +57,14 @@ def _costs(shop: Site, count: int) -> Iterator[tuple[str, float]]:
         job = write_job(folder, shop, **pages)
         yield "`run`, product pages", _run(folder, job, count)
         yield "The same again, with nothing changed", _run(folder, job, count)
+        yield "`Dataset.page()` of those, in no order", _python(PAGES.format(job=str(job)), folder)
+    with scratch() as folder:
+        job = write_job(folder, shop, discover=pages["discover"], fields={"name": {"schema": "Product.name"}})
+        yield "`run`, product pages by `schema`", _run(folder, job, count)
+    with scratch() as folder:
+        crawl = {"start": f"{shop.url}/linked/{count}/0", "follow": [r"/linked/\d+/\d+$"]}
+        job = write_job(folder, shop, discover={"crawl": crawl}, fields=CSS)
+        yield "`run`, product pages by a crawl", _run(folder, job, count)
     with scratch() as folder:
         steps = [pages["discover"], {"url": "{{ row.url }}"}]
         job = write_job(folder, shop, discover={"steps": steps}, fields=CSS)
@@ -69,6 +87,7 @@ def _costs(shop: Site, count: int) -> Iterator[tuple[str, float]]:
             "`Dataset.current()` of those",
             _python(DATASET.format(job=str(job), call="current()", rows=rows), folder),
         )
+        yield "`Dataset.to_sql()` of those, into SQLite", _python(SQL.format(job=str(job), rows=rows), folder)
         yield "`export` of those", measure(metered_fetch("export", job), folder).cpu
     with scratch() as folder:
         yield (

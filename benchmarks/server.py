@@ -53,6 +53,10 @@ class Shop:
                 return XML, self._urls(origin, kind, int(start[0]) if start else 0, int(count))
             case ["page" | "listing" as kind, number]:
                 return HTML, self._page(kind, int(number)) + b"<!-- %d -->" % self.day
+            case ["linked", count, number]:
+                onward = range(int(number) * 10 + 1, min(int(number) * 10 + 11, int(count)))
+                links = "".join(f'<a href="{origin}/linked/{count}/{each}">More</a>' for each in onward)
+                return HTML, self._page("page", int(number)) + links.encode()
             case ["zipped", number]:
                 return f"{HTML}\r\nContent-Encoding: gzip", self._zipped(int(number))
             case ["items", number]:
