@@ -1,3 +1,4 @@
+import gc
 import json
 from datetime import datetime, timedelta, timezone
 
@@ -53,6 +54,17 @@ def test_the_operator_takes_auto(project, box, context_of):
     (row,) = rows(task.execute(context_of(task)))
 
     assert row["name"] and row["price"] > 0
+
+
+def test_a_task_that_fails_leaves_the_collector_as_it_found_it(project, context_of):
+    task, before = operator("not a URL"), gc.get_threshold()
+    gc.set_threshold(701, 11, 12)
+    try:
+        with pytest.raises(AirflowFailException):
+            task.execute(context_of(task))
+        assert gc.get_threshold() == (701, 11, 12)
+    finally:
+        gc.set_threshold(*before)
 
 
 def test_the_operator_keeps_within_its_pool_slots(project, box, context_of):

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from metered_fetch.actions.collector import THRESHOLDS
+
 # Each library reads its own as it is imported.
 _ENVIRONMENT = {
     # Arrow's own allocator clears huge pages that are then hardly used.
@@ -21,8 +23,7 @@ _ENVIRONMENT = {
 
 
 def tune_process() -> None:
-    # A run makes short-lived objects by the million; at Python's default, collecting takes 7% of its CPU.
-    gc.set_threshold(10_000, 20, 50)
+    gc.set_threshold(*THRESHOLDS)
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     # httpx imports rich, click and Pygments, if it can, only for its own command.

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta, timezone
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from metered_fetch.actions.collector import collecting_seldom
 from metered_fetch.airflow.links import ReportLink
 from metered_fetch.airflow.sdk import (
     AirflowException,
@@ -104,6 +105,10 @@ class RunOperator(_Reschedulable):
         raise NotImplementedError
 
     def execute(self, context: Any) -> dict[str, Any]:
+        with collecting_seldom():
+            return self._work_on_run(context)
+
+    def _work_on_run(self, context: Any) -> dict[str, Any]:
         # Imported here, as parsing a DAG must not pay for pyarrow, lxml and the HTTP client.
         from metered_fetch.actions.run import Pipeline, refuse_future
         from metered_fetch.airflow.dag_runs import ended_dag_runs
