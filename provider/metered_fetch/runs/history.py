@@ -95,9 +95,9 @@ class History:
         return levels if stamp in levels.recent else levels.scaled(plan.share_left)
 
     def after(
-        self, run: Run, plan: Plan, shown: Iterable[Batch], columns: list[str] | None = None
+        self, run: Run, plan: Plan, pages: Iterable[Batch], shown: Iterable[Batch]
     ) -> Iterator[pa.Table]:
-        """Yield the pages as they are once the run is published. `columns` may be `OF_THE_CENSUS`."""
+        """Yield some of the pages as they are once the run is published. Their columns may be `OF_THE_CENSUS`."""
         moment = run.logical_date.timestamp()
         occasion = Occasion(
             number=self._runs_with(run, plan),
@@ -105,22 +105,25 @@ class History:
             horizon=self._horizon(plan),
             expects_values=self.overview.levels.reached.get(Check.BLANK, 0) >= USUAL and not run.carries_date,
         )
-        pages: Iterable[Batch] = self.pages(columns)
-        if self.is_newest(run, plan):
-            moves = run.files.folder.row_table(LEFT_FILE, Move)
-            parts = aligned(pages, moves.to_batches(BATCH_ROWS), moves.schema)
-            pages = (relist(known, some, moment) for known, some in parts)
         earlier = self._earlier_records(run)
-        for known, some in aligned(pages, shown, KNOWN):
+        for known, some in aligned(self.relisted(run, plan, pages), shown, KNOWN):
             if earlier is not None:
                 known = take_back(known, some.filter(pc.field("published").is_null()), earlier, moment)
             yield learn(known, some, occasion)
+
+    def relisted(self, run: Run, plan: Plan, pages: Iterable[Batch]) -> Iterable[Batch]:
+        """Return the pages with the sources that the run found them in."""
+        if not self.is_newest(run, plan):
+            return pages
+        moves = run.files.folder.row_table(LEFT_FILE, Move)
+        parts = aligned(pages, moves.to_batches(BATCH_ROWS), moves.schema)
+        return (relist(known, some, run.logical_date.timestamp()) for known, some in parts)
 
     def add(self, run: Run, plan: Plan, summary: Summary) -> None:
         """Take in a run whose records are in place. The caller sees to it that no other does so meanwhile."""
         overview = self._overview_after(run, plan, summary) if self.is_newest(run, plan) else self.overview
         schema = KNOWN.with_metadata({**KNOWN.metadata, _OVERVIEW_KEY: overview.model_dump_json()})
-        pages = self.after(run, plan, read_shown(run.files))
+        pages = self.after(run, plan, self.pages(), read_shown(run.files))
         with self._files.history.row_writer(HISTORY_FILE, schema, varied=_VARIED) as writer:
             for batch in itertools.chain.from_iterable(part.to_batches() for part in pages):
                 writer.add_batch(batch)

@@ -16,6 +16,7 @@ from metered_fetch.policy.findings import Finding
 from metered_fetch.policy.pages import A_FEW, crowded_content, lost_content
 from metered_fetch.policy.reasons import Check, field_check
 from metered_fetch.runs.columns import aligned, beside, rows_besides
+from metered_fetch.runs.earlier_pages import COLUMNS, EarlierPages
 from metered_fetch.runs.history import History
 from metered_fetch.runs.replays import current_round
 from metered_fetch.runs.run import Run, digest
@@ -24,13 +25,12 @@ from metered_fetch.store.files.documents import Parsed, Plan
 from metered_fetch.store.files.folder import to_rows
 from metered_fetch.store.files.layout import RunFiles
 from metered_fetch.store.files.rows import decode
-from metered_fetch.store.files.tables import KNOWN, PLANNED, Planned, Result, shard_name
+from metered_fetch.store.files.tables import KNOWN, PLANNED, Result, planned_batches
 
 _SLIM = [
     "position", "check", "attempts", "attempt_id", "status", "content_type", "fetched_at", "bytes", "content",
     "filled", "records", "landing", "body_hash", "validator", "not_modified",
 ]  # fmt: skip
-_COMPARED = ["order", "url", "state", "lastmod", "published", "content", "bytes", "filled", "records"]
 _OF_THE_PLAN = ["position", "order", "url", "lastmod", "failed_before", "source", "stored"]
 
 
@@ -55,6 +55,7 @@ class Results:
         self.accepted: list[Finding] = []
         self.history = History(run.job_files, run.job)
         self._run, self._parsed, self._plan = run, parsed, Plan.require(run.files)
+        self.earlier = EarlierPages(run, self._plan, self.history)
         lanes = (run.files.folder.row_table(lane.results, Result, _SLIM) for lane in parsed)
         columns = pa.concat_tables(lanes).columns
         order = pc.sort_indices(columns[_SLIM.index("position")])
@@ -80,7 +81,8 @@ class Results:
         """
         positions = pa.array(self._misses, pa.int64())
         checks = pa.array([str(miss.check) for miss in self._misses.values()], pa.string())
-        for known, planned in aligned(self._before(), self._planned(), PLANNED):
+        shards = planned_batches(self._run.files, len(self._plan.shards), _OF_THE_PLAN)
+        for known, planned in aligned(self._before(), shards, PLANNED):
             if len(planned):
                 results = self._table.take(planned["position"])
                 check = pc.coalesce(
@@ -88,8 +90,6 @@ class Results:
                 )
                 figures = results.drop_columns(["position", "check"]).append_column("check", check)
                 names = [*planned.column_names, *figures.column_names]
-                # Few of the known pages may be planned, and it is quicker to look for each among few.
-                known = known.filter(pc.is_in(known["order"], planned["order"]))
                 yield beside(pa.table([*planned.columns, *figures.columns], names), known)
 
     def dead_letters(self) -> Iterator[Result]:
@@ -104,18 +104,14 @@ class Results:
                     elif result.check != Check.ROBOTS:
                         yield result
 
-    def _planned(self) -> Iterator[pa.RecordBatch]:
-        for shard in range(len(self._plan.shards)):
-            yield from self._run.files.folder.row_batches(shard_name(shard), Planned, _OF_THE_PLAN)
-
-    def _before(self) -> Iterator[pa.Table | pa.RecordBatch]:
+    def _before(self) -> Iterator[pa.Table]:
         if not self._run.files.is_published:
-            yield from self.history.pages(_COMPARED)
+            yield from self.earlier.planned()
             return
-        others = () if self._plan.past and self._run.carries_date else self.history.pages()
+        others = () if self._plan.past and self._run.carries_date else self.earlier.planned()
         for known, own in aligned(others, read_shown(self._run.files, self._run.job), KNOWN):
-            own = own.filter(pc.field("published").is_valid())
-            yield pa.concat_tables([rows_besides(own, known), own]).sort_by("order")
+            own = own.filter(pc.field("published").is_valid()).select(COLUMNS)
+            yield pa.concat_tables([rows_besides(own, known.select(COLUMNS)), own]).sort_by("order")
 
     def _find_crowds(self, column: str, check: Check) -> None:
         limit = most_alike(self._run.job.expect, self._plan.planned, self._plan.eligible)

@@ -53,17 +53,17 @@ def read_date(text: str) -> datetime | None:
 
 def read_dates(texts: pa.Array) -> pa.Array:
     """As `read_date`, for a column."""
-    instants, nothing = pa.nulls(len(texts), INSTANT), pa.scalar(None, pa.string())
+    encoded, nothing = texts.dictionary_encode(), pa.scalar(None, pa.string())
+    texts, readings = encoded.dictionary, []
     for pattern, zone in _ISO.items():
         is_iso = pc.match_substring_regex(texts, pattern)
-        iso = pc.if_else(is_iso, texts, nothing) if is_iso.false_count else texts
-        instants = pc.coalesce(instants, iso.cast(pa.timestamp("ns", zone)).cast(INSTANT, safe=False))
+        iso, texts = pc.if_else(is_iso, texts, nothing), pc.if_else(is_iso, nothing, texts)
+        readings.append(iso.cast(pa.timestamp("ns", zone)).cast(INSTANT, safe=False))
         if not is_iso.false_count:
-            return instants
-        texts = pc.if_else(is_iso, nothing, texts)
-    others = texts.dictionary_encode()
-    read = pa.array(map(read_date, others.dictionary.to_pylist()), INSTANT)
-    return pc.coalesce(instants, read.take(others.indices))
+            break
+    else:
+        readings.append(pa.array([read_date(text) if text else None for text in texts.to_pylist()], INSTANT))
+    return pc.coalesce(*readings).take(encoded.indices)
 
 
 @lru_cache(maxsize=4096)

@@ -18,8 +18,7 @@ from metered_fetch.policy.findings import Finding
 from metered_fetch.policy.reasons import Check
 from metered_fetch.runs.census import Census
 from metered_fetch.runs.columns import count_true, was
-from metered_fetch.runs.history import History, baseline, of_the_site
-from metered_fetch.runs.learning import OF_THE_CENSUS
+from metered_fetch.runs.history import History, baseline
 from metered_fetch.runs.run import Run
 from metered_fetch.store.files.documents import Parsed, Plan
 from metered_fetch.store.files.folder import Folder, to_rows
@@ -70,17 +69,6 @@ class Comparison:
         profile = self._all.profile()
         profile.medians = self._medians((self._run.files.folder, lane.records, None) for lane in self._parsed)
         return profile
-
-    def site(self, shown: Iterable[pa.RecordBatch]) -> Profile | None:
-        """Measure the current view as the run would leave it, if the run speaks for the site."""
-        if not self._history.is_newest(self._run, self._plan):
-            return None
-        census, counts = Census(self._fields), of_the_site(self._run)
-        for pages in self._history.after(self._run, self._plan, shown, OF_THE_CENSUS):
-            census.add(
-                pages.select(["published", "left", "source", "bytes", "filled", "records"]).filter(counts)
-            )
-        return census.profile()
 
     def drift(self, profile: Profile, site: Profile | None) -> list[Finding]:
         """Return the first finding of each check."""

@@ -49,7 +49,7 @@ def verify(run: Run) -> Summary:
     found = Discovery.require(run.files)
     _describe_failures(folder, results, parsed, found, summary)
     summary.profile = comparison.profile()
-    summary.site = comparison.site(folder.row_batches(VERIFIED_FILE, Known))
+    summary.site = results.earlier.site(folder.row_batches(VERIFIED_FILE, Known))
     summary.notes = [*found.notes, *plan.notes, *comparison.notes()]
     account_for_key(run.job.key, folder, parsed, summary)
     drift = account_for_steps(run, plan, found, parsed, summary)
