@@ -3,9 +3,10 @@ import random
 import pyarrow as pa
 import pytest
 
+from metered_fetch.stages.verify.stage import verify
 from metered_fetch.store.files.documents import Plan
 from metered_fetch.store.files.spill import sorted_by_fingerprint
-from metered_fetch.store.files.tables import read_planned
+from metered_fetch.store.files.tables import VERIFIED_FILE, read_planned
 from tests.support.project import later
 
 
@@ -28,6 +29,28 @@ def test_a_plan_made_in_many_parts_is_the_plan_made_at_once(project, box, monkey
 
     assert plan("parts") == at_once
     assert len(at_once[1]) == {"": 200, "limit": 70, "exclude": 180}["".join(extract)]
+
+
+@pytest.mark.slow
+def test_a_run_verified_in_many_parts_is_the_run_verified_at_once(project, box, monkeypatch):
+    box.set(pages=60)
+    monkeypatch.setattr("metered_fetch.stages.extract.stage.SHARD_ROWS", 7)
+    job = project.job(discover={"site": box.site_url}, fields={"name": {"css": "h1"}, "none": {"css": "h6"}})
+    project.pipeline(job, later(seconds=0)).run_all()
+    pipeline = project.pipeline(job, later(seconds=1))
+    pipeline.discover(), pipeline.extract(), pipeline.fetch(), pipeline.parse()
+
+    def verified():
+        summary = verify(pipeline.run)
+        return summary.good, summary.site, pipeline.run.files.folder.read_table(VERIFIED_FILE).to_pylist()
+
+    at_once = verified()
+    for module in ("columns", "results"):
+        monkeypatch.setattr(f"metered_fetch.runs.{module}.PART_ROWS", 5)
+    monkeypatch.setattr("metered_fetch.runs.history.GROUP_ROWS", 11)
+
+    assert verified() == at_once
+    assert at_once[0] == at_once[1].pages == len({row["content"] for row in at_once[2]}) == 60
 
 
 def test_fingerprints_that_differ_only_in_their_last_bits_are_sorted_too():

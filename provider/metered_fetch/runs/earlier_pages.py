@@ -16,7 +16,7 @@ from metered_fetch.runs.learning import OF_THE_CENSUS
 from metered_fetch.runs.run import Run
 from metered_fetch.store.files.documents import Plan
 from metered_fetch.store.files.spill import Spill
-from metered_fetch.store.files.tables import PLANNED, planned_batches
+from metered_fetch.store.files.tables import PLANNED, Planned, shard_name
 
 COLUMNS = [*OF_THE_CENSUS, "lastmod", "content"]
 _COUNTED = ["published", "left", "source", "bytes", "filled", "records"]
@@ -36,12 +36,12 @@ class EarlierPages:
         """Measure the current view as the run would leave it, if the run speaks for the site. Call it only once."""
         if not self._history.is_newest(self._run, self._plan):
             return None
-        planned = (pages.select(OF_THE_CENSUS) for pages in self.planned())
-        self._count(self._history.after(self._run, self._plan, planned, shown))
+        self._count(self._history.after(self._run, self._plan, self.planned(), shown, OF_THE_CENSUS))
         return self._census.profile()
 
     def _unplanned(self) -> Iterator[pa.Table]:
-        orders = planned_batches(self._run.files, len(self._plan.shards), ["order"])
+        shards = map(shard_name, range(len(self._plan.shards)))
+        orders = (self._run.files.folder.row_table(name, Planned, ["order"]) for name in shards)
         for known, planned in aligned(self._history.pages(COLUMNS), orders, PLANNED):
             is_planned = pc.is_in(known["order"], planned["order"])
             self._planned.add(known.filter(is_planned))

@@ -95,9 +95,9 @@ class History:
         return levels if stamp in levels.recent else levels.scaled(plan.share_left)
 
     def after(
-        self, run: Run, plan: Plan, pages: Iterable[Batch], shown: Iterable[Batch]
+        self, run: Run, plan: Plan, pages: Iterable[Batch], shown: Iterable[Batch], columns: list[str]
     ) -> Iterator[pa.Table]:
-        """Yield some of the pages as they are once the run is published. Their columns may be `OF_THE_CENSUS`."""
+        """Yield some of the pages as they are once the run is published. `columns` are all, or `OF_THE_CENSUS`."""
         moment = run.logical_date.timestamp()
         occasion = Occasion(
             number=self._runs_with(run, plan),
@@ -109,7 +109,7 @@ class History:
         for known, some in aligned(self.relisted(run, plan, pages), shown, KNOWN):
             if earlier is not None:
                 known = take_back(known, some.filter(pc.field("published").is_null()), earlier, moment)
-            yield learn(known, some, occasion)
+            yield learn(known.select(columns), some, occasion)
 
     def relisted(self, run: Run, plan: Plan, pages: Iterable[Batch]) -> Iterable[Batch]:
         """Return the pages with the sources that the run found them in."""
@@ -123,7 +123,7 @@ class History:
         """Take in a run whose records are in place. The caller sees to it that no other does so meanwhile."""
         overview = self._overview_after(run, plan, summary) if self.is_newest(run, plan) else self.overview
         schema = KNOWN.with_metadata({**KNOWN.metadata, _OVERVIEW_KEY: overview.model_dump_json()})
-        pages = self.after(run, plan, self.pages(), read_shown(run.files))
+        pages = self.after(run, plan, self.pages(), read_shown(run.files), KNOWN.names)
         with self._files.history.row_writer(HISTORY_FILE, schema, varied=_VARIED) as writer:
             for batch in itertools.chain.from_iterable(part.to_batches() for part in pages):
                 writer.add_batch(batch)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import accumulate, pairwise
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,7 +16,7 @@ from metered_fetch.policy.drift import ALWAYS
 from metered_fetch.policy.findings import Finding
 from metered_fetch.policy.pages import A_FEW, crowded_content, lost_content
 from metered_fetch.policy.reasons import Check, field_check
-from metered_fetch.runs.columns import aligned, beside, rows_besides
+from metered_fetch.runs.columns import PART_ROWS, aligned, beside, count_true, rows_besides
 from metered_fetch.runs.earlier_pages import COLUMNS, EarlierPages
 from metered_fetch.runs.history import History
 from metered_fetch.runs.replays import current_round
@@ -25,12 +26,14 @@ from metered_fetch.store.files.documents import Parsed, Plan
 from metered_fetch.store.files.folder import to_rows
 from metered_fetch.store.files.layout import RunFiles
 from metered_fetch.store.files.rows import decode
-from metered_fetch.store.files.tables import KNOWN, PLANNED, Result, planned_batches
+from metered_fetch.store.files.spill import Spill, joined
+from metered_fetch.store.files.tables import KNOWN, PLANNED, RESULT, Planned, Result, shard_name
 
 _SLIM = [
     "position", "check", "attempts", "attempt_id", "status", "content_type", "fetched_at", "bytes", "content",
     "filled", "records", "landing", "body_hash", "validator", "not_modified",
 ]  # fmt: skip
+_ALIKE = ["position", "landing", "body_hash"]
 _OF_THE_PLAN = ["position", "order", "url", "lastmod", "failed_before", "source", "stored"]
 
 
@@ -56,11 +59,16 @@ class Results:
         self.history = History(run.job_files, run.job)
         self._run, self._parsed, self._plan = run, parsed, Plan.require(run.files)
         self.earlier = EarlierPages(run, self._plan, self.history)
-        lanes = (run.files.folder.row_table(lane.results, Result, _SLIM) for lane in parsed)
-        columns = pa.concat_tables(lanes).columns
-        order = pc.sort_indices(columns[_SLIM.index("position")])
-        # One column at a time, so that the results are not held twice.
-        self._table = pa.table([columns.pop(0).take(order) for _ in _SLIM], _SLIM)
+        self._fields = list(field_columns(run.job))
+        self._lacks_some = pc.field("check").is_null() & (
+            pc.list_value_length(pc.field("filled")) < len(self._fields)
+        )
+        self._by_shard, self._lacks_fields = Spill(), False
+        alike = [RESULT.empty_table().select(_ALIKE)]
+        for part in joined(self._results(), PART_ROWS):
+            self._set_aside(part)
+            alike.append(part.select(_ALIKE).combine_chunks())
+        self._alike = pa.concat_tables(alike)
         self._misses: dict[int, Miss] = {}
         """What the pages that passed by themselves fail on, by position."""
         self._find_crowds("landing", Check.FINAL_URL)
@@ -81,16 +89,10 @@ class Results:
         """
         positions = pa.array(self._misses, pa.int64())
         checks = pa.array([str(miss.check) for miss in self._misses.values()], pa.string())
-        shards = planned_batches(self._run.files, len(self._plan.shards), _OF_THE_PLAN)
-        for known, planned in aligned(self._before(), shards, PLANNED):
-            if len(planned):
-                results = self._table.take(planned["position"])
-                check = pc.coalesce(
-                    checks.take(pc.index_in(planned["position"], positions)), results["check"]
-                )
-                figures = results.drop_columns(["position", "check"]).append_column("check", check)
-                names = [*planned.column_names, *figures.column_names]
-                yield beside(pa.table([*planned.columns, *figures.columns], names), known)
+        for known, pages in aligned(self._before(), self._shards(), PLANNED):
+            if len(pages):
+                check = pc.coalesce(checks.take(pc.index_in(pages["position"], positions)), pages["check"])
+                yield beside(pages.drop_columns("check").append_column("check", check), known)
 
     def dead_letters(self) -> Iterator[Result]:
         failed = pc.field("check").is_valid() | pc.field("position").isin(pa.array(self._misses, pa.int64()))
@@ -104,6 +106,27 @@ class Results:
                     elif result.check != Check.ROBOTS:
                         yield result
 
+    def _results(self) -> Iterator[pa.Table]:
+        for lane in self._parsed:
+            yield from map(pa.table, self._run.files.folder.row_batches(lane.results, Result, _SLIM))
+
+    def _set_aside(self, results: pa.Table) -> None:
+        """Results come in the order that their pages were stored, and may be too many for memory."""
+        self._lacks_fields |= bool(len(results.select(["check", "filled"]).filter(self._lacks_some)))
+        positions = results["position"]
+        for shard, (start, end) in enumerate(pairwise([0, *accumulate(self._plan.shards)])):
+            if count_true(is_own := pc.and_(pc.greater_equal(positions, start), pc.less(positions, end))):
+                self._by_shard.add(results.filter(is_own), shard)
+
+    def _shards(self) -> Iterator[pa.Table]:
+        """Yield the planned URLs, each beside its result."""
+        for shard in (shard for shard, size in enumerate(self._plan.shards) if size):
+            planned = self._run.files.folder.row_table(shard_name(shard), Planned, _OF_THE_PLAN)
+            results = (
+                pa.concat_tables(self._by_shard.tables(shard)).sort_by("position").drop_columns("position")
+            )
+            yield pa.table([*planned.columns, *results.columns], [*_OF_THE_PLAN, *results.column_names])
+
     def _before(self) -> Iterator[pa.Table]:
         if not self._run.files.is_published:
             yield from self.earlier.planned()
@@ -116,22 +139,21 @@ class Results:
     def _find_crowds(self, column: str, check: Check) -> None:
         limit = most_alike(self._run.job.expect, self._plan.planned, self._plan.eligible)
         # Sorting takes far less memory than counting every value. One that is too common recurs `limit` rows on.
-        values = self._table[column].drop_null().sort()
+        values = self._alike[column].drop_null().sort()
         common = values[limit:].filter(pc.equal(values[limit:], values[: max(len(values) - limit, 0)]))
         crowded = pc.value_counts(values.filter(pc.is_in(values, common)))
         crowds = {
             value: crowded_landing(count, value) if check is Check.FINAL_URL else crowded_body(count)
             for value, count in zip(*(each.to_pylist() for each in crowded.flatten()), strict=True)
         }
-        rows = self._table.select(["position", column]).filter(pc.field(column).isin(crowded.field("values")))
+        rows = self._alike.select(["position", column]).filter(pc.field(column).isin(crowded.field("values")))
         misses = {position: crowds[value] for position, value in to_rows(rows)}
         self._fail(misses, Finding(check, "a page of its own for each URL", "shared pages", len(misses)))
 
     def _find_blanks(self) -> None:
-        fields, levels = list(field_columns(self._run.job)), self.history.overview.levels.reached
-        lacks_some = pc.field("check").is_null() & (pc.list_value_length(pc.field("filled")) < len(fields))
-        if not len(self._table.select(["check", "filled"]).filter(lacks_some)):
+        if not self._lacks_fields:
             return
+        fields, levels = self._fields, self.history.overview.levels.reached
         always = {name for name in fields if levels.get(field_check(name), 0) >= ALWAYS}
         columns = [
             "position",
@@ -147,7 +169,7 @@ class Results:
         misses: dict[int, Miss] = {}
         alike: dict[tuple[int, frozenset[str]], list[int]] = defaultdict(list)
         for pages in self.pages():
-            rows = to_rows(pages.filter(lacks_some & has_changed).select(columns))
+            rows = to_rows(pages.filter(self._lacks_some & has_changed).select(columns))
             for position, content, filled, size, records, kind, had, had_bytes in rows:
                 kept = [name for name in had or () if name in fields]
                 is_json = "json" in (kind or "")

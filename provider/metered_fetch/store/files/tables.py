@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-import pyarrow as pa
-
 from metered_fetch.policy.pages import Known
 from metered_fetch.policy.sources import UNKNOWN
 from metered_fetch.store.files.folder import Folder
@@ -126,11 +124,6 @@ def lane_shards(shards: int, lane: int, lanes: int) -> range:
 def read_planned(files: RunFiles, shards: range) -> Iterator[Planned]:
     for shard in shards:
         yield from files.folder.rows(shard_name(shard), Planned)
-
-
-def planned_batches(files: RunFiles, shards: int, columns: list[str]) -> Iterator[pa.RecordBatch]:
-    for shard in range(shards):
-        yield from files.folder.row_batches(shard_name(shard), Planned, columns)
 
 
 def read_robots(folder: Folder) -> Iterator[RobotsRow]:
