@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from selectolax.lexbor import LexborNode
@@ -17,7 +18,7 @@ from metered_fetch.policy.urls import with_query_in
 
 _VALUE_ATTRIBUTES = {"url": ("href", "src"), "date": ("datetime",), "datetime": ("datetime",)}
 _NUMBERS = ("integer", "decimal")
-_holds_link = re.compile("href|src|url|link|action|poster", re.IGNORECASE).search
+_holds_link = lru_cache(maxsize=1024)(re.compile("href|src|url|link|action|poster", re.IGNORECASE).search)
 
 
 def selects_links(selector: Selector) -> bool:

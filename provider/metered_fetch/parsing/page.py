@@ -251,6 +251,8 @@ class Item(Scope):
     def __init__(self, document: Page, match: Any, graph: Graph | None = None) -> None:
         """`graph` is where the match was found, if it was by `jsonld` or `schema`."""
         self.page, self.document, self._match, self._graph = document.page, document, match, graph
+        if not is_element(match):
+            self.data = match
 
     @property
     def element(self) -> Any:
@@ -260,12 +262,8 @@ class Item(Scope):
     def text(self) -> str:
         return text_of(self._match) if is_element(self._match) else as_source(self._match)
 
-    @property
-    def data(self) -> Any:
-        return self._literal if is_element(self._match) else self._match
-
     @cached_property
-    def _literal(self) -> Any:
+    def data(self) -> Any:
         return parse_literal(raw_text_of(self._match))
 
     @cached_property
