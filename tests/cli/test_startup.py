@@ -56,10 +56,18 @@ def test_another_user_of_aiohttp_still_checks_certificates_against_the_systems(
     assert "CERTIFICATE_VERIFY_FAILED" in ask().stderr
 
 
-def test_the_process_ends_with_the_commands_code_after_its_exit_handlers():
-    script = (
-        "import atexit, sys; from metered_fetch.cli.main import main\n"
-        "code = main(); atexit.register(print, 'tidied'); sys.exit(code)"
-    )
-    done = subprocess.run([sys.executable, "-c", script, "no-such-command"], capture_output=True, text=True)
-    assert (done.returncode, done.stdout) == (2, "tidied\n")
+PARSER = """
+notes = open("notes.txt", "w")
+
+def parse(page):
+    print(page.url, file=notes)
+    return {"name": "Lamp"}
+"""
+
+
+@pytest.mark.slow
+def test_a_file_that_the_jobs_parser_leaves_open_is_written_out(cli, project, box):
+    box.set(pages=3)
+    (project.folder / "noting.py").write_text(PARSER)
+    cli.apart("run", project.job(parser="noting:parse", fields={"name": {"type": "text"}}))
+    assert len(set((project.folder / "notes.txt").read_text().split())) == 3

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import atexit
 import io
-import logging
 import os
 import signal
 import sys
@@ -20,21 +18,8 @@ from metered_fetch.policy.secrets import mask
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Without `arguments` this is the process's own command, and the process ends with it."""
     tune_process()
-    code = 1
-    if arguments is None:
-        # Now, so that it comes after the exit handlers of whatever the command imports.
-        atexit.register(lambda: _exit_without_teardown(code))
-    code = with_stack_room(lambda: _run(arguments))
-    return code
-
-
-def _exit_without_teardown(code: int) -> None:
-    """Python would free a thousand modules object by object, which takes a twentieth of a second."""
-    logging.shutdown()  # Its own exit handler would come after this one.
-    _drop_unwritable_output()
-    os._exit(code)
+    return with_stack_room(lambda: _run(arguments))
 
 
 def _run(arguments: Sequence[str] | None) -> int:
