@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import median
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -23,6 +24,7 @@ from benchmarks.harness import (
     scratch,
     write_job,
 )
+from benchmarks.throughput import ROUNDS
 from metered_fetch.policy.keys import fingerprint
 from metered_fetch.runs.view.timeline import VIEW_FILE
 from metered_fetch.store.files.folder import BATCH_ROWS
@@ -98,13 +100,16 @@ def run() -> Iterator[Figure]:
             job = prepare(folder, shop, urls)
             peer = [sys.executable, str(PEERS / "scrapy_changed.py"), f"{shop.url}/sitemap/small/{urls}"]
             measure([*peer, "--only-note"], folder)
-            shop.post("next-day")
-            (ours, names), theirs = _ours(folder, job, urls), measure(peer, folder)
-            items = map(json.loads, (folder / "items.jsonl").read_text().splitlines())
-            require({item["url"]: item["name"] for item in items} == names, True, "Values alike")
-        value = f"{theirs.cpu / ours.cpu:.1f}x Scrapy; {ours.cpu:.1f} s of CPU"
-        value += f"; {ours.peak_mb:.0f} MB to its {theirs.peak_mb:.0f}"
-        yield Figure(f"1% of {urls:,} URLs", value, "3x", theirs.cpu >= 3 * ours.cpu)
+            days = []
+            for _ in range(ROUNDS):
+                shop.post("next-day")
+                (ours, names), theirs = _ours(folder, job, urls), measure(peer, folder)
+                items = map(json.loads, (folder / "items.jsonl").read_text().splitlines())
+                require({item["url"]: item["name"] for item in items} == names, True, "Values alike")
+                days.append((theirs.cpu / ours.cpu, ours.cpu, ours.peak_mb, theirs.peak_mb))
+        ratio, cpu, our_mb, their_mb = map(median, zip(*days, strict=True))
+        value = f"{ratio:.2f}x Scrapy; {cpu:.1f} s of CPU; {our_mb:.0f} MB to its {their_mb:.0f}"
+        yield Figure(f"1% of {urls:,} URLs", value, "3x", ratio >= 3)
 
 
 def at_scale() -> Iterator[Figure]:

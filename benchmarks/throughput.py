@@ -118,7 +118,7 @@ def _compare(shop: Site, workload: Workload) -> tuple[float, Figure]:
         require(is_saved or all(ours == theirs for _, theirs in peers), True, "All values alike")
         rounds.append([cpu, *(their_cpu / cpu for their_cpu, _ in peers)])
     cpu, ratio, *others = map(median, zip(*rounds, strict=True))
-    value = f"{ratio:.1f}x Scrapy{''.join(f', {each:.1f}x with frostwork' for each in others)}"
+    value = f"{ratio:.2f}x Scrapy{''.join(f', {each:.1f}x with frostwork' for each in others)}"
     value += f"; {count / cpu:,.0f} replies a CPU second; {alike:.0%} of values alike"
     return ratio, Figure(workload.title, value, f"{workload.least}x", ratio >= workload.least)
 
@@ -133,7 +133,7 @@ def run() -> Iterator[Figure]:
     if len(ratios) > 1:
         mean = geometric_mean(ratios)
         yield Figure(
-            f"Product pages, geometric mean of {len(ratios)}", f"{mean:.1f}x Scrapy", "2.5x", mean >= 2.5
+            f"Product pages, geometric mean of {len(ratios)}", f"{mean:.2f}x Scrapy", "2.5x", mean >= 2.5
         )
 
 

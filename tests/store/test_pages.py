@@ -201,7 +201,7 @@ def test_each_template_is_stored_once_however_its_pages_are_mixed(job):
     segments = [lane.write(*(job.text(4000).join(each) for each in templates * 2)) for _ in range(3)]
     sizes = [size for segment in segments for size in job.sizes(segment)]
     assert min(sizes[:5]) > 400_000
-    assert max(sizes[5:]) < 2500
+    assert max(sizes[5:]) < 4500
     job.assert_readable(job.segments())
 
 

@@ -16,6 +16,8 @@ _MOST_KEPT = 64
 class Base:
     """A body that deltas are made on or applied to. Preparing it costs more than a delta does, and is done once."""
 
+    level = 1
+
     def __init__(self, body: bytes) -> None:
         self.body = body
 
@@ -39,7 +41,7 @@ class Base:
     @cached_property
     def _compressor(self) -> zstandard.ZstdCompressor:
         settings = zstandard.ZstdCompressionParameters.from_level(
-            1,
+            self.level,
             dict_size=len(self.body),
             # zstd forgets the part of a base that lies beyond its window, or beyond eight times its hash table.
             window_log=27,
