@@ -24,7 +24,7 @@ def append(log, positions, *, keyed=True):
     rows = [
         Attempt(
             f"{segment}:{row}", 0.0, 0, "api", Outcome.ANSWERED,
-            position=position, key=f"key {position}", keyed=keyed, units=1,
+            position=position, bytes=6, key=f"key {position}", keyed=keyed, units=1,
         )
         for row, position in enumerate(positions)
     ]  # fmt: skip
@@ -40,7 +40,7 @@ def test_a_merge_keeps_every_row_and_the_way_to_its_body(log):
     log.merge([append(log, range(start, start + 3)) for start in (0, 3, 6)])
     assert len(log.attempts.names()) == 1
     pages = PageStore(log)
-    assert [pages.body(row.attempt_id) for row in log.rows()] == [b"page %d" % each for each in range(9)]
+    assert [pages.envelope(row).body for row in log.rows()] == [b"page %d" % each for each in range(9)]
 
 
 @settings(max_examples=25)

@@ -23,7 +23,7 @@ from metered_fetch.store.files.deltas import Base
 from metered_fetch.store.files.documents import Plan
 from metered_fetch.store.files.pages import PackedBody
 
-_BATCH_BYTES = 24 * 2**20
+_BATCH_BYTES = 40 * 2**20
 
 StoredPage = Envelope | PackedBody
 

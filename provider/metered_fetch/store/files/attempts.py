@@ -209,11 +209,8 @@ class PageStore:
     def __init__(self, log: AttemptLog) -> None:
         self._name, self._reader = log.name, PageReader(log.page_files)
 
-    def body(self, attempt_id: str) -> bytes:
-        """Raise FileNotFoundError if the body has been pruned."""
-        return self._reader.body(address_of(self._name, attempt_id))
-
     def packed(self, attempt: Attempt) -> PackedBody:
+        """Raise FileNotFoundError if the body has been pruned."""
         if not attempt.bytes:
             return PackedBody(Base(b""))
         return self._reader.packed(address_of(self._name, attempt.attempt_id))

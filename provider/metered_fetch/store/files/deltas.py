@@ -9,8 +9,8 @@ import zstandard
 DeltaError = zstandard.ZstdError
 
 # The bodies that a reader or a writer keeps at hand. zstd's copies and tables take up to three times as much again.
-KEPT_BYTES = 32 * 2**20
-_MOST_KEPT = 64
+KEPT_BYTES = 48 * 2**20
+_MOST_KEPT = 128
 
 
 class Base:
