@@ -35,7 +35,7 @@ class PageWriter:
     def __init__(self, files: PageFiles, not_before: float = 0.0) -> None:
         self._files, self._not_before = files, not_before
         self._listed = cache(lambda stamp: frozenset(files.segments(stamp)))
-        self._whole, self._templates, self._lock = WholeBodies(), Templates(), threading.Lock()
+        self._whole, self._templates, self._lock = WholeBodies(files), Templates(), threading.Lock()
 
     def write(self, segment: str, pages: Sequence[Stored], earlier: Sequence[str | None]) -> None:
         """`earlier` has the address of each body's last version, where there is one."""
@@ -72,15 +72,9 @@ class PageWriter:
             elif len(whole[at].body or b"") > SMALL_DELTA:
                 changed[at] = chain[:MOST_BASES]
         known |= self._files.read_many(self._whole.lacking(changed.values(), known))
-
-        def read(address: str) -> Stored:
-            return known.get(address) or self._files.row(address)
-
         for at, chain in changed.items():
             with suppress(OSError, pa.ArrowException, DeltaError):  # What is damaged is no base.
-                changes = [read(address).body or b"" for address in chain[1:]]
-                first = self._whole.get(chain[0], read)
-                rows[at] = _as_delta(whole[at], chain, first, changes)
+                rows[at] = _as_delta(whole[at], chain, *self._whole.parts(chain, known))
         return rows
 
     def _lasts(self, address: str) -> bool:

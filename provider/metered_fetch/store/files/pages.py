@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections import defaultdict, deque
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
@@ -172,18 +172,25 @@ def _damaged(place: str, cause: object) -> SetupError:
 class WholeBodies:
     """Keeps the whole bodies that are built on again and again, as a template is by thousands of pages."""
 
-    def __init__(self) -> None:
+    def __init__(self, files: PageFiles) -> None:
+        self._files = files
         self._kept: LRUCache[str, Base] = LRUCache(KEPT_BYTES, getsizeof=Base.weight)
         self._used_once: deque[str] = deque(maxlen=256)
 
-    def get(self, address: str, read: Callable[[str], Stored]) -> Base:
-        if (base := self._kept.get(address)) is None:
-            base = Base(read(address).body or b"")
-            if address in self._used_once:
-                self._kept[address] = base
+    def parts(self, chain: Sequence[str], rows: Mapping[str, Stored]) -> tuple[Base, list[bytes]]:
+        """Return a chain's whole body and its deltas. What is neither here nor among `rows` is read."""
+
+        def read(address: str) -> bytes:
+            return (rows.get(address) or self._files.row(address)).body or b""
+
+        first, deltas = chain[0], list(map(read, chain[1:]))
+        if (base := self._kept.get(first)) is None:
+            base = Base(read(first))
+            if first in self._used_once:
+                self._kept[first] = base
             else:
-                self._used_once.append(address)
-        return base
+                self._used_once.append(first)
+        return base, deltas
 
     def lacking(self, chains: Iterable[Sequence[str]], rows: Container[str]) -> set[str]:
         """Return the parts of these chains that are neither here nor among `rows`."""
@@ -196,7 +203,7 @@ class PageReader:
     _OPEN_SEGMENTS = 3
 
     def __init__(self, files: PageFiles) -> None:
-        self._files, self._whole = files, WholeBodies()
+        self._files, self._whole = files, WholeBodies(files)
         self._home = str(files.runs)
         self._open: dict[str, tuple[_OpenSegment, dict[str, Stored]]] = {}
 
@@ -211,17 +218,13 @@ class PageReader:
         return rows[address]._replace(body=body, bases=None)
 
     def packed(self, address: str) -> PackedBody:
-        def read(part: str) -> Stored:
-            return rows.get(part) or self._files.row(part)
-
         place = f"{address} in {self._home}"
         try:
             rows = self._rows(address)
             if not (stored := rows[address]).bases:
                 return PackedBody(Base(stored.body or b""), (), stored.digest, place)
-            first, *rest = chain_of(address, stored)
-            deltas = [read(part).body or b"" for part in rest]
-            return PackedBody(self._whole.get(first, read), deltas, stored.digest, place)
+            base, deltas = self._whole.parts(chain_of(address, stored), rows)
+            return PackedBody(base, deltas, stored.digest, place)
         except pa.ArrowException as error:
             raise _damaged(place, error) from None
 
