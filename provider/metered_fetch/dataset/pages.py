@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from cachetools import LRUCache
 
 from metered_fetch.policy.envelope import Envelope
-from metered_fetch.store.files.attempts import Attempt
+from metered_fetch.store.files.attempts import Attempt, AttemptLog
 from metered_fetch.store.files.folder import Folder
 from metered_fetch.store.files.layout import JobFiles
 from metered_fetch.store.files.pages import PageReader, address_of
@@ -48,30 +48,26 @@ class PageFinder:
 
     def _rows(self, stamp: str, segment: str) -> pa.Table | None:
         if (stamp, segment) not in self._segments:
-            folder = self._files.run(stamp).log.attempts
+            log = self._files.run(stamp).log
             # The run may have gone on, or merged its files, since they were last looked at.
-            if (rows := _read(folder, segment, self._places.get(stamp, {}))) is None:
-                self._places[stamp] = _places_in(folder)
-                if (rows := _read(folder, segment, self._places[stamp])) is None:
+            if (rows := _read(log.attempts, segment, self._places.get(stamp, {}))) is None:
+                self._places[stamp] = _places_in(log)
+                if (rows := _read(log.attempts, segment, self._places[stamp])) is None:
                     return None
             self._segments[stamp, segment] = rows
         return self._segments[stamp, segment]
 
 
-def _places_in(folder: Folder) -> _Places:
+def _places_in(log: AttemptLog) -> _Places:
     places: _Places = defaultdict(lambda: defaultdict(list))
-    seen: set[str] = set()
-    # Listing again finds the file that a concurrent merge put in place of one that has gone.
-    while names := set(folder.names()) - seen:
-        seen |= names
-        for name in names:
-            with suppress(FileNotFoundError):
-                file = folder.parquet(name)
-                for group in range(file.num_row_groups):
-                    ids = file.read_row_group(group, ["attempt_id"], use_threads=False)[0]
-                    segments = pc.list_element(pc.split_pattern(ids, ":", max_splits=1, reverse=True), 0)
-                    for segment in pc.unique(segments).to_pylist():
-                        places[segment][name].append(group)
+    for name in log.file_names():
+        with suppress(FileNotFoundError):
+            file = log.attempts.parquet(name)
+            for group in range(file.num_row_groups):
+                ids = file.read_row_group(group, ["attempt_id"], use_threads=False)[0]
+                segments = pc.list_element(pc.split_pattern(ids, ":", max_splits=1, reverse=True), 0)
+                for segment in pc.unique(segments).to_pylist():
+                    places[segment][name].append(group)
     return places
 
 

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from metered_fetch.policy.envelope import Envelope
 from metered_fetch.policy.headers import StoredHeaders
@@ -158,9 +157,10 @@ class AttemptLog:
             earlier = [given or self._find_earlier(row) for row, given in zip_longest(rows, earlier)]
             self._page_writer.write(f"{self.name}/{segment}", pages, earlier)
         # Few rows of many columns, soon merged: setting up zstd for each column would cost more than writing it.
-        with self.attempts.writing(f"{segment}.parquet") as draft:
-            table = pa.Table.from_batches([to_batch(rows, SCHEMA)])
-            pq.write_table(table, draft, compression="snappy", use_dictionary=False, write_statistics=False)
+        table = pa.Table.from_batches([to_batch(rows, SCHEMA)])
+        self.attempts.write_table(
+            f"{segment}.parquet", table, "snappy", use_dictionary=False, write_statistics=False
+        )
 
     def merge(self, segments: Sequence[str]) -> None:
         """Replace small files of rows with one, so that a slow run stays quick to resume."""
@@ -173,18 +173,22 @@ class AttemptLog:
         for segment in segments:
             self.attempts.remove(f"{segment}.parquet")
 
-    def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
-        """Yield every row at least once. Rows may repeat where a merge is under way or was cut short."""
+    def file_names(self) -> Iterator[str]:
+        """Yield the name of each file of rows. One may have gone by the time that it is opened."""
         seen: set[str] = set()
         # Listing again finds the file that a concurrent merge put in place of one that has gone.
         while names := [name for name in self.attempts.names() if name not in seen]:
             seen.update(names)
-            for name in names:
-                try:
-                    batches = self.attempts.row_batches(name, Attempt, columns)
-                except FileNotFoundError:
-                    continue
-                yield from batches
+            yield from names
+
+    def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+        """Yield every row at least once. Rows may repeat where a merge is under way or was cut short."""
+        for name in self.file_names():
+            try:
+                batches = self.attempts.row_batches(name, Attempt, columns)
+            except FileNotFoundError:
+                continue
+            yield from batches
 
     def rows(
         self, where: pc.Expression | None = None, *, only: Sequence[str] | None = None

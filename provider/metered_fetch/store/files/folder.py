@@ -175,9 +175,9 @@ class Folder:
         schema = pa.schema(map(schema_of(row_type).field, columns or row_type._fields))
         return pa.Table.from_batches(self.row_batches(name, row_type, columns, GROUP_ROWS), schema)
 
-    def write_table(self, name: str, table: pa.Table, **options: object) -> None:
+    def write_table(self, name: str, table: pa.Table, compression: str = "zstd", **options: object) -> None:
         with self.writing(name) as draft:
-            pq.write_table(table, draft, compression="zstd", **options)
+            pq.write_table(table, draft, compression=compression, **options)
 
     @contextmanager
     def row_writer(
