@@ -13,7 +13,7 @@ from metered_fetch.job.templates import is_template
 from metered_fetch.policy.keys import fingerprint
 from metered_fetch.policy.secrets import is_secret_name
 from metered_fetch.policy.urls import host_of
-from metered_fetch.sources.url_columns import origins_of
+from metered_fetch.sources.url_columns import by_origin, origins_of
 from metered_fetch.store.files.documents import RequestOptions
 
 _READING = {"fields", "items", "parser", "auto"}
@@ -54,8 +54,7 @@ def asked_with(job: Job, options: Mapping[str, RequestOptions], urls: pa.Chunked
 
     if not job.hosts:
         return pa.repeat(pa.scalar(at(""), pa.int64()), len(urls))
-    origins = origins_of(urls.combine_chunks())
-    return pa.array(map(at, origins.dictionary.to_pylist()), pa.int64()).take(origins.indices)
+    return by_origin(origins_of(urls.combine_chunks()), at, pa.int64())
 
 
 def _digest(settings: object) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,6 +19,11 @@ def origins_of(urls: pa.Array) -> pa.DictionaryArray:
     return pc.extract_regex(urls, "(?s)^(?P<origin>.{0,8}[^/]*)").field(0).dictionary_encode()
 
 
+def by_origin(origins: pa.DictionaryArray, value_of: Callable[[str], object], kind: pa.DataType) -> pa.Array:
+    """Return a value for each URL, which is worked out once for each origin."""
+    return pa.array(map(value_of, origins.dictionary.to_pylist()), kind).take(origins.indices)
+
+
 def count_origins(urls: pa.Array) -> Counter[str]:
     origins = origins_of(urls)
     if len(names := origins.dictionary.to_pylist()) == 1:
@@ -29,11 +35,12 @@ def count_origins(urls: pa.Array) -> Counter[str]:
 
 def are_normalised(texts: pa.Array) -> pa.Array:
     """Mark the texts that `normalise` is sure to leave as they are."""
-    origins = origins_of(texts)
-    is_sound = [normalise(f"{origin}/") == f"{origin}/" for origin in origins.dictionary.to_pylist()]
+    is_sound = by_origin(
+        origins_of(texts), lambda origin: normalise(f"{origin}/") == f"{origin}/", pa.bool_()
+    )
     is_plain = pc.match_substring_regex(texts, f"^https?://[^/?]+{PLAIN_PATH}$")
     is_short = pc.less_equal(pc.binary_length(texts), MAX_URL_LENGTH)
-    return pc.and_(pc.and_(is_plain, is_short), pa.array(is_sound, pa.bool_()).take(origins.indices))
+    return pc.and_(pc.and_(is_plain, is_short), is_sound)
 
 
 def fingerprints(texts: pa.Array) -> pa.Array:

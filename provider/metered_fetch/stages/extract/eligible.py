@@ -17,7 +17,7 @@ from metered_fetch.policy.sources import DATED, SEVERAL
 from metered_fetch.policy.urls import host_of, hostname_of, origin_of, param_dropper, with_params
 from metered_fetch.runs.columns import PART_ROWS, count_true, with_rows
 from metered_fetch.runs.run import Run
-from metered_fetch.sources.url_columns import count_origins, fingerprints, origins_of
+from metered_fetch.sources.url_columns import by_origin, count_origins, fingerprints, origins_of
 from metered_fetch.store.files.documents import Discovery, RequestOptions
 from metered_fetch.store.files.folder import GROUP_ROWS, Folder
 from metered_fetch.store.files.spill import in_ranges, joined, sorted_by_fingerprint
@@ -131,7 +131,7 @@ class Eligible:
                 entries, urls = entries.filter(pc.invert(mask)), urls.filter(pc.invert(mask))
                 origins = origins_of(urls)
         self.entries += len(urls)
-        is_dated = _by_origin(origins, lambda origin: self._host_key(origin) in self._dated_params)
+        is_dated = by_origin(origins, lambda origin: self._host_key(origin) in self._dated_params, pa.bool_())
         columns = [
             fingerprints(urls),
             urls,
@@ -143,7 +143,7 @@ class Eligible:
         return pa.table(columns, schema=ELIGIBLE)
 
     def _off_site(self, urls: pa.Array, origins: pa.DictionaryArray) -> pa.Array:
-        mask = pc.invert(_by_origin(origins, self._owns))
+        mask = pc.invert(by_origin(origins, self._owns, pa.bool_()))
         for origin, count in count_origins(urls.filter(mask)).items():
             self.off_site_hosts[hostname_of(origin)] += count
         return mask
@@ -179,7 +179,3 @@ class Eligible:
 
     def _params(self, origin: str) -> Mapping[str, str | list[str]]:
         return self._options[self._host_key(origin)].params
-
-
-def _by_origin(origins: pa.DictionaryArray, test: Callable[[str], bool]) -> pa.Array:
-    return pa.array(map(test, origins.dictionary.to_pylist()), pa.bool_()).take(origins.indices)
