@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import accumulate, pairwise
+from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -58,7 +58,6 @@ class Results:
         self.accepted: list[Finding] = []
         self.history = History(run.job_files, run.job)
         self._run, self._parsed, self._plan = run, parsed, Plan.require(run.files)
-        self.earlier = EarlierPages(run, self._plan, self.history)
         self._fields = list(field_columns(run.job))
         self._lacks_some = pc.field("check").is_null() & (
             pc.list_value_length(pc.field("filled")) < len(self._fields)
@@ -81,6 +80,11 @@ class Results:
     def can_be_accepted(self) -> bool:
         """Some pages fail only by the company that they keep or by their past, which the user may overrule."""
         return bool(self._misses)
+
+    @cached_property
+    def earlier(self) -> EarlierPages:
+        """It reads the whole history, which a list of dead letters seldom needs."""
+        return EarlierPages(self._run, self._plan, self.history)
 
     def pages(self) -> Iterator[pa.Table]:
         """Yield every planned URL in the history's order, with its figures and, under `was`, its earlier ones.
@@ -114,8 +118,9 @@ class Results:
         """Results come in the order that their pages were stored, and may be too many for memory."""
         self._lacks_fields |= bool(len(results.select(["check", "filled"]).filter(self._lacks_some)))
         positions = results["position"]
-        for shard, (start, end) in enumerate(pairwise([0, *accumulate(self._plan.shards)])):
-            if count_true(is_own := pc.and_(pc.greater_equal(positions, start), pc.less(positions, end))):
+        for shard, span in enumerate(self._plan.positions(lane=0, lanes=1)):
+            is_own = pc.and_(pc.greater_equal(positions, span.start), pc.less(positions, span.stop))
+            if count_true(is_own):
                 self._by_shard.add(results.filter(is_own), shard)
 
     def _shards(self) -> Iterator[pa.Table]:
