@@ -6,7 +6,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from datetime import date
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 from metered_fetch.job.model import Job
@@ -65,7 +65,7 @@ class Examiner:
     ) -> Iterator[Examined]:
         calls = [Call(row.bytes or 0, (row, page)) for row, page in pages]
         for result, (row, page) in zip(worker.call_each(self._examine, calls), pages, strict=True):
-            envelope = cache(partial(_envelope, row, page))
+            envelope = partial(_envelope, row, page)
             if isinstance(result, GaveUp):
                 envelope()  # A damaged store is no fault of the page's, and stops the stage.
                 yield Examined(Reading.failed(*unreadable(result)))
